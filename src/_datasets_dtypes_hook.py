@@ -1,0 +1,61 @@
+"""Apply datasets-dtypes when `datasets` is imported.
+
+A `.pth` file runs this at every start of Python, so it imports nothing but `sys`. It is a module of its own because
+`datasets_dtypes` may be halfway through its own import when `datasets` is first asked for.
+"""
+
+import sys
+
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+    from typing import Any
+
+
+class _Loader:
+    """Stands in for the real loader until the module runs, and leaves no trace on it."""
+
+    def __init__(self, loader: "Any") -> None:
+        self.loader = loader
+
+    def __getattr__(self, name: str) -> "Any":
+        return getattr(object.__getattribute__(self, "loader"), name)
+
+    def exec_module(self, module: "ModuleType") -> None:
+        assert module.__spec__ is not None
+        module.__loader__ = module.__spec__.loader = self.loader
+        self.loader.exec_module(module)
+        # A project's own folder named `datasets` is none of our business.
+        if hasattr(module, "Dataset") and "datasets.arrow_dataset" in sys.modules and _FINDER in sys.meta_path:
+            from datasets_dtypes import install
+
+            install()
+
+
+class _Finder:
+    def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "ModuleSpec | None":
+        if name != "datasets":
+            return None
+        # Only the finders behind this one, since one in front may be the caller.
+        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :] if self in sys.meta_path else ():
+            spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
+            if spec is not None:
+                if hasattr(spec.loader, "exec_module"):
+                    spec.loader = _Loader(spec.loader)  # type: ignore[assignment]
+                return spec
+        return None
+
+
+_FINDER = _Finder()
+
+
+def start() -> None:
+    if _FINDER not in sys.meta_path:
+        sys.meta_path.insert(0, _FINDER)
+
+
+def stop() -> None:
+    if _FINDER in sys.meta_path:
+        sys.meta_path.remove(_FINDER)

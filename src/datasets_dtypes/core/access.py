@@ -1,0 +1,152 @@
+"""`ds[key]` in the tensor formats: from a key to rows, and from rows to the cheapest way of reading each column."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from datasets import formatting
+
+from . import formatter, gather, layout, plan
+from .backends import BACKENDS
+from .casts import Array
+
+
+_MAX_FORMATTERS = 16
+Rows = int | range | Array
+
+
+def serves(dataset: Any, key: Any = None, **overrides: Any) -> bool:
+    format = dataset._format_type
+    return (
+        format in BACKENDS
+        and not overrides
+        and not isinstance(key, (str, bool))
+        and formatter.is_needed(format, dataset._format_kwargs)
+        # A formatter that someone registered in stock's place is called as it always was.
+        and formatter.stock_class(cls := formatting._FORMAT_TYPES[format]) is cls
+    )
+
+
+class _Formatter:
+    """A dataset's formatter, kept from one access to the next with its plans."""
+
+    def __init__(self, dataset: Any) -> None:
+        self.features = dataset._info.features
+        self.keywords = {
+            name: copy.copy(value) if isinstance(value, dict) else value
+            for name, value in dataset._format_kwargs.items()
+        }
+        self.stock = formatting.get_formatter(dataset._format_type, features=self.features, **self.keywords)
+        self.types = {field.name: field.type for field in dataset._data.table.schema}
+        self.names = tuple(self.types)
+
+
+def formatter_of(dataset: Any, index: gather.TableIndex) -> _Formatter:
+    key = dataset._format_type, id(dataset._info.features)
+    known = index.formatters.get(key)
+    if known is None or known.keywords != dataset._format_kwargs:
+        if len(index.formatters) >= _MAX_FORMATTERS:
+            index.formatters.clear()
+        known = index.formatters[key] = _Formatter(dataset)
+    return known
+
+
+def getitem(dataset: Any, key: Any, **_overrides: Any) -> Any:
+    return read(dataset, key, dataset._format_columns, dataset._output_all_columns)
+
+
+def read(dataset: Any, key: Any, columns: Sequence[str] | None, output_all_columns: bool = False) -> Any:
+    index = gather.index_of(dataset._data)
+    known = formatter_of(dataset, index)
+    conversion = formatter.conversion_for(known.stock)
+    rows = resolve(dataset, key)
+    if rows is None or (output_all_columns and columns is not None):
+        table = formatting.query_table(dataset._data, key, indices=dataset._indices)
+        return formatting.format_table(table, key, known.stock, columns, output_all_columns)
+
+    names = known.names if columns is None else tuple(name for name in known.names if name in columns)
+    reader, is_row = conversion.reader, isinstance(rows, int)
+    taken: dict[str, Array] = {}
+    if conversion.mode is False and not isinstance(rows, range) and (reader.options.writable or not is_row):
+        taken = index.take_row(names, rows) if isinstance(rows, int) else index.take(names, rows)
+    table = None if len(taken) == len(names) else subtable(dataset._data, rows, [n for n in names if n not in taken])
+
+    result = {}
+    for name in names:
+        if name in taken:
+            leaf = plan.innermost(reader.plan(name, known.types[name]))
+            assert isinstance(leaf, plan.Leaf)
+            result[name] = reader.numbers(leaf, taken[name])
+        else:
+            result[name] = conversion.column(name, table[name], is_row)  # type: ignore[index]
+    return result
+
+
+def resolve(dataset: Any, key: Any) -> Rows | None:
+    """The rows of the dataset's table that `key` means, or None for a key that stock should read or refuse."""
+    indices = dataset._indices
+    count = (dataset._data if indices is None else indices).table.num_rows
+    rows = _positions(key, count)
+    if indices is None or rows is None or (isinstance(rows, range) and not rows):
+        return rows
+    index = gather.index_of(indices)
+    names = (index.schema.field(0).name,)
+    if isinstance(rows, range):
+        mapped = indices.fast_slice(rows.start, len(rows)).column(0).to_numpy()
+    else:
+        mapped = (index.take_row(names, rows) if isinstance(rows, int) else index.take(names, rows)).get(names[0])
+    if mapped is None:
+        return None
+    return int(mapped) if isinstance(rows, int) else mapped.astype(np.uint64, copy=False).view(np.int64)
+
+
+def _positions(key: Any, count: int) -> Rows | None:
+    if isinstance(key, (int, np.integer)):
+        return int(key) % count if -count <= key < count else None
+    if isinstance(key, slice):
+        key = range(*key.indices(count))
+    if isinstance(key, range):
+        if not key or (key.step == 1 and 0 <= key.start and key.stop <= count):
+            return key or range(0)
+        key = np.arange(key.start, key.stop, key.step)
+    if not isinstance(key, (list, np.ndarray)):
+        return None
+    try:
+        rows = np.asarray(key)
+    except ValueError:
+        return None
+    if rows.ndim != 1 or rows.dtype.kind not in "iu" or len(rows) == 0:
+        return None
+    lowest = rows.min()
+    if lowest < -count or rows.max() >= count:
+        return None
+    rows = rows.astype(np.int64, copy=False)
+    return rows % count if lowest < 0 else rows
+
+
+def subtable(table: Any, rows: Rows, names: list[str]) -> pa.Table:
+    count = table.table.num_rows
+    if isinstance(rows, int):
+        return table.fast_slice(rows, 1)
+    if isinstance(rows, range):
+        return table.table if len(rows) == count else table.fast_slice(rows.start, len(rows))
+    # `take` costs as much as the whole column unless that is one chunk, so it serves only large requests.
+    if len(table._batches) == 1 or 64 * len(rows) >= count:
+        try:
+            return table.table.select(names).take(layout.from_values(np.ascontiguousarray(rows)))
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowCapacityError):  # view types, or over 2 GB
+            pass
+    return table.fast_gather(rows)
+
+
+def getitems(dataset: Any, keys: list[int]) -> list[dict[str, Any]]:
+    """The rows of a `DataLoader` batch. Iterating splits a tensor in one call, where indexing takes one a row."""
+    batch = dataset[keys]
+    return [dict(zip(batch, row)) for row in zip(*batch.values())]
+
+
+def splits_batches(dataset: Any) -> bool:
+    return serves(dataset)

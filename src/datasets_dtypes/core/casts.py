@@ -1,0 +1,70 @@
+"""Casts between NumPy's number types that never change a value silently."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+Array = NDArray[Any]
+DType = np.dtype[Any]
+
+
+class Misfit(ValueError):
+    """A value that the target dtype cannot hold. Callers add the column and the way out."""
+
+    def __init__(self, value: object) -> None:
+        super().__init__(value)
+        self.value = value
+
+
+def cast(values: Array, dtype: DType, *, truncate: bool = False, exact: bool = False) -> Array:
+    """Return `values` as `dtype`, without a copy if they are that already, or raise `Misfit`.
+
+    Floats round unless `exact`, but never overflow. Fractions go into an int type only with `truncate`.
+    """
+    if values.dtype == dtype:
+        return values
+    if dtype.kind not in "biuf" or values.dtype.kind == "b" or values.size == 0:
+        return values.astype(dtype)
+    if dtype.kind == "b":
+        _refuse(values, (values != 0) & (values != 1))
+    elif dtype.kind == "f":
+        return _to_float(values, dtype, exact)
+    elif values.dtype.kind == "f":
+        _refuse(values, _not_whole_in(np.trunc(values) if truncate else values, dtype))
+    elif not np.can_cast(values.dtype, dtype):
+        limits = np.iinfo(dtype)
+        for extreme in (int(values.min()), int(values.max())):
+            if not limits.min <= extreme <= limits.max:
+                raise Misfit(extreme)
+    return values.astype(dtype)
+
+
+def _to_float(values: Array, dtype: DType, exact: bool) -> Array:
+    with np.errstate(over="ignore", under="ignore", invalid="ignore"):
+        result = values.astype(dtype)
+        if not np.can_cast(values.dtype, dtype) and np.isinf(result).any():
+            _refuse(values, np.isinf(result) & ~np.isinf(values))
+        if exact and values.dtype.kind == "f":
+            _refuse(values, (result != values) & ~np.isnan(values))
+        elif exact:
+            _refuse(values, _not_whole_in(result, values.dtype) | (result.astype(values.dtype) != values))
+    return result
+
+
+def _not_whole_in(floats: Array, dtype: DType) -> Array:
+    limits = np.iinfo(dtype)
+    wide = floats.astype(np.float64, copy=False)
+    # `max + 1` is a power of two, so it is exact as a float where `max` is not.
+    return np.asarray(~((wide >= float(limits.min)) & (wide < float(limits.max + 1)) & (wide == np.trunc(wide))))
+
+
+def _refuse(values: Array, misfits: Array) -> None:
+    if misfits.any():
+        raise Misfit(values[misfits].flat[0].item())
+
+
+def objects(items: list[Any]) -> Array:
+    """A 1-D object array of `items`. `np.array` would look inside them."""
+    return np.fromiter(items, dtype=object, count=len(items))

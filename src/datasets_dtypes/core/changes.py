@@ -1,0 +1,87 @@
+"""What changes when a column is read with declared dtypes: the warnings of `LEGACY_DTYPES = "warn"`."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from . import interop, notices
+
+
+def walk(path: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """The tensors and scalars within a formatted value, in order, each with the path of its field."""
+    if isinstance(value, Mapping):
+        for name, field in value.items():
+            yield from walk(f"{path}.{name}", field)
+    elif isinstance(value, (list, tuple)):
+        for item in value:
+            yield from walk(path, item)
+    elif isinstance(value, np.ndarray) and value.dtype == object:
+        yield from walk(path, value.tolist())
+    elif interop.is_instance(value, "tensorflow", "RaggedTensor"):
+        yield path, value.flat_values
+    else:
+        yield path, value
+
+
+def dtype_of(value: Any) -> str | None:
+    """The dtype of a tensor or a scalar, named alike in every format."""
+    if isinstance(value, str) or getattr(getattr(value, "dtype", None), "kind", None) == "U":
+        return "str"
+    if isinstance(value, (bool, int, float)):
+        return str(np.dtype(type(value)).name)
+    if not hasattr(value, "dtype"):
+        return None if value is None else type(value).__name__
+    if getattr(value.dtype, "kind", None) == "S":
+        return "fixed-width bytes"
+    return str(getattr(value.dtype, "name", value.dtype)).removeprefix("torch.")
+
+
+def dtypes(name: str, value: Any) -> dict[str, set[str]]:
+    found: dict[str, set[str]] = defaultdict(set)
+    for path, item in walk(name, value):
+        if (dtype := dtype_of(item)) is not None:
+            found[path].add("str with trailing NULs" if type(item) is str and item.endswith("\0") else dtype)
+    return found
+
+
+def announce(format: str, name: str, legacy: Any, read_declared: Callable[[], Any]) -> bool:
+    """Warn if the declared result for column `name` differs from `legacy` in dtype, and say whether it does."""
+    try:
+        new = dtypes(name, read_declared())
+    except ValueError as error:
+        change, keep = f"reading it will raise: {error}", ""
+    else:
+        old = dtypes(name, legacy)
+        changed = [path for path in old if path in new and old[path] != new[path]]
+        if not changed:
+            return False
+        change = "; ".join(
+            f"{'it' if path == name else repr(path)} will be {_either(new[path])} instead of {_either(old[path])}"
+            for path in changed
+        )
+        change += "."
+        is_empty = all(0 in tuple(getattr(item, "shape", ())) for _, item in walk(name, legacy))
+        keep = "" if is_empty else _how_to_keep(format, {path: _either(old[path]) for path in changed})
+    notices.warn_once(
+        ("change", format, name),
+        f"Column {name!r} changes in the {format} format once LEGACY_DTYPES is off: {change}{keep}",
+        FutureWarning,
+    )
+    return True
+
+
+def is_number(dtype: str) -> bool:
+    return dtype.startswith(("int", "uint", "float")) and " " not in dtype
+
+
+def _either(names: set[str]) -> str:
+    return " or ".join(sorted(names))
+
+
+def _how_to_keep(format: str, legacy: Mapping[str, str]) -> str:
+    keep = {path: dtype for path, dtype in legacy.items() if is_number(dtype)}
+    if not keep:
+        return " No option keeps that dtype, since it loses data."
+    return f" To keep today's dtype, use with_format({format!r}, dtype={keep})."

@@ -1,0 +1,64 @@
+"""`ds["c"]` and `ds["c"]["field"]` in the tensor formats."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from datasets import formatting
+
+from . import access, flag, formatter, gather, interop, layout, plan
+
+
+def _origin(column: Any) -> tuple[Any, list[str]]:
+    """The dataset behind a column, and the names that lead from it to the column."""
+    names: list[str] = []
+    while hasattr(column, "column_name"):
+        column, names = column.source, [column.column_name, *names]
+    return column, names
+
+
+def serves(column: Any, key: Any = None) -> bool:
+    dataset, names = _origin(column)
+    return (
+        access.serves(dataset, key)
+        and (dataset._format_columns is None or names[0] in dataset._format_columns)
+        and (len(names) == 1 or flag.declared())
+    )
+
+
+def getitem(column: Any, key: Any) -> Any:
+    dataset, (name, *fields) = _origin(column)
+    if not fields:
+        return access.read(dataset, key, [name])[name]
+    rows = access.resolve(dataset, key)
+    if rows is None:
+        table = formatting.query_table(dataset._data, key, indices=dataset._indices)
+    else:
+        table = access.subtable(dataset._data, rows, [name])
+    reader = formatter.conversion_for(access.formatter_of(dataset, gather.index_of(dataset._data)).stock).reader
+    array = table[name]
+    node = reader.plan(name, array.type)
+    for field in fields:
+        assert isinstance(node, plan.Struct)
+        position = list(node.fields).index(field)
+        # `flatten` makes a field null wherever its struct is.
+        array = layout.chunked([chunk.flatten()[position] for chunk in layout.chunks_of(array)])
+        node = node.fields[field]
+    return (
+        reader.row(node, array) if formatting.formatting.key_to_query_type(key) == "row" else reader.batch(node, array)
+    )
+
+
+def array_method(column: Any) -> Callable[..., Any]:
+    """`Column.__array__`. NumPy reads a column that lacks it row by row, as it does in the other formats and modes."""
+    if not (flag.declared() and serves(column)):
+        raise AttributeError("__array__")
+
+    def __array__(dtype: Any = None, copy: bool | None = None) -> Any:
+        if copy is False:
+            raise ValueError("A column cannot become an array without a copy. Index it, with writable=False.")
+        values = column[:]
+        return np.asanyarray(interop.unpack(values) if interop.is_array(values) else values, dtype=dtype)
+
+    return __array__

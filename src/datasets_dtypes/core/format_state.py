@@ -1,0 +1,148 @@
+"""Check the options when a format is set, and carry them along as columns come, go and get new names."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from functools import wraps
+from typing import Any
+
+from datasets.features.features import get_nested_type
+from datasets.formatting import get_format_type_from_alias
+
+from . import flag, options, plan
+from .backends import BACKENDS
+from .formatter import check_backend
+
+
+_BY_PATH = ("dtype", "fill_null")
+
+
+class Checked(dict[str, Any]):
+    """Format keywords that were checked once. Handed on to a derived dataset, they are pruned, not refused."""
+
+
+def check(format: str, keywords: Mapping[str, Any], features: Any, columns: Iterable[str] | None = None) -> None:
+    """Raise for any option that cannot work. Without `features`, the names of columns go unchecked."""
+    parsed, backend = options.parse(keywords), BACKENDS[format]()
+    check_backend(parsed, backend)
+    valid = (*options.NAMES, *backend.keywords)
+    for name in keywords:
+        if name not in (*valid, "token_per_repo_id"):
+            raise ValueError(f"The {format} format has no option {name!r}. Its options are {', '.join(valid)}.")
+    if features is None:
+        return
+    nodes = _nodes(format, keywords, features)
+    for option in _BY_PATH:
+        for path, value in options.by_path(keywords.get(option)).items():
+            if path not in nodes:
+                raise unknown_column(option, path, nodes)
+            if value is not None and not _applies(option, nodes[path]):
+                raise ValueError(
+                    f"{option}={{{path!r}: {value!r}}} does not apply to column {path!r}, which holds "
+                    f"{', '.join(str(leaf.type) for leaf in plan.leaves(nodes[path]))}. "
+                    "Leave it out, or change the column with cast_column."
+                )
+    formatted = [leaf for name in features if columns is None or name in columns for leaf in plan.leaves(nodes[name])]
+    for leaf in formatted:
+        if isinstance(leaf.fill, plan.Unfit):
+            raise ValueError(leaf.fill.message)
+    if parsed.fill is not None and formatted and all(leaf.fill is None for leaf in formatted):
+        raise ValueError(
+            f"fill_null={parsed.fill!r} fits none of the columns {[leaf.path for leaf in formatted]}. "
+            "Give a value of their own kind, or one for each column with fill_null={name: value}."
+        )
+
+
+def unknown_column(option: str, path: str, valid: Iterable[str]) -> ValueError:
+    return ValueError(f"{option}= names {path!r}, which is not a column or a field. Use one of {list(valid)}.")
+
+
+def _nodes(format: str, keywords: Mapping[str, Any], features: Any) -> dict[str, plan.Node]:
+    planner = plan.Planner(options.parse(keywords), BACKENDS[format](), features)
+    columns = {name: planner.plan(name, get_nested_type(feature), feature) for name, feature in features.items()}
+    return {**{path: node for column in columns.values() for path, node in plan.paths(column)}, **columns}
+
+
+def _applies(option: str, node: plan.Node) -> bool:
+    if option == "dtype":
+        return any(leaf.kind in ("number", "decoded") for leaf in plan.leaves(node))
+    return any(leaf.fill is not None for leaf in plan.leaves(node))
+
+
+def _edit_paths(keywords: Mapping[str, Any], edit: Callable[[str, str], Iterable[str]]) -> Checked:
+    """Replace each path that an option names with the paths `edit(option, path)`."""
+    edited = Checked(keywords)
+    for option in _BY_PATH:
+        if isinstance(named := keywords.get(option), Mapping):
+            # Shorter paths first, so that a field's own entry overwrites its struct's.
+            edited[option] = {new: named[path] for path in sorted(named, key=len) for new in edit(option, path)}
+    return edited
+
+
+def pruned(format: str, keywords: Mapping[str, Any], features: Any) -> Checked:
+    nodes = _nodes(format, keywords, features)
+
+    def surviving(option: str, path: str) -> list[str]:
+        if path not in nodes:  # gone, or a struct that `flatten` turned into columns
+            return [name for name in features if name.startswith(f"{path}.")]
+        return [path] if keywords[option][path] is None or _applies(option, nodes[path]) else []
+
+    return _edit_paths(keywords, surviving)
+
+
+def renamed(keywords: Mapping[str, Any], names: Mapping[str, str], columns: Iterable[str]) -> Checked:
+    def new_path(_option: str, path: str) -> list[str]:
+        owners = [path] if path in columns else [name for name in names if f"{path}.".startswith(f"{name}.")]
+        owner = max(owners, key=len, default=path)
+        return [names.get(owner, owner) + path[len(owner) :]]
+
+    return _edit_paths(keywords, new_path)
+
+
+def restricted(keywords: Mapping[str, Any], columns: Iterable[str]) -> Checked:
+    return _edit_paths(keywords, lambda _, path: [path] if lies_in(path, columns) else [])
+
+
+def lies_in(path: str, columns: Iterable[str]) -> bool:
+    return any(f"{path}.".startswith(f"{name}.") for name in columns)
+
+
+def checks_options(set_format: Callable[..., None]) -> Callable[..., None]:
+    """Make `set_format` fail at once for a bad option, and not at the first access."""
+    signature = inspect.signature(set_format)
+
+    @wraps(set_format)
+    def wrapper(self: Any, *args: Any, **kwargs: Any) -> None:
+        given = signature.bind(self, *args, **kwargs).arguments
+        format, columns = get_format_type_from_alias(given.get("type")), given.get("columns")
+        keywords = dict(given.get("format_kwargs", {}))
+        carried = keywords.pop("format_kwargs", {})
+        is_carried = isinstance(carried, Checked) and not keywords
+        keywords.update(carried)
+        if format not in BACKENDS or not keywords or not (flag.declared() or options.any_new(format, keywords)):
+            return set_format(self, *args, **kwargs)
+        if not is_carried:
+            check(format, keywords, self._info.features, [columns] if isinstance(columns, str) else columns)
+        set_format(self, *args, **kwargs)
+        if options.any_new(format, keywords):
+            self._format_kwargs = pruned(format, keywords, self._info.features)
+
+    return wrapper
+
+
+def options_follow_columns(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Keep options by column in step with a `Dataset` method that renames, removes or flattens columns."""
+    signature = inspect.signature(method)
+
+    @wraps(method)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        result = method(*args, **kwargs)
+        if isinstance(result._format_kwargs, Checked):
+            given = signature.bind(*args, **kwargs).arguments
+            names = given.get("column_mapping", {})
+            if "new_column_name" in given:
+                names = {given["original_column_name"]: given["new_column_name"]}
+            keywords = renamed(result._format_kwargs, names, given["self"].column_names)
+            result._format_kwargs = pruned(result._format_type, keywords, result._info.features)
+        return result
+
+    return wrapper

@@ -1,0 +1,181 @@
+"""Serve the four tensor formatters with one `Reader`, and leave to stock the columns that the mode leaves to it."""
+
+import copy
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import cache, partial
+from typing import Any
+
+import pyarrow as pa
+
+from . import changes, flag, from_arrow, options, plan
+from .backends import BACKENDS, Backend
+from .reader import Reader
+
+
+# For each formatter class: its format, and the attribute in which it keeps the keywords of `with_format`.
+_FORMATTERS = {
+    "NumpyFormatter": ("numpy", "np_array_kwargs"),
+    "TorchFormatter": ("torch", "torch_tensor_kwargs"),
+    "JaxFormatter": ("jax", "jnp_array_kwargs"),
+    "TFFormatter": ("tensorflow", "tf_tensor_kwargs"),
+}
+_STEPS = ("_tensorize", "_recursive_tensorize", "recursive_tensorize", "_consolidate", "numpy_arrow_extractor")
+
+
+@cache
+def stock_class(cls: type) -> Any:
+    """Which of the four formatters `cls` is or derives from, if any."""
+    is_stock = (base for base in cls.__mro__ if base.__module__.startswith("datasets.formatting."))
+    return next((base for base in is_stock if base.__name__ in _FORMATTERS), None)
+
+
+@cache
+def _overrides_a_step(cls: type) -> bool:
+    return any(step in vars(base) for base in cls.__mro__[: cls.__mro__.index(stock_class(cls))] for step in _STEPS)
+
+
+def _format_of(formatter: Any) -> tuple[str, Mapping[str, Any]]:
+    format, attribute = _FORMATTERS[stock_class(type(formatter)).__name__]
+    return format, vars(formatter).get(attribute) or {}
+
+
+def is_needed(format: str | None, keywords: Mapping[str, Any]) -> bool:
+    """Whether anything but stock's own code is called for."""
+    return flag.mode() is not True or options.any_new(format, keywords)
+
+
+def converts_values(formatter: Any) -> bool:
+    return flag.declared() or options.any_new(*_format_of(formatter))
+
+
+def converts_tables(formatter: Any) -> bool:
+    """A subclass that overrides one of stock's steps keeps going through those steps, value by value."""
+    return is_needed(*_format_of(formatter)) and not _overrides_a_step(type(formatter))
+
+
+def converts_nests(formatter: Any) -> bool:
+    return converts_values(formatter) and not _overrides_a_step(type(formatter))
+
+
+def format_row(formatter: Any, table: pa.Table) -> dict[str, Any]:
+    return conversion_for(formatter).table(table, as_row=True)
+
+
+def format_column(formatter: Any, table: pa.Table) -> Any:
+    return conversion_for(formatter).column(table.schema.field(0).name, table.column(0), as_row=False)
+
+
+def format_batch(formatter: Any, table: pa.Table) -> dict[str, Any]:
+    return conversion_for(formatter).table(table, as_row=False)
+
+
+def tensorize(formatter: Any, value: Any) -> Any:
+    conversion = conversion_for(formatter)
+    if not isinstance(value, Mapping):
+        return conversion.reader.loose("", value)
+    return {name: conversion.reader.loose(name, each) for name, each in value.items()}
+
+
+def extract_array(_extractor: Any, array: pa.Array | pa.ChunkedArray, name: str = "") -> Any:
+    return from_arrow.read(plan.Planner(options.Options(), Backend()).plan(name, array.type), array)
+
+
+def extract_column(extractor: Any, table: pa.Table) -> Any:
+    return extract_array(extractor, table.column(0), table.column_names[0])
+
+
+def extract_batch(extractor: Any, table: pa.Table) -> dict[str, Any]:
+    return {name: extract_array(extractor, array, name) for name, array in zip(table.column_names, table.columns)}
+
+
+def conversion_for(formatter: Any) -> "Conversion":
+    known: Conversion | None = vars(formatter).get("_conversion")
+    if known is None or not known.is_current() or known.stock.features is not formatter.features:
+        known = formatter._conversion = Conversion(formatter)
+    return known
+
+
+class Conversion:
+    """What one formatter does in one mode."""
+
+    def __init__(self, formatter: Any) -> None:
+        self.stock_class = stock_class(type(formatter))
+        format, keywords = _format_of(formatter)
+        passed_on = {name: value for name, value in keywords.items() if name not in options.NAMES}
+        backend = BACKENDS[format]({**passed_on, "device": formatter.device} if format == "jax" else passed_on)
+        parsed = options.parse(keywords)
+        check_backend(parsed, backend)
+
+        self.mode, self.settings = flag.mode(), backend.settings()
+        make_reader = partial(Reader, backend, parsed, formatter.features, formatter.token_per_repo_id)
+        self.reader = make_reader(legacy=self.mode is not False)
+        self.declared_reader = make_reader(quiet=True) if self.mode == "warn" else self.reader
+        self._probed: set[str] = set()
+        self._announced: set[str] = set()
+
+        self.stock = copy.copy(formatter)
+        self.stock._conversion = None
+        if parsed.dtype is not None:
+            is_foreign = options.is_new(format, "dtype", keywords["dtype"])
+            passed_on["dtype"] = backend.own_dtype(parsed.dtype) if is_foreign else keywords["dtype"]
+        setattr(self.stock, _FORMATTERS[self.stock_class.__name__][1], passed_on)
+
+    def is_current(self) -> bool:
+        return self.mode == flag.mode() and self.settings == self.reader.backend.settings()
+
+    def table(self, table: pa.Table, as_row: bool) -> dict[str, Any]:
+        return {name: self.column(name, array, as_row) for name, array in zip(table.column_names, table.columns)}
+
+    def column(self, name: str, array: pa.Array | pa.ChunkedArray, as_row: bool) -> Any:
+        if self.mode is not False and not self.is_touched(name, array.type):
+            return self._legacy_column(name, array, as_row)
+        return _read(self.reader, name, array, as_row)
+
+    def is_touched(self, name: str, type: pa.DataType) -> bool:
+        node = self.reader.planner.plan(name, type, self.reader.features.get(name))
+        return any(leaf.touched for leaf in plan.leaves(node))
+
+    def _legacy_column(self, name: str, array: pa.Array | pa.ChunkedArray, as_row: bool) -> Any:
+        if self.reader.options.nulls == "raise":
+            _read(self.reader, name, array, as_row)
+        result = self._stock_column(name, array, as_row)
+        self.announce(name, result, partial(_read, self.declared_reader, name, array, as_row))
+        if self.mode == "warn" and as_row and name not in self._probed:
+            # Stock keeps the dtype of some rows and changes that of their batches.
+            self._probed.add(name)
+            with suppress(TypeError, RuntimeError):
+                self._legacy_column(name, array, as_row=False)
+        return result
+
+    def _stock_column(self, name: str, array: pa.Array | pa.ChunkedArray, as_row: bool) -> Any:
+        method = self.stock_class.format_row if as_row else self.stock_class.format_batch
+        with flag.forced(True):
+            return method(self.stock, pa.table([array], names=[name]))[name]
+
+    def stock_value(self, value: Any) -> Any:
+        with flag.forced(True):
+            return self.stock_class.recursive_tensorize(self.stock, value)
+
+    def announce(self, name: str, legacy: Any, read_declared: Callable[[], Any]) -> None:
+        if self.mode == "warn" and name not in self._announced:
+            if changes.announce(self.reader.backend.name, name, legacy, read_declared):
+                self._announced.add(name)
+
+
+def _read(reader: Reader, name: str, array: pa.Array | pa.ChunkedArray, as_row: bool) -> Any:
+    node = reader.plan(name, array.type)
+    return reader.row(node, array) if as_row else reader.batch(node, array)
+
+
+def check_backend(parsed: options.Options, backend: Backend) -> None:
+    """Refuse the options that this format lacks."""
+    for name in (parsed.dtype, parsed.int_dtype, parsed.float_dtype, *parsed.dtype_by_path.values()):
+        if name not in (None, options.AS_STORED):
+            backend.own_dtype(str(name))
+    if backend.name != "numpy" and parsed.nulls == "mask":
+        raise ValueError(
+            f"nulls='mask' needs the numpy format. In the {backend.name} format use 'nan' or 'raise', or fill_null=."
+        )
+    if backend.name != "numpy" and not parsed.writable:
+        raise ValueError(f"writable=False needs the numpy format. Leave it out in the {backend.name} format.")

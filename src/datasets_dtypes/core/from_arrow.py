@@ -1,0 +1,121 @@
+"""Arrow -> NumPy, by recursion over types and buffers. Only ragged results are built row by row."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from . import layout, leaves
+from .casts import Array, objects
+from .plan import Leaf, Lists, Node, Struct
+
+
+@dataclass(frozen=True)
+class _Level:
+    lengths: list[int]  # -1 for a null list
+    offsets: list[int]
+    declared: int | None
+
+
+def read(node: Node, array: pa.Array | pa.ChunkedArray, pack_text: bool = True) -> Array:
+    """All rows of `array` as one NumPy array. Without `pack_text`, strings stay Python objects."""
+    if isinstance(node, Lists):
+        return _lists(node, layout.chunks_of(array), pack_text)
+    values = _items(node, array, pack_text)
+    return values.astype(str) if pack_text and _is_packable(node, values) else values
+
+
+def _items(node: Leaf | Struct, array: pa.Array | pa.ChunkedArray, pack_text: bool) -> Array:
+    if isinstance(node, Struct):
+        return _structs(node, layout.chunks_of(array), pack_text)
+    if isinstance(array.type, (pa.BaseExtensionType, pa.DictionaryType)):
+        array = layout.chunked([layout.unwrap(chunk) for chunk in layout.chunks_of(array)])
+    return leaves.read(node, array)
+
+
+def _is_packable(node: Node, values: Array) -> bool:
+    """`<U` cannot hold a null, and drops trailing NULs."""
+    if not isinstance(node, Leaf) or node.kind != "text":
+        return False
+    return all(text is not None and text[-1:] != "\0" for text in values.tolist())
+
+
+def _structs(node: Struct, chunks: list[pa.Array], pack_text: bool) -> Array:
+    chunks = [layout.unwrap(chunk) for chunk in chunks]
+    if any(chunk.null_count for chunk in chunks):
+        if node.nulls == "raise":
+            raise leaves.refuse_nulls(node.path)
+        # What lies under a null struct must not reach the dtype of its fields.
+        missing = np.concatenate([layout.missing(chunk) for chunk in chunks])
+        result = np.full(len(missing), None, dtype=object)
+        result[~missing] = _structs(node, [layout.with_kernels(chunk).drop_null() for chunk in chunks], pack_text)
+        return result
+    if not node.fields:
+        return objects([{} for chunk in chunks for _ in range(len(chunk))])
+    columns = [
+        _rows(field, layout.chunked([chunk.field(index) for chunk in chunks]), pack_text)
+        for index, field in enumerate(node.fields.values())
+    ]
+    return objects([dict(zip(node.fields, row)) for row in zip(*columns)])
+
+
+def _rows(node: Node, array: pa.Array | pa.ChunkedArray, pack_text: bool) -> list[Any]:
+    if isinstance(node, Lists):
+        return list(read(node, array, pack_text))
+    values = _items(node, array, pack_text)
+    return list(map(np.str_, values) if pack_text and _is_packable(node, values) else values)
+
+
+def _lists(node: Lists, chunks: list[pa.Array], pack_text: bool) -> Array:
+    count = sum(map(len, chunks))
+    rectangles = [layout.rectangle(chunk, node.dims) for chunk in chunks if len(chunk)] or [
+        layout.rectangle(chunks[0], node.dims)
+    ]
+    shapes = {rectangle and rectangle[0] for rectangle in rectangles}
+    if len(shapes) == 1 and (shape := shapes.pop()):
+        items = layout.chunked([rectangle[1] for rectangle in rectangles if rectangle])
+        return read(node.item, items, pack_text).reshape(count, *shape)
+
+    levels = []
+    for declared, expands in zip(node.dims, node.expands):
+        parts = [_descend(node, chunk, declared if expands else None) for chunk in chunks]
+        lengths, chunks = np.concatenate([part[0] for part in parts]), [part[1] for part in parts]
+        levels.append(_Level(lengths.tolist(), layout.offsets_of(lengths).tolist(), declared))
+    values = _items(node.item, layout.chunked(chunks), pack_text)
+    # Strings are packed by row, so that one long string does not widen them all.
+    packs = pack_text and _is_packable(node.item, values)
+    return _nest(values, levels, 0, count, (lambda piece: piece.astype(str)) if packs else (lambda piece: piece))
+
+
+def _descend(node: Lists, lists: pa.Array, expand_to: int | None) -> tuple[Array, pa.Array]:
+    """The lengths of `lists`, and the values within them."""
+    lists = layout.unwrap(lists)
+    lengths, values = layout.lengths(lists), lists.flatten()
+    if lists.null_count and expand_to is not None:
+        present = lengths >= 0
+        lengths[~present] = expand_to
+        values = layout.spread(values, np.repeat(present, lengths))
+    elif lists.null_count and node.nulls == "raise":
+        raise leaves.refuse_nulls(node.path)
+    return lengths, values
+
+
+def _nest(values: Array, levels: Sequence[_Level], start: int, stop: int, pack: Callable[[Array], Array]) -> Array:
+    """Lists `start` to `stop` of the first level: one array if they have one shape, else an array of arrays."""
+    first, last, shape = start, stop, [stop - start]
+    for level in levels:
+        size = level.lengths[first] if last > first else level.declared or 0
+        if size < 0 or level.lengths[first:last].count(size) != last - first:
+            break
+        shape.append(size)
+        first, last = level.offsets[first], level.offsets[last]
+    else:
+        return pack(values[first:last].reshape(shape))
+
+    top, below = levels[0], levels[1:]
+    spans = zip(top.lengths[start:stop], top.offsets[start:stop])
+    if below:
+        return objects([None if size < 0 else _nest(values, below, at, at + size, pack) for size, at in spans])
+    return objects([None if size < 0 else pack(values[at : at + size]) for size, at in spans])

@@ -1,0 +1,57 @@
+"""NumPy -> Arrow: one buffer plus offsets."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from . import arrow_tensors, layout
+from .casts import Array
+
+
+_MAX_VALUES = np.iinfo(np.int32).max
+# Arrow's nearest unit that loses nothing.
+_DATETIME_UNITS = {"Y": "D", "M": "D", "W": "D", "D": "D", "h": "s", "m": "s", "generic": "s"}
+_TIMEDELTA_UNITS = {"W": "s", "D": "s", "h": "s", "m": "s", "generic": "s"}
+
+
+def to_arrow(array: Array, copy: bool = True) -> pa.Array | pa.ChunkedArray:
+    """An N-D array as nested lists. Without `copy`, the result may share the memory of `array`."""
+    if array.size > _MAX_VALUES and array.ndim > 1:
+        step = max(1, _MAX_VALUES // math.prod(array.shape[1:]))
+        if step < len(array):
+            return pa.chunked_array([to_arrow(array[at : at + step], copy) for at in range(0, len(array), step)])
+    values = _flat(array, copy)
+    return arrow_tensors.nested(values, array.shape) if array.ndim > 1 else values
+
+
+def _flat(array: Array, copy: bool) -> pa.Array:
+    dtype = array.dtype
+    if dtype.names:
+        return pa.StructArray.from_arrays([_flat(array[name], True) for name in dtype.names], names=dtype.names)
+    nulls = np.ma.getmaskarray(array).ravel() if isinstance(array, np.ma.MaskedArray) else None
+    values: Any = np.asarray(array)
+    if dtype.kind in "SUT":  # through Python, since Arrow would cut NumPy's strings at the first NUL
+        return pa.array(values.ravel().astype(object), pa.binary() if dtype.kind == "S" else pa.string(), mask=nulls)
+    if dtype.kind not in "biufMm" or dtype.itemsize > 8:
+        raise _lacking(dtype)
+    values = values.astype(_arrow_dtype(dtype), order="C", copy=copy).reshape(-1)
+    if dtype.kind in "Mm":
+        nulls = np.isnat(values) if nulls is None else nulls | np.isnat(values)
+    return layout.from_values(values, nulls)
+
+
+def _arrow_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    if dtype.kind not in "Mm":
+        return dtype.newbyteorder("=")
+    unit = np.datetime_data(dtype)[0]
+    unit = (_DATETIME_UNITS if dtype.kind == "M" else _TIMEDELTA_UNITS).get(unit, unit)
+    if unit not in ("D", "s", "ms", "us", "ns"):
+        raise _lacking(dtype)
+    return np.dtype(f"{dtype.kind}8[{unit}]")
+
+
+def _lacking(dtype: np.dtype[Any]) -> TypeError:
+    way_out = "Store its real and imaginary parts apart." if dtype.kind == "c" else "Convert it with astype first."
+    return pa.ArrowTypeError(f"Arrow has no type for dtype {dtype}. {way_out}")  # type: ignore[no-any-return]

@@ -1,0 +1,177 @@
+"""Arrow's memory layouts, seen from NumPy. Slice offsets are corrected here and nowhere else."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from .casts import Array, DType
+
+
+_SLAB = 1 << 16  # rows checked at a time, so that the check needs little memory
+_WITHOUT_KERNELS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+_NUMBERS: dict[int, DType] = {
+    pa.from_numpy_dtype(dtype).id: dtype for dtype in map(np.dtype, "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8".split())
+}
+
+
+def number_dtype(type: pa.DataType) -> DType | None:
+    """The NumPy dtype of a bool, int or float type."""
+    return _NUMBERS.get(type.id)
+
+
+def is_list(type: pa.DataType) -> bool:
+    return isinstance(type, (pa.ListType, pa.LargeListType, pa.FixedSizeListType)) and not pa.types.is_map(type)
+
+
+def is_text(type: pa.DataType) -> bool:
+    return bool(pa.types.is_string(type) or pa.types.is_large_string(type) or pa.types.is_string_view(type))
+
+
+def is_bytes(type: pa.DataType) -> bool:
+    checks = (pa.types.is_binary, pa.types.is_large_binary, pa.types.is_binary_view, pa.types.is_fixed_size_binary)
+    return any(check(type) for check in checks)
+
+
+def unwrap(array: pa.Array) -> pa.Array:
+    """The values behind an extension or dictionary array."""
+    while isinstance(array, pa.ExtensionArray):
+        array = array.storage
+    return array.dictionary_decode() if isinstance(array, pa.DictionaryArray) else array
+
+
+def retyped(type: pa.DataType, replace: Any) -> pa.DataType:
+    """`type` with `replace` applied to itself and to each type within."""
+    type = replace(type)
+    if isinstance(type, pa.StructType):
+        return pa.struct([child.with_type(retyped(child.type, replace)) for child in type])
+    if not is_list(type):
+        return type
+    child = type.value_field.with_type(retyped(type.value_type, replace))
+    return pa.large_list(child) if isinstance(type, pa.LargeListType) else pa.list_(child, list_size(type) or -1)
+
+
+def list_size(type: pa.DataType) -> int | None:
+    return int(type.list_size) if isinstance(type, pa.FixedSizeListType) else None
+
+
+def without_extensions(array: pa.Array) -> pa.Array:
+    plain = retyped(array.type, lambda type: type.storage_type if isinstance(type, pa.BaseExtensionType) else type)
+    return array if plain == array.type else array.view(plain)
+
+
+def with_kernels(array: pa.Array) -> pa.Array:
+    """`array` in a type that `take`, `filter` and `fill_null` accept, which the view types are not."""
+    array = without_extensions(array)
+    usable = retyped(array.type, lambda type: _WITHOUT_KERNELS.get(type, type))
+    return array if usable == array.type else array.cast(usable)
+
+
+def chunks_of(array: pa.Array | pa.ChunkedArray) -> list[pa.Array]:
+    """At least one chunk. Tiny chunks, as a gather leaves them, are joined."""
+    if not isinstance(array, pa.ChunkedArray):
+        return [array]
+    if array.num_chunks == 0:
+        return [pa.nulls(0, array.type)]
+    if array.num_chunks > 1 and len(array) < 16 * array.num_chunks:
+        try:
+            return [joined(array)]
+        except (pa.ArrowInvalid, pa.ArrowCapacityError):  # too many values for 32-bit offsets
+            pass
+    return list(array.chunks)
+
+
+def joined(array: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """One array. It is a copy if, and only if, there were several chunks."""
+    if not isinstance(array, pa.ChunkedArray):
+        return array
+    if array.num_chunks == 0:
+        return pa.nulls(0, array.type)
+    return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+
+
+def chunked(chunks: Sequence[pa.Array]) -> pa.Array | pa.ChunkedArray:
+    return chunks[0] if len(chunks) == 1 else pa.chunked_array(chunks)
+
+
+def values_view(array: pa.Array, dtype: DType) -> Array:
+    """The values of a fixed-width array, not copied. Null slots hold anything."""
+    if dtype.kind == "b":  # packed as bits, so there is nothing to view
+        return np.asarray((array.fill_null(False) if array.null_count else array).to_numpy(zero_copy_only=False))
+    if len(array) == 0:
+        return np.empty(0, dtype)
+    return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
+
+
+def missing(array: pa.Array | pa.ChunkedArray) -> Array:
+    return np.asarray(joined(array.is_null()).to_numpy(zero_copy_only=False))
+
+
+def from_values(values: Array, nulls: Array | None = None, type: pa.DataType | None = None) -> pa.Array:
+    """A 1-D NumPy array as an Arrow array, which may share its memory."""
+    return pa.array(values, type=type, mask=nulls if nulls is not None and nulls.any() else None)
+
+
+def lengths(lists: pa.Array) -> Array:
+    """The length of each list, and -1 for a null one."""
+    if isinstance(lists, pa.FixedSizeListArray):
+        result = np.full(len(lists), lists.type.list_size, dtype=np.int64)
+    elif len(lists) == 0:
+        return np.empty(0, dtype=np.int64)
+    else:
+        offsets = lists.offsets.to_numpy()
+        result = np.subtract(offsets[1:], offsets[:-1], dtype=np.int64)
+    if lists.null_count:
+        result[missing(lists)] = -1
+    return result
+
+
+def offsets_of(lengths: Array) -> Array:
+    offsets = np.zeros(len(lengths) + 1, dtype=np.int64)
+    np.cumsum(np.maximum(lengths, 0), out=offsets[1:])
+    return offsets
+
+
+def from_lengths(lengths: Array, values: pa.Array, large: bool = False) -> pa.Array:
+    """Lists of these lengths over `values`: the inverse of `lengths` and `flatten`."""
+    offsets, nulls = offsets_of(lengths), lengths < 0
+    mask = pa.array(nulls) if nulls.any() else None
+    if large:
+        return pa.LargeListArray.from_arrays(offsets, values, mask=mask)
+    if offsets[-1] > np.iinfo(np.int32).max:
+        raise too_many_values()
+    return pa.ListArray.from_arrays(offsets.astype(np.int32), values, mask=mask)
+
+
+def too_many_values() -> OverflowError:
+    return OverflowError("one batch holds more than 2**31 values, an overflow in Arrow. Lower writer_batch_size.")
+
+
+def spread(values: pa.Array, present: Array) -> pa.Array:
+    """`values` at the places where `present` is true, and nulls between."""
+    return with_kernels(values).take(from_values(np.cumsum(present) - 1, ~present))
+
+
+def rectangle(array: pa.Array, dims: Sequence[int | None]) -> tuple[tuple[int, ...], pa.Array] | None:
+    """The shape that all rows share and their innermost values, or None if lists are null or differ in length."""
+    shape = []
+    for declared in dims:
+        array = unwrap(array)
+        if array.null_count:
+            return None
+        count, size = len(array), list_size(array.type)
+        if count == 0:
+            start, size = 0, declared or 0
+        elif size is not None:
+            start = array.offset * size
+        else:
+            offsets = array.offsets.to_numpy()
+            start, size = int(offsets[0]), int(offsets[1] - offsets[0])
+            for first in range(1, count, _SLAB):
+                slab = offsets[first : first + _SLAB + 1]
+                if (slab[1:] - slab[:-1] != size).any():
+                    return None
+        shape.append(size)
+        array = array.values.slice(start, count * size)
+    return tuple(shape), unwrap(array)

@@ -1,0 +1,124 @@
+"""Flat Arrow values -> a 1-D NumPy array, with the casts and the null handling that a plan asks for."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from . import layout
+from .casts import Array, Misfit, cast, objects
+from .plan import Leaf, Unfit
+
+
+def refuse_nulls(path: str) -> ValueError:
+    return ValueError(
+        f"Column {path!r} holds a null, and the format has nulls='raise'. "
+        "Replace it with fill_null=, filter its row out, or use nulls='nan'."
+    )
+
+
+def read(leaf: Leaf, array: pa.Array | pa.ChunkedArray) -> Array:
+    """Strings come back as objects. The caller packs them once it knows which share an array."""
+    if array.null_count:
+        if isinstance(leaf.fill, Unfit):
+            raise ValueError(leaf.fill.message)
+        if leaf.fill is None and leaf.nulls == "raise":
+            raise refuse_nulls(leaf.path)
+        if leaf.fill is not None and leaf.kind != "number":
+            array = layout.chunked([layout.with_kernels(chunk) for chunk in layout.chunks_of(array)])
+            array = array.fill_null(leaf.fill)
+    if leaf.kind == "number":
+        return _numbers_with_nulls(leaf, array) if array.null_count else _numbers(leaf, array)
+    if leaf.kind == "temporal":
+        return _temporal(leaf, array)
+    if leaf.kind in ("text", "bytes"):
+        return np.asarray(array.to_numpy(zero_copy_only=False))
+    return objects(array.to_pylist())
+
+
+def finish(leaf: Leaf, values: Array) -> Array:
+    """Numbers without nulls, as the plan wants them. `values` must be the caller's to give away."""
+    values = converted(leaf, values)
+    if not leaf.writable:
+        values.flags.writeable = False
+    return np.ma.MaskedArray(values, mask=np.zeros(values.shape, bool)) if leaf.nulls == "mask" else values
+
+
+def converted(leaf: Leaf, values: Array) -> Array:
+    try:
+        return cast(values, leaf.dtype, truncate=leaf.truncate)
+    except Misfit as misfit:
+        way_out = (
+            'JAX has no 64-bit types until jax.config.update("jax_enable_x64", True).'
+            if leaf.narrowed
+            else f"Ask for a dtype that can, with dtype={{{leaf.path!r}: ...}}."
+        )
+        raise ValueError(
+            f"Column {leaf.path!r} holds {misfit.value!r}, which {leaf.dtype} cannot hold. {way_out}"
+        ) from None
+
+
+def _raw(leaf: Leaf, array: pa.Array | pa.ChunkedArray, copy: bool) -> Array:
+    """The stored values. With `copy`, they are writable and apart from the dataset, at the cost of one copy."""
+    values = layout.values_view(layout.joined(array), leaf.stored)
+    was_joined = isinstance(array, pa.ChunkedArray) and array.num_chunks > 1
+    return values.copy() if copy and not (was_joined and values.flags.writeable) else values
+
+
+def _numbers(leaf: Leaf, array: pa.Array | pa.ChunkedArray) -> Array:
+    if leaf.dtype == leaf.stored:
+        return finish(leaf, _raw(leaf, array, copy=leaf.writable))
+    chunks = layout.chunks_of(array)
+    if len(chunks) == 1 or leaf.dtype.kind not in "biuf":
+        return finish(leaf, _raw(leaf, array, copy=False))
+    # Chunk by chunk, so that the column is never in memory in both dtypes.
+    result, start = np.empty(len(array), leaf.dtype), 0
+    for chunk in chunks:
+        result[start : start + len(chunk)] = converted(leaf, layout.values_view(chunk, leaf.stored))
+        start += len(chunk)
+    return finish(leaf, result)
+
+
+def _numbers_with_nulls(leaf: Leaf, array: pa.Array | pa.ChunkedArray) -> Array:
+    values, missing = _raw(leaf, array, copy=True), layout.missing(array)
+    values[missing] = 0
+    if leaf.fill is not None or leaf.nulls == "mask" or leaf.dtype.kind in "fc":
+        values = converted(leaf, values)
+        if leaf.fill is not None:
+            values[missing] = leaf.fill
+            return finish(leaf, values)
+        if values.dtype.kind in "fc":
+            values[missing] = np.nan
+        values.flags.writeable = leaf.writable
+        return np.ma.MaskedArray(values, mask=missing) if leaf.nulls == "mask" else values
+    if leaf.asked is not None and leaf.dtype.kind in "biu":
+        raise ValueError(
+            f"Column {leaf.path!r} holds a null, which {leaf.dtype} cannot hold. "
+            "Replace it with fill_null=, ask for a float dtype, or use nulls='mask' in the numpy format."
+        )
+    result = _with_gaps(leaf, converted(leaf, values), missing)
+    result.flags.writeable = leaf.writable
+    return result
+
+
+def _with_gaps(leaf: Leaf, values: Array, missing: Array) -> Array:
+    """Ints as floats with NaN if each is exact so. Otherwise objects with None."""
+    gap: Any = None
+    try:
+        if values.dtype.kind in "iu":
+            values, gap = cast(values, leaf.nan_dtype, exact=True), np.nan
+    except Misfit:
+        pass
+    values = values if gap is not None else values.astype(object)
+    values[missing] = gap
+    return values
+
+
+def _temporal(leaf: Leaf, array: pa.Array | pa.ChunkedArray) -> Array:
+    values = _raw(leaf, array, copy=leaf.writable or array.null_count > 0)
+    values = values.astype(np.int64, copy=False).view(leaf.dtype)
+    if array.null_count:
+        values[layout.missing(array)] = np.array("NaT", dtype=leaf.dtype)
+    if not leaf.writable:
+        values.flags.writeable = False
+    return values

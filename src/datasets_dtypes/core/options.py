@@ -1,0 +1,90 @@
+"""The format options, parsed from the keywords of `with_format`."""
+
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+
+NAMES = ("dtype", "int_dtype", "float_dtype", "nulls", "fill_null", "writable")
+NULL_POLICIES = ("nan", "mask", "raise")
+COMMON_DTYPES = "bool, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, float32, float64"
+AS_STORED = "as stored"  # what `dtype=None` is parsed to, since None means "not given" here
+
+
+@dataclass(frozen=True)
+class Options:
+    dtype: str | None = None
+    dtype_by_path: Mapping[str, str] = field(default_factory=dict)
+    int_dtype: str | None = None
+    float_dtype: str | None = None
+    nulls: str = "nan"
+    fill: Any = None
+    fill_by_path: Mapping[str, Any] = field(default_factory=dict)
+    writable: bool = True
+
+
+def parse(keywords: Mapping[str, Any]) -> Options:
+    """Check the options among `keywords` on their own. What depends on the columns is checked by `plan`."""
+    nulls, writable = keywords.get("nulls", "nan"), keywords.get("writable", True)
+    if nulls not in NULL_POLICIES:
+        raise ValueError(f"nulls={nulls!r} is unknown. Use one of {', '.join(map(repr, NULL_POLICIES))}.")
+    if not isinstance(writable, (bool, np.bool_)):
+        raise ValueError(f"writable={writable!r} is unknown. Use True or False.")
+    dtype, fill = keywords.get("dtype", {}), keywords.get("fill_null")
+    by_kind = {
+        name: dtype_name(keywords[name], name)
+        for name in ("int_dtype", "float_dtype")
+        if keywords.get(name) is not None
+    }
+    return Options(
+        dtype=None if isinstance(dtype, Mapping) else dtype_name(dtype, "dtype"),
+        dtype_by_path={path: dtype_name(each, f"dtype[{path!r}]") for path, each in by_path(dtype).items()},
+        int_dtype=by_kind.get("int_dtype"),
+        float_dtype=by_kind.get("float_dtype"),
+        nulls=nulls,
+        fill=None if isinstance(fill, Mapping) else fill,
+        fill_by_path=dict(by_path(fill)),
+        writable=bool(writable),
+    )
+
+
+def by_path(option: object) -> Mapping[str, Any]:
+    return option if isinstance(option, Mapping) else {}
+
+
+def is_new(format: str | None, name: str, value: object) -> bool:
+    """Whether stock lacks this keyword. It has the single `dtype=`, which for torch must be torch's own."""
+    if name != "dtype":
+        return name in NAMES
+    return isinstance(value, Mapping) or (format == "torch" and value is not None and not is_torch_dtype(value))
+
+
+def any_new(format: str | None, keywords: Mapping[str, Any]) -> bool:
+    return any(is_new(format, name, value) for name, value in keywords.items())
+
+
+def is_torch_dtype(value: object) -> bool:
+    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].dtype)
+
+
+def dtype_name(dtype: Any, option: str) -> str:
+    """The name of a dtype given as a string, a NumPy dtype or a framework's own."""
+    if dtype is None:
+        return AS_STORED
+    if is_torch_dtype(dtype):
+        return str(dtype).removeprefix("torch.")
+    if "tensorflow" in sys.modules and isinstance(dtype, sys.modules["tensorflow"].DType):
+        return str(dtype.name)
+    if isinstance(dtype, str) and dtype.startswith(("bfloat16", "float8_")):
+        return dtype  # NumPy lacks these, so the back end checks them
+    try:
+        known = np.dtype(dtype)
+    except (TypeError, ValueError):
+        known = None
+    # NumPy takes any class for `object`.
+    if known is None or (known.kind == "O" and isinstance(dtype, type) and dtype not in (object, np.object_)):
+        raise ValueError(f"{option}={dtype!r} is not a dtype. Use one of {COMMON_DTYPES}, or the framework's own.")
+    return str(known.str if known.kind in "SU" else known.name)

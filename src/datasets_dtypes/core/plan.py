@@ -1,0 +1,261 @@
+"""Column type + options -> a plan that says which dtype each value is read as. Every dtype rule is here."""
+
+import datetime
+import numbers
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+
+from . import layout
+from .backends import Backend
+from .casts import DType, Misfit, cast
+from .options import AS_STORED, Options
+
+
+# The writer narrows these by name to save disk. Nobody declared the narrow type, and training breaks on it.
+TOKEN_COLUMNS = {
+    "input_ids": pa.int32(),
+    "attention_mask": pa.int8(),
+    "token_type_ids": pa.int8(),
+    "special_tokens_mask": pa.int8(),
+}
+
+Kind = Literal["number", "temporal", "text", "bytes", "null", "object", "decoded"]
+_OBJECT = np.dtype(object)
+
+
+@dataclass(frozen=True)
+class Leaf:
+    path: str
+    type: pa.DataType
+    kind: Kind
+    stored: DType  # how the buffer is read
+    dtype: DType  # what NumPy hands on
+    asked: str | None = None  # the dtype that an option names
+    narrowed: bool = False  # to 32 bits, by JAX without x64
+    truncate: bool = False
+    fill: Any = None
+    nulls: str = "nan"
+    nan_dtype: DType = np.dtype("float64")  # what ints become under nulls
+    writable: bool = True
+    touched: bool = False  # by an option that legacy mode honours
+    feature: Any = None  # the decoder
+
+
+@dataclass(frozen=True)
+class Struct:
+    path: str
+    fields: Mapping[str, "Node"]
+    nulls: str
+
+
+@dataclass(frozen=True)
+class Lists:
+    """All the list levels that lie directly within each other."""
+
+    path: str
+    dims: tuple[int | None, ...]  # None where the feature leaves the length open
+    expands: tuple[bool, ...]  # whether a null list reads as a full list of nulls
+    item: Leaf | Struct
+    nulls: str
+
+
+Node = Leaf | Struct | Lists
+
+
+def leaves(node: Node) -> Iterator[Leaf]:
+    if isinstance(node, Leaf):
+        yield node
+    else:
+        for child in node.fields.values() if isinstance(node, Struct) else [node.item]:
+            yield from leaves(child)
+
+
+def paths(node: Node) -> Iterator[tuple[str, Node]]:
+    """The column and each field within it, by the path that an option names it with."""
+    yield node.path, node
+    item = innermost(node)
+    for field in item.fields.values() if isinstance(item, Struct) else ():
+        yield from paths(field)
+
+
+def innermost(node: Node) -> Leaf | Struct:
+    return node.item if isinstance(node, Lists) else node
+
+
+def is_decoded(feature: Any) -> bool:
+    return hasattr(feature, "decode_example") and bool(getattr(feature, "decode", True))
+
+
+@dataclass(frozen=True)
+class _Place:
+    """Where a value lies within a column, with the options that name it or a struct around it."""
+
+    path: str
+    is_field: bool = False
+    dtype: str | None = None
+    fill: Any = None
+
+
+class Planner:
+    def __init__(self, options: Options, backend: Backend, columns: Any = (), legacy: bool = False) -> None:
+        self.options, self.backend, self.legacy = options, backend, legacy
+        self.columns = frozenset(columns)
+
+    def plan(self, name: str, type: pa.DataType, feature: Any = None, is_field: bool = False) -> Node:
+        """The plan for a column. `feature` matters only where it decodes."""
+        place = _Place(name, is_field, self.options.dtype_by_path.get(name), self.options.fill_by_path.get(name))
+        return self._node(type, feature, place)
+
+    def plan_image(self, path: str, inherited: str | None = None) -> Leaf:
+        """The plan for a decoded image, which follows `dtype=` alone."""
+        asked = inherited or self.options.dtype_by_path.get(path) or self.options.dtype
+        return Leaf(path, pa.null(), "decoded", _OBJECT, _OBJECT, asked=None if asked == AS_STORED else asked)
+
+    def _node(self, type: pa.DataType, feature: Any, place: _Place) -> Node:
+        dims: list[int | None] = []
+        fixed_shape: list[bool] = []
+        while not is_decoded(feature):
+            if isinstance(type, pa.ExtensionType) and hasattr(type, "ndims"):  # Array2D to Array5D
+                dims += type.shape
+                fixed_shape += [type.shape[0] is not None] * type.ndims
+                type, feature = _innermost_type(type.storage_type), None
+            elif isinstance(type, pa.BaseExtensionType):
+                type = type.storage_type
+            elif isinstance(type, pa.DictionaryType):
+                type = type.value_type
+            elif layout.is_list(type):
+                dims.append(layout.list_size(type))
+                fixed_shape.append(False)
+                type, feature = type.value_type, getattr(feature, "feature", None)
+            else:
+                break
+        item = self._item(type, feature, place)
+        if not dims:
+            return item
+        keeps_dtype = isinstance(item, Leaf) and (item.fill is not None or item.nulls == "mask")
+        expands = tuple(fixed or (keeps_dtype and size is not None) for fixed, size in zip(fixed_shape, dims))
+        return Lists(place.path, tuple(dims), expands, item, self.options.nulls)
+
+    def _item(self, type: pa.DataType, feature: Any, place: _Place) -> Leaf | Struct:
+        if isinstance(type, pa.StructType) and not is_decoded(feature):
+            features = feature if isinstance(feature, dict) else {}
+            fields = {
+                field.name: self._node(field.type, features.get(field.name), self._field(place, field.name))
+                for field in type
+            }
+            return Struct(place.path, fields, self.options.nulls)
+        kind, stored, dtype = ("decoded", _OBJECT, _OBJECT) if is_decoded(feature) else _natural(type)
+        nulls = "raise" if self.options.nulls == "raise" else "nan"
+        leaf = Leaf(place.path, type, kind, stored, dtype, nulls=nulls, writable=self.options.writable)
+        if kind == "decoded":
+            asked = self.plan_image(place.path, place.dtype).asked
+            return replace(leaf, feature=feature, asked=asked, touched=place.dtype is not None)
+        # Naming a date or a duration itself asks for its count of units.
+        counted = kind == "temporal" and self.options.dtype_by_path.get(place.path, AS_STORED) != AS_STORED
+        leaf = self._number(leaf, place) if kind == "number" or counted else leaf
+        fill = self._fill(leaf, place)
+        touched = leaf.touched or fill is not None or place.path in self.options.dtype_by_path
+        return replace(leaf, fill=fill, touched=touched)
+
+    def _field(self, struct: _Place, name: str) -> _Place:
+        path = f"{struct.path}.{name}"
+        if path in self.columns:  # a column's exact name wins over a dotted path
+            return replace(struct, path=path, is_field=True)
+        options = self.options
+        return _Place(
+            path, True, options.dtype_by_path.get(path, struct.dtype), options.fill_by_path.get(path, struct.fill)
+        )
+
+    def _number(self, leaf: Leaf, place: _Place) -> Leaf:
+        options, stored = self.options, leaf.stored
+        by_kind = {"i": options.int_dtype, "u": options.int_dtype, "f": options.float_dtype}.get(stored.kind)
+        specific = place.dtype or by_kind
+        asked = specific or options.dtype
+        keeps_dtype = options.nulls == "mask" or not options.writable or self._fill_value(leaf, place) is not None
+        touched = specific is not None or keeps_dtype
+        is_token = not place.is_field and leaf.type == TOKEN_COLUMNS.get(place.path, pa.null())
+
+        if asked == AS_STORED:
+            asked, dtype = None, stored
+        elif asked is not None:
+            dtype = self.backend.carrier(asked, stored)
+        elif not touched and (is_token or self.legacy) and stored.kind != "b":
+            dtype = np.dtype("float32" if stored.kind == "f" else "int64")
+        else:
+            dtype = self.backend.default_dtype(stored)
+        available = self.backend.available(dtype)
+        return replace(
+            leaf,
+            kind="number",
+            dtype=available,
+            asked=asked,
+            narrowed=available != dtype,
+            truncate=specific is None and stored.kind == "f" and dtype.kind in "iu",
+            nulls=options.nulls,
+            nan_dtype=self.backend.available(np.dtype("float64")),
+            touched=touched,
+        )
+
+    def _fill_value(self, leaf: Leaf, place: _Place) -> Any:
+        """A value given for a whole dataset or struct fills only the leaves of its own kind."""
+        fill = self.options.fill if place.fill is None else place.fill
+        named = place.fill is not None and place.fill is self.options.fill_by_path.get(place.path)
+        return fill if named or _suits(fill, leaf) else None
+
+    def _fill(self, leaf: Leaf, place: _Place) -> Any:
+        fill = self._fill_value(leaf, place)
+        if fill is None:
+            return None
+        try:
+            if leaf.kind == "number" and np.asarray(fill).dtype.kind in "biuf" and np.ndim(fill) == 0:
+                return cast(np.asarray([fill]), leaf.dtype)[0]
+            if leaf.kind in ("temporal", "object") or (leaf.kind != "number" and _suits(fill, leaf)):
+                return layout.with_kernels(pa.array([fill]).cast(leaf.type))[0]
+        except (Misfit, pa.ArrowException):
+            pass
+        return Unfit(
+            f"fill_null={fill!r} does not fit column {leaf.path!r}, which is read as "
+            f"{leaf.dtype if leaf.kind == 'number' else leaf.type}. "
+            f"Give each column a value that it can hold, with fill_null={{{leaf.path!r}: ...}}."
+        )
+
+
+@dataclass(frozen=True)
+class Unfit:
+    """A fill value that its column cannot hold. An error in `with_format`, or later if a null needs it."""
+
+    message: str
+
+
+def _suits(fill: Any, leaf: Leaf) -> bool:
+    if isinstance(fill, (datetime.timedelta, np.timedelta64)):
+        return bool(pa.types.is_duration(leaf.type))
+    if isinstance(fill, (datetime.date, np.datetime64)):
+        return leaf.dtype.kind == "M"
+    kinds: dict[str, Any] = {"number": (numbers.Real, np.bool_), "text": str, "bytes": bytes}
+    return isinstance(fill, kinds.get(leaf.kind, ()))
+
+
+def _innermost_type(type: pa.DataType) -> pa.DataType:
+    return _innermost_type(type.value_type) if layout.is_list(type) else type
+
+
+def _natural(type: pa.DataType) -> tuple[Kind, DType, DType]:
+    """A leaf type's kind, the dtype of its buffer, and the dtype that it is read as."""
+    if (dtype := layout.number_dtype(type)) is not None:
+        return "number", dtype, dtype
+    if pa.types.is_date32(type):
+        return "temporal", np.dtype("int32"), np.dtype("datetime64[D]")
+    if pa.types.is_date64(type) or pa.types.is_timestamp(type):
+        return "temporal", np.dtype("int64"), np.dtype(f"datetime64[{getattr(type, 'unit', 'ms')}]")
+    if pa.types.is_duration(type) or type == pa.time64("ns"):
+        return "temporal", np.dtype("int64"), np.dtype(f"timedelta64[{type.unit}]")
+    if layout.is_text(type):
+        return "text", _OBJECT, _OBJECT
+    if layout.is_bytes(type):
+        return "bytes", _OBJECT, _OBJECT
+    return "null" if pa.types.is_null(type) else "object", _OBJECT, _OBJECT

@@ -1,0 +1,190 @@
+"""The one formatter behind the numpy, torch, jax and tensorflow formats."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from datasets.features.features import require_decoding
+
+from . import from_arrow, interop, layout, leaves, notices, plan
+from .backends import Backend, is_ragged
+from .casts import Array
+from .options import Options
+from .plan import Leaf, Node, Struct
+
+
+class Reader:
+    """Converts columns for one format, one set of options and one mode. Each column is planned once."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        options: Options,
+        features: Any = None,
+        tokens: Any = None,
+        legacy: bool = False,
+        quiet: bool = False,
+    ) -> None:
+        self.backend, self.options, self.tokens, self.quiet = backend, options, tokens, quiet
+        self.features = features or {}
+        self.planner = plan.Planner(options, backend, self.features, legacy)
+        self._plans: dict[Any, tuple[pa.DataType, Any, Node]] = {}
+        self._is_numpy = backend.name == "numpy"
+
+    def plan(self, name: str, type: pa.DataType) -> Node:
+        feature, known = self.features.get(name), self._plans.get(name)
+        if known is None or known[1] is not feature or not (known[0] is type or known[0].equals(type)):
+            node = self.planner.plan(name, type, feature if require_decoding(feature) else None)
+            for leaf in plan.leaves(node):
+                self._warn_of_losses(leaf)
+            known = self._plans[name] = type, feature, node
+        return known[2]
+
+    def batch(self, node: Node, array: pa.Array | pa.ChunkedArray) -> Any:
+        return self.export(node, from_arrow.read(node, array, pack_text=self._is_numpy))
+
+    def row(self, node: Node, array: pa.Array | pa.ChunkedArray) -> Any:
+        return self.export(node, from_arrow.read(node, array, pack_text=self._is_numpy)[0])
+
+    def export(self, node: Node, value: Any) -> Any:
+        """A NumPy result, or any part of one, in the format's own types."""
+        item = plan.innermost(node)
+        if value is None or (self._is_numpy and not self.backend.kwargs and not _decodes(item)):
+            return value
+        convert = partial(self.export, item)
+        holds_objects = isinstance(value, np.ndarray) and value.dtype == object
+        if holds_objects and (isinstance(item, Struct) or item.kind == "decoded"):
+            keeps_shape = self._is_numpy and value.size == 0
+            return value if keeps_shape else self.backend.stack([convert(each) for each in value])
+        if isinstance(item, Struct):
+            return {name: self.export(field, value[name]) for name, field in item.fields.items()}
+        if item.kind == "decoded":
+            return self.loose(item.path, item.feature.decode_example(value, token_per_repo_id=self.tokens), item)
+        if self._is_numpy:
+            return self.backend.tensor(value)
+        if item.kind == "number" and not holds_objects:
+            # A Python int comes from an object array, where it stood beside None.
+            return self.backend.tensor(np.asarray(value, item.dtype) if isinstance(value, int) else value, item.asked)
+        if item.kind in ("text", "bytes"):
+            if not holds_objects or all(isinstance(each, (str, bytes)) for each in value.flat):
+                return self.backend.strings(value)
+        elif item.kind in ("temporal", "object") and not (holds_objects and is_ragged(value)):
+            return value  # the frameworks lack these types
+        return self.backend.ragged(value, convert)
+
+    def loose(self, path: str, value: Any, decoded: Leaf | None = None, is_field: bool = False) -> Any:
+        """Format a value that no Arrow column stands behind: a decoded one, or one from a generator.
+
+        Typed arrays keep their dtype, Python numbers get Arrow's, and other objects pass through.
+        """
+        if value is None:
+            return None
+        if isinstance(value, (str, bytes)):
+            return self.backend.strings(value)
+        if isinstance(value, Mapping):
+            return {key: self.loose(f"{path}.{key}", each, decoded, True) for key, each in value.items()}
+        if interop.is_image(value):
+            return self._pixels(self.backend.image(np.array(value)), path, decoded)
+        if isinstance(value, (bool, int, float, np.generic)):
+            return self._loose_array(path, np.array(value), is_field)
+        if interop.is_array(value):
+            return self._typed(path, value, decoded, is_field)
+        if isinstance(value, (list, tuple)):
+            if (numbers := _as_numbers(value)) is not None:
+                return self._loose_array(path, numbers, is_field)
+            return self.backend.stack([self.loose(path, each, decoded, is_field) for each in value])
+        return value
+
+    def _typed(self, path: str, value: Any, decoded: Leaf | None, is_field: bool) -> Any:
+        if not self._is_numpy and self.backend.is_tensor(value) and self._keeps(path, value, is_field):
+            return self.backend.adopt(value)  # NumPy would cost it its device, or a dtype that NumPy lacks
+        array = interop.unpack(value)
+        if isinstance(array, np.ma.MaskedArray) and array.dtype.kind in "biuf":
+            flat = layout.from_values(np.ravel(array.data), np.ravel(np.ma.getmaskarray(array)))
+            leaf = self.number_leaf(path, array.dtype, is_field)
+            return self.export(leaf, leaves.read(leaf, flat).reshape(array.shape)[()])
+        if not isinstance(array, np.ndarray):
+            return self.batch(self.planner.plan(path, array.type, is_field=is_field), array)
+        if array.dtype == object:
+            return self.loose(path, array.tolist(), decoded, is_field)
+        return self._loose_array(path, np.array(array), is_field)
+
+    def _keeps(self, path: str, tensor: Any, is_field: bool) -> bool:
+        """Whether a framework's own tensor has the dtype that it should be read as."""
+        name = getattr(tensor.dtype, "name", None) or str(tensor.dtype).removeprefix("torch.")
+        if name.startswith(("bfloat16", "float8_")):
+            return self.number_leaf(path, np.dtype("float32"), is_field).asked in (None, name)
+        if not name.startswith(("bool", "int", "uint", "float")):
+            return True
+        leaf = self.number_leaf(path, np.dtype(name), is_field)
+        return leaf.dtype == leaf.stored and leaf.asked in (None, name)
+
+    def _loose_array(self, path: str, array: Array, is_field: bool) -> Any:
+        if array.dtype.kind in "US":
+            return self.backend.strings(array[()])
+        if array.dtype.kind == "c":
+            return self.backend.tensor(array[()])
+        if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
+            return array[()]
+        array = array.astype(array.dtype.newbyteorder("="), copy=False)
+        return self.numbers(self.number_leaf(path, array.dtype, is_field), array)
+
+    def numbers(self, leaf: Leaf, values: Array) -> Any:
+        """Stored numbers without nulls, which are the caller's to give away."""
+        values = leaves.finish(leaf, values)
+        return self.backend.tensor(values if values.ndim else values[()], leaf.asked)
+
+    def number_leaf(self, path: str, dtype: np.dtype[Any], is_field: bool = False) -> Leaf:
+        key = path, dtype, is_field
+        if key not in self._plans:
+            type = pa.from_numpy_dtype(dtype)
+            leaf = next(plan.leaves(self.planner.plan(path, type, is_field=is_field)))
+            self._warn_of_losses(leaf)
+            if len(self._plans) > 10_000:  # the keys of decoded JSON can be data
+                self._plans.clear()
+            self._plans[key] = type, None, leaf
+        return next(plan.leaves(self._plans[key][2]))
+
+    def _pixels(self, pixels: Array, path: str, decoded: Leaf | None) -> Any:
+        leaf = decoded or self.planner.plan_image(path)
+        pixels = pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
+        if leaf.asked is not None:
+            dtype = self.backend.available(self.backend.carrier(leaf.asked, pixels.dtype))
+            pixels = leaves.converted(replace(leaf, dtype=dtype, truncate=True), pixels)
+        return self.backend.tensor(pixels, leaf.asked)
+
+    def _warn_of_losses(self, leaf: Leaf) -> None:
+        if self.quiet:
+            return
+        if leaf.truncate:
+            message = (
+                f"dtype={leaf.asked!r} truncates the floats in column {leaf.path!r}. "
+                f"Use int_dtype={leaf.asked!r} to convert only the integer columns."
+            )
+        elif leaf.narrowed and leaf.dtype.kind == "f":
+            message = (
+                f"Column {leaf.path!r} is rounded from float64 to float32, since JAX runs without x64. Keep it exact "
+                'with jax.config.update("jax_enable_x64", True), or accept that with float_dtype="float32".'
+            )
+        else:
+            return
+        notices.warn_once(message, message, UserWarning)
+
+
+def _decodes(node: Node) -> bool:
+    if isinstance(node, Leaf):
+        return node.kind == "decoded"
+    return any(leaf.kind == "decoded" for leaf in plan.leaves(node))
+
+
+def _as_numbers(values: Any) -> Array | None:
+    if not values or not set(map(type, values)) <= {int, float}:
+        return None
+    try:
+        return np.array(pa.array(values))
+    except (pa.ArrowException, OverflowError):
+        return None

@@ -1,0 +1,121 @@
+"""Save the options beside a dataset, under a key of `state.json` that older releases ignore.
+
+Those releases pass all of `_format_kwargs` to NumPy or the framework, so the new options cannot be stored there.
+"""
+
+import copy
+import datetime
+import decimal
+import inspect
+import json
+import posixpath
+from collections.abc import Callable, Mapping
+from functools import wraps
+from typing import Any
+
+import numpy as np
+from fsspec.core import url_to_fs
+
+from datasets import config
+
+from . import flag, options
+from .backends import BACKENDS
+from .format_state import Checked
+
+
+STATE_KEY = "_dtype_options"
+VERSION = 1
+
+# Fill values that JSON lacks are saved as [tag, text]. A datetime is a date too, so it comes first.
+_FILL_TYPES: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
+    "bytes": (bytes, bytes.hex, bytes.fromhex),
+    "decimal": (decimal.Decimal, str, decimal.Decimal),
+    "datetime": (datetime.datetime, datetime.datetime.isoformat, datetime.datetime.fromisoformat),
+    "date": (datetime.date, datetime.date.isoformat, datetime.date.fromisoformat),
+    "time": (datetime.time, datetime.time.isoformat, datetime.time.fromisoformat),
+    "timedelta": (datetime.timedelta, lambda x: [x.days, x.seconds, x.microseconds], lambda x: datetime.timedelta(*x)),
+    "datetime64": (np.datetime64, str, np.datetime64),
+    "timedelta64": (
+        np.timedelta64,
+        lambda x: [int(x.astype("int64")), np.datetime_data(x.dtype)[0]],
+        lambda x: np.timedelta64(*x),
+    ),
+}
+
+
+def saves_options(save_to_disk: Callable[..., None]) -> Callable[..., None]:
+    signature = inspect.signature(save_to_disk)
+
+    @wraps(save_to_disk)
+    def wrapper(self: Any, *args: Any, **kwargs: Any) -> None:
+        format, keywords = self._format_type, self._format_kwargs
+        if format not in BACKENDS or not keywords or not (flag.declared() or options.any_new(format, keywords)):
+            return save_to_disk(self, *args, **kwargs)
+        encoded = {name: _encode(name, value) for name, value in keywords.items()}
+        ours = {name: value for name, value in encoded.items() if options.is_new(format, name, value)}
+        plain = copy.copy(self)
+        plain._format_kwargs = {name: value for name, value in encoded.items() if name not in ours}
+        save_to_disk(plain, *args, **kwargs)
+        if ours:
+            filesystem, path = _state_file(signature.bind(self, *args, **kwargs).arguments)
+            state = {**json.loads(filesystem.cat_file(path)), STATE_KEY: {"version": VERSION, "options": ours}}
+            filesystem.pipe_file(path, json.dumps(state, indent=2, sort_keys=True).encode())
+
+    return wrapper
+
+
+def loads_options(load_from_disk: Callable[..., Any]) -> Callable[..., Any]:
+    signature = inspect.signature(load_from_disk)
+
+    @wraps(load_from_disk)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        dataset = load_from_disk(*args, **kwargs)
+        if dataset._format_type not in BACKENDS:
+            return dataset
+        filesystem, path = _state_file(signature.bind(*args, **kwargs).arguments)
+        saved = json.loads(filesystem.cat_file(path)).get(STATE_KEY)
+        if saved is None:
+            return dataset
+        if saved["version"] > VERSION:
+            raise ValueError(
+                f"{path} holds format options of version {saved['version']}, and this release reads up to {VERSION}. "
+                f"Upgrade, or delete its {STATE_KEY!r} entry to load the data without them."
+            )
+        keywords = {name: _decode(dataset._format_type, name, value) for name, value in saved["options"].items()}
+        dataset.set_format(
+            dataset._format_type,
+            dataset._format_columns,
+            dataset._output_all_columns,
+            format_kwargs=Checked({**dataset._format_kwargs, **keywords}),
+        )
+        return dataset
+
+    return wrapper
+
+
+def _state_file(arguments: Mapping[str, Any]) -> tuple[Any, str]:
+    filesystem, folder = url_to_fs(arguments["dataset_path"], **(arguments.get("storage_options") or {}))
+    return filesystem, posixpath.join(folder, config.DATASET_STATE_JSON_FILENAME)
+
+
+def _encode(name: str, value: Any) -> Any:
+    if name not in options.NAMES or value is None:
+        return value
+    if isinstance(value, Mapping):
+        return {path: _encode(name, each) for path, each in value.items()}
+    if name.endswith("dtype"):
+        return options.dtype_name(value, name)
+    for tag, (type, to_json, _) in _FILL_TYPES.items():
+        if isinstance(value, type):
+            return [tag, to_json(value)]
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _decode(format: str, name: str, value: Any) -> Any:
+    if isinstance(value, dict):
+        return {path: _decode(format, name, each) for path, each in value.items()}
+    if isinstance(value, list):
+        return _FILL_TYPES[value[0]][2](value[1])
+    if name.endswith("dtype") and format == "torch" and value is not None:
+        return BACKENDS[format]().own_dtype(value)
+    return value

@@ -1,0 +1,101 @@
+"""Format options on streams. They ride on the stream's `FormattingConfig`, which each step hands on."""
+
+import copy
+import inspect
+from collections.abc import Callable, Mapping
+from functools import wraps
+from typing import Any
+
+from . import flag, format_state, options
+from .backends import BACKENDS
+
+
+def keywords_of(formatting: Any) -> Mapping[str, Any]:
+    return getattr(formatting, "format_kwargs", {})
+
+
+def _set_keywords(stream: Any, keywords: Mapping[str, Any], is_checked: bool | None = None) -> None:
+    stream._formatting = copy.copy(stream._formatting)
+    stream._formatting.format_kwargs = format_state.Checked(keywords)
+    if is_checked is not None:
+        stream._formatting.is_checked = is_checked
+
+
+def takes_options(with_format: Callable[..., Any]) -> Callable[..., Any]:
+    """Give `with_format` of a stream, or of a dict of streams, the keywords that a `Dataset` takes."""
+
+    @wraps(with_format)
+    def wrapper(self: Any, type: str | None = None, **format_kwargs: Any) -> Any:
+        result = with_format(self, type)
+        for stream in result.values() if isinstance(result, dict) else [result]:
+            if not format_kwargs:
+                break
+            format = stream._formatting.format_type
+            if format not in BACKENDS:
+                raise TypeError(f"The options {list(format_kwargs)} need one of the formats {list(BACKENDS)}.")
+            format_state.check(format, format_kwargs, stream._info.features)
+            _set_keywords(stream, copy.deepcopy(format_kwargs), is_checked=stream._info.features is not None)
+        return result
+
+    return wrapper
+
+
+def check_first_row(formatting: Any, row: Mapping[str, Any]) -> None:
+    """Where a stream has no features, its first row is the first chance to check the names of columns."""
+    for option, value in keywords_of(formatting).items():
+        for path in options.by_path(value):
+            if not format_state.lies_in(path, row):
+                raise format_state.unknown_column(option, path, row)
+
+
+def keeps_options(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Hand the options on through a stream's `batch`, `rename_columns` or `select_columns`."""
+    signature = inspect.signature(method)
+
+    @wraps(method)
+    def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
+        result = method(self, *args, **kwargs)
+        if keywords := keywords_of(self._formatting):
+            given = signature.bind(self, *args, **kwargs).arguments
+            keywords = format_state.renamed(keywords, given.get("column_mapping", {}), self.column_names or ())
+            if (selected := given.get("column_names")) is not None:
+                keywords = format_state.restricted(keywords, [selected] if isinstance(selected, str) else selected)
+            result._formatting = self._formatting
+            _set_keywords(result, keywords)
+        return result
+
+    return wrapper
+
+
+def keeps_shared_format(combine: Callable[..., Any]) -> Callable[..., Any]:
+    """Streams that agree on a tensor format and its options keep them when they are interleaved or concatenated."""
+    first_parameter = next(iter(inspect.signature(combine).parameters))
+
+    @wraps(combine)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        result = combine(*args, **kwargs)
+        first, *others = (stream._formatting for stream in (args[0] if args else kwargs[first_parameter]))
+        formats = [(getattr(each, "format_type", None), keywords_of(each)) for each in (first, *others)]
+        if any(keywords for _, keywords in formats) or flag.declared():
+            if formats[0][0] in BACKENDS:
+                result._formatting = first if all(format == formats[0] for format in formats) else None
+        return result
+
+    return wrapper
+
+
+def streams_options(to_iterable_dataset: Callable[..., Any]) -> Callable[..., Any]:
+    """Hand a dataset's options on to its stream."""
+
+    @wraps(to_iterable_dataset)
+    def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
+        format, keywords = self._format_type, self._format_kwargs
+        if format not in BACKENDS or not keywords or not (flag.declared() or options.any_new(format, keywords)):
+            return to_iterable_dataset(self, *args, **kwargs)
+        plain = copy.copy(self)
+        plain._format_kwargs = {}
+        stream = to_iterable_dataset(plain, *args, **kwargs)
+        _set_keywords(stream, keywords, is_checked=True)
+        return stream
+
+    return wrapper

@@ -1,0 +1,220 @@
+"""Rows of a stream between two steps, and their formatting.
+
+Rows travel unformatted, so that no step sees a value that an earlier step's format has rounded or widened. A column
+travels as Python values, which its feature turns back into the same type, or as a `StoredArray` for speed.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from datasets.features.features import (
+    LargeList,
+    List,
+    Value,
+    decode_nested_example,
+    generate_from_arrow_type,
+    get_nested_type,
+    require_decoding,
+)
+
+from . import encode, fit, formatter, from_arrow, interop, layout, plan, to_arrow
+from .backends import Backend
+from .fit import Rule
+from .options import AS_STORED, Options
+
+
+_EXACT = plan.Planner(Options(dtype=AS_STORED, nulls="raise"), Backend())
+_KINDS = {bool: "b", int: "iu", float: "f"}
+
+
+class StoredArray(np.ndarray[Any, Any]):
+    """A list of numbers in its stored dtype, which the python format turns back into a list."""
+
+
+def as_python(row: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: _unstored(value) for name, value in row.items()}
+
+
+def _unstored(value: Any) -> Any:
+    if type(value) is list and any(type(item) is StoredArray for item in value):  # made by `batch`
+        return [_unstored(item) for item in value]
+    return value.tolist() if type(value) is StoredArray else value
+
+
+def storage_feature(feature: Any) -> Any:
+    """The part of a feature that still holds after a `map`: the type, but not the names of classes."""
+    return feature if require_decoding(feature) else generate_from_arrow_type(get_nested_type(feature))
+
+
+class Source:
+    """Brings the rows that enter a formatted step into the form described above."""
+
+    def __init__(self, features: Any, tokens: Any) -> None:
+        self.features, self.tokens = features or {}, tokens
+        self.decoded = {name for name, feature in self.features.items() if require_decoding(feature)}
+        self._plans: dict[str, tuple[pa.DataType, plan.Node]] = {}
+
+    def from_table(self, table: pa.Table) -> Iterator[dict[str, Any]]:
+        names = table.column_names
+        for cells in zip(*(self._cells(name, array) for name, array in zip(names, table.columns))):
+            yield {name: self._decode(name, cell) for name, cell in zip(names, cells)}
+
+    def from_example(self, example: Mapping[str, Any], is_decoded: bool) -> dict[str, Any]:
+        """A generator's example, or with `is_decoded` one that a `map` with `features=` returned."""
+        row = dict(example) if is_decoded else dict.fromkeys(self.features)
+        for name in row.keys() & self.features.keys():
+            feature, value = self.features[name], example.get(name)
+            if name in self.decoded and is_decoded:
+                continue
+            with encode.naming(name):
+                value = encode.value(feature, value)
+            if name in self.decoded:
+                row[name] = self._decode(name, value)
+            elif value is None or _scalar_dtype(feature, value) is not None or _is_text(feature, value):
+                row[name] = value
+            elif _is_stored(feature, value):
+                row[name] = value.view(StoredArray)
+            else:
+                row[name] = self._cells(name, to_arrow.column(name, [value], feature).array)[0]
+        return row
+
+    def _decode(self, name: str, value: Any) -> Any:
+        if name not in self.decoded or value is None:
+            return value
+        return decode_nested_example(self.features[name], value, token_per_repo_id=self.tokens)
+
+    def _cells(self, name: str, array: Any) -> list[Any]:
+        known = self._plans.get(name)
+        if known is None or not known[0].equals(array.type):
+            known = self._plans[name] = array.type, _EXACT.plan(name, array.type)
+        node = known[1]
+        if isinstance(node, plan.Lists) and isinstance(node.item, plan.Leaf) and node.item.kind == "number":
+            try:
+                rows = list(from_arrow.read(node, array))
+            except ValueError:  # a null
+                pass
+            else:
+                if not any(row.dtype == object for row in rows):
+                    return [row.view(StoredArray) for row in rows]
+        if isinstance(node, plan.Leaf) and node.kind != "temporal":
+            return list(array.to_pylist())
+        return [cell for chunk in layout.chunks_of(array) for cell in _exact_python(chunk)]
+
+
+def _exact_python(array: pa.Array) -> list[Any]:
+    """Python values that lose nothing: times in nanoseconds, which `datetime.time` lacks, become durations."""
+    array = layout.without_extensions(array)
+    exact = layout.retyped(array.type, lambda type: pa.duration("ns") if type == pa.time64("ns") else type)
+    return list((array if exact == array.type else array.view(exact)).to_pylist())
+
+
+def _scalar_dtype(feature: Any, value: Any) -> np.dtype[Any] | None:
+    """The feature's dtype, if `value` is a Python number that surely fits it."""
+    dtype = layout.number_dtype(feature.pa_type) if isinstance(feature, Value) else None
+    if dtype is None or dtype.kind not in _KINDS.get(type(value), ""):
+        return None
+    if dtype.kind == "f":
+        return dtype if dtype.itemsize == 8 or value == 0 or 1e-4 < abs(value) < 6e4 else None
+    bits = 8 * dtype.itemsize - (dtype.kind == "i")
+    return dtype if dtype.kind == "b" or (-(2**bits) if dtype.kind == "i" else 0) <= value < 2**bits else None
+
+
+def _is_text(feature: Any, value: Any) -> bool:
+    return type(value) is str and (feature is None or (isinstance(feature, Value) and layout.is_text(feature.pa_type)))
+
+
+def _is_stored(feature: Any, value: Any) -> bool:
+    """Whether `value` is an array with exactly the dtype and the shape that `feature` declares."""
+    if type(value) not in (np.ndarray, StoredArray) or value.size == 0:
+        return False
+    if (shape := getattr(feature, "shape", None)) is None:
+        shape = []
+        while isinstance(feature, (List, LargeList)):
+            shape.append(None if getattr(feature, "length", -1) < 0 else feature.length)
+            feature = feature.feature
+    fits = len(shape) == value.ndim and all(size in (None, actual) for size, actual in zip(shape, value.shape))
+    return (
+        fits
+        and value.dtype.kind in "biuf"
+        and value.dtype.isnative
+        and getattr(feature, "dtype", 0) == value.dtype.name
+    )
+
+
+class RowFormatter:
+    """Formats travelling rows. `features` are the last ones known, which typed arrays overrule as in `map`."""
+
+    def __init__(self, stock_formatter: Any, features: Mapping[str, Any]) -> None:
+        self.formatter = stock_formatter
+        self.features = {name: storage_feature(feature) for name, feature in features.items()}
+        self.decoded = {name for name, feature in features.items() if require_decoding(feature)}
+
+    def format(self, name: str, value: Any, batched: bool) -> Any:
+        conversion = formatter.conversion_for(self.formatter)
+        if conversion.mode is False:
+            return self.declared(conversion.reader, name, value, batched)
+        try:
+            type = self._column(name, value if batched else [value]).type
+        except (TypeError, ValueError, OverflowError, pa.ArrowException):
+            type = pa.null()
+        if conversion.is_touched(name, type):
+            return self.declared(conversion.reader, name, value, batched)
+        if conversion.reader.options.nulls == "raise":
+            self.declared(conversion.reader, name, value, batched)
+        result = conversion.stock_value({name: value})[name]
+        self.announce(name, value, result, batched)
+        return result
+
+    def announce(self, name: str, value: Any, legacy: Any, batched: bool = False) -> None:
+        conversion = formatter.conversion_for(self.formatter)
+        conversion.announce(name, legacy, lambda: self.declared(conversion.declared_reader, name, value, batched))
+
+    def declared(self, reader: Any, name: str, value: Any, batched: bool) -> Any:
+        feature = self.features.get(name)
+        if name in self.decoded:
+            cells = [self._decoded(reader, name, feature, cell) for cell in (value if batched else [value])]
+            return reader.backend.stack(cells) if batched else cells[0]
+        if batched:
+            if reader.backend.name != "numpy" and all(map(reader.backend.is_tensor, value)):
+                return reader.loose(name, value)
+        elif (dtype := _scalar_dtype(feature, value)) is not None:
+            return reader.numbers(reader.number_leaf(name, dtype), np.array(value, dtype))
+        elif feature is None and type(value) in _KINDS and abs(value) < 2**63:
+            return reader.loose(name, value)
+        elif _is_text(feature, value):
+            is_packed = reader.backend.name == "numpy" and not value.endswith("\0")
+            return np.str_(value) if is_packed else reader.backend.strings(value)
+        elif _is_typed_numbers(value):
+            return reader.loose(name, value)
+        elif value is None and feature is None:
+            value = reader.options.fill_by_path.get(name, reader.options.fill)
+        try:
+            array = self._column(name, value if batched else [value])
+        except (TypeError, ValueError, OverflowError, pa.ArrowException):
+            return reader.loose(name, value)  # a stream may carry what Arrow cannot
+        node = reader.plan(name, array.type)
+        return reader.batch(node, array) if batched else reader.row(node, array)
+
+    def _column(self, name: str, values: list[Any]) -> Any:
+        feature = None if name in self.decoded else self.features.get(name)
+        return to_arrow.column(name, values, feature, Rule.PREVIOUS, encodes_objects=False).array
+
+    def _decoded(self, reader: Any, path: str, feature: Any, value: Any) -> Any:
+        """A value with images or the like within it. What lies beside them follows its feature."""
+        if not require_decoding(feature):
+            array = to_arrow.column(path, [value], feature, Rule.PREVIOUS).array
+            return reader.row(reader.plan(path, array.type), array)
+        if isinstance(feature, dict) and isinstance(value, Mapping):
+            return {key: self._decoded(reader, f"{path}.{key}", feature.get(key), each) for key, each in value.items()}
+        if (item := fit.item_feature(feature)) is not None and isinstance(value, list):
+            return reader.backend.stack([self._decoded(reader, path, item, each) for each in value])
+        return reader.loose(path, value)
+
+
+def _is_typed_numbers(value: Any) -> bool:
+    if isinstance(value, (np.ndarray, np.generic)):
+        return value.dtype.kind in "biufc" and value is not np.ma.masked
+    return interop.is_array(value) and type(value).__module__.startswith(("torch", "jax"))

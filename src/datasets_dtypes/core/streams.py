@@ -1,0 +1,284 @@
+"""Format a stream at its end and around each user function, and nowhere between."""
+
+import copy
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+
+from datasets.features.features import Features, List, require_decoding
+from datasets.formatting import get_formatter
+
+from . import encode, flag, returned, stream_options, stream_rows, to_arrow
+from .backends import BACKENDS
+from .fit import Rule
+from .mapping import around
+from .stream_options import keywords_of
+
+
+Keyed = Iterator[tuple[Any, Any]]
+
+
+def _is_tensor(formatting: Any) -> bool:
+    return formatting is not None and formatting.format_type in BACKENDS
+
+
+def _converts(formatting: Any) -> bool:
+    return _is_tensor(formatting) and (flag.declared() or bool(keywords_of(formatting)))
+
+
+def _sources(step: Any) -> Sequence[Any]:
+    return [step.ex_iterable] if hasattr(step, "ex_iterable") else getattr(step, "ex_iterables", ())
+
+
+def _is_a(step: Any, name: str) -> bool:
+    return any(cls.__name__ == name for cls in type(step).__mro__)
+
+
+def _yields_arrow(step: Any) -> bool:
+    # Some releases offer Arrow for any rebatched step, by converting its rows one at a time.
+    while _is_a(step, "RebatchedArrowExamplesIterable") and not getattr(step, "force_convert_to_arrow", False):
+        step = step.ex_iterable
+    return bool(step.iter_arrow)
+
+
+def _follows_a_conversion(step: Any) -> bool:
+    return any(_converts(getattr(each, "formatting", None)) or _follows_a_conversion(each) for each in _sources(step))
+
+
+def _own_function(step: Any) -> str | None:
+    """The name of a step's function, if it is one with which `datasets` itself moves values around."""
+    function = getattr(step, "mask_function", None) or getattr(step, "function", None)
+    function = function.func if isinstance(function, partial) else function
+    return function.__name__ if getattr(function, "__module__", None) == "datasets.iterable_dataset" else None
+
+
+def known_features(step: Any) -> dict[str, Any]:
+    """The last features known before `step`. A `map` forgets them, though most columns pass through it untouched."""
+    if features := getattr(step, "features", None):
+        return dict(features)
+    known = {name: feature for source in _sources(step) for name, feature in known_features(source).items()}
+    function = _own_function(step)
+    if function == "_rename_columns_fn":
+        names = step.function.keywords["column_mapping"]
+        return {**known, **{names[name]: feature for name, feature in known.items() if name in names}}
+    if function in ("_batch_fn", "batch_fn"):
+        return {name: List(feature) for name, feature in known.items()}
+    return known
+
+
+def _formatter(formatting: Any, features: Any = None, tokens: Any = None) -> Any:
+    return get_formatter(
+        formatting.format_type, features=features, token_per_repo_id=tokens, **keywords_of(formatting)
+    )
+
+
+def _row_formatter(formatting: Any, step: Any) -> stream_rows.RowFormatter:
+    return stream_rows.RowFormatter(_formatter(formatting), known_features(step))
+
+
+def _declared_features(step: Any) -> Any:
+    return step.features or (step.ex_iterable.features if step.ex_iterable.is_typed else None)
+
+
+def _checked(step: Any, items: Iterable[tuple[Any, Any]]) -> Keyed:
+    """Pass rows or tables on, after checking the first against options that `with_format` could not check."""
+    is_due = not getattr(step.formatting, "is_checked", True) and not _follows_a_conversion(step)
+    for key, item in items:
+        if is_due:
+            stream_options.check_first_row(step.formatting, item.column_names if isinstance(item, pa.Table) else item)
+            is_due = False
+        yield key, item
+
+
+def _tables(step: Any) -> Keyed:
+    return _checked(step, step._iter_arrow() if step.features else step.ex_iterable.iter_arrow())
+
+
+def _unformatted_rows(step: Any) -> Keyed:
+    source = stream_rows.Source(_declared_features(step), step.token_per_repo_id)
+    if _yields_arrow(step.ex_iterable):
+        for key, table in _tables(step):
+            for row in source.from_table(table):
+                yield key, row
+    else:
+        is_decoded = step.ex_iterable.is_typed
+        for key, example in _checked(step, step.ex_iterable):
+            yield key, source.from_example(example, is_decoded) if source.features else example
+
+
+# FormattedExamplesIterable
+
+
+def formats_itself(step: Any) -> bool:
+    return _converts(step.formatting)
+
+
+def iterates(step: Any) -> bool:
+    if _converts(step.formatting):
+        return True
+    if step.ex_iterable.iter_arrow:
+        return False
+    return flag.mode() == "warn" if _is_tensor(step.formatting) else _follows_a_conversion(step)
+
+
+def iterate(step: Any) -> Keyed:
+    if not _converts(step.formatting):
+        yield from _in_stock_format(step)
+    elif _yields_arrow(step.ex_iterable):
+        formatter = _formatter(step.formatting, _declared_features(step), step.token_per_repo_id)
+        for key, table in _tables(step):
+            for index in range(len(table)):
+                yield key, formatter.format_row(table if len(table) == 1 else table.slice(index, 1))
+    else:
+        rows = _row_formatter(step.formatting, step)
+        for key, row in _unformatted_rows(step):
+            yield key, {name: rows.format(name, value, batched=False) for name, value in row.items()}
+
+
+def _in_stock_format(step: Any) -> Keyed:
+    """The python format after a formatted step, or a tensor format in warning mode."""
+    from datasets.iterable_dataset import _apply_feature_types_on_example  # which imports this module
+
+    rows = _row_formatter(step.formatting, step) if _is_tensor(step.formatting) else None
+    for key, example in step.ex_iterable:
+        row = stream_rows.as_python(example)
+        if step.features and not step.ex_iterable.is_typed:
+            row = _apply_feature_types_on_example(row, step.features, token_per_repo_id=step.token_per_repo_id)
+        if rows is None:
+            yield key, row
+            continue
+        formatted = rows.formatter.recursive_tensorize(row)
+        for name, value in row.items():
+            rows.announce(name, value, formatted[name])
+        yield key, formatted
+
+
+def apply_features(example: Mapping[str, Any], features: Any, token_per_repo_id: Any) -> Any:
+    encoded = encode.example(features, example, as_lists=True)
+    return features.decode_example(encoded, token_per_repo_id=token_per_repo_id)
+
+
+# MappedExamplesIterable
+
+
+class _Unformatted:
+    """A formatting step that yields its rows unformatted. Its state stays its own."""
+
+    def __init__(self, step: Any) -> None:
+        self.step = step
+
+    def __iter__(self) -> Keyed:
+        return _unformatted_rows(self.step)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.step, name)
+
+
+def around_rows(self: Any) -> Any:
+    """A twin of a `map` or `filter` step that formats rows for its function alone. Both share one state."""
+    if not _converts(self.formatting):
+        return self
+    twin = copy.copy(self)
+    twin.formatting = None
+    if _is_a(self.ex_iterable, "FormattedExamplesIterable"):
+        twin.ex_iterable = _Unformatted(self.ex_iterable)
+    if _own_function(self) is None:
+        call = _RowCall(_row_formatter(self.formatting, self.ex_iterable), self.input_columns, self.batched)
+        twin.function, twin.input_columns = around(self.function, call.inputs, call.outputs), None
+    return twin
+
+
+class _RowCall:
+    def __init__(self, rows: stream_rows.RowFormatter, input_columns: list[str] | None, batched: bool) -> None:
+        self.format, self.input_columns = partial(rows.format, batched=batched), input_columns
+
+    def inputs(self, row: dict[str, Any]) -> tuple[Any, Sequence[Any]]:
+        given = {name: self.format(name, row[name]) for name in self.input_columns or row}
+        return given, [given] if self.input_columns is None else [given[name] for name in self.input_columns]
+
+    def outputs(self, row: dict[str, Any], given: dict[str, Any], output: Any) -> Any:
+        if not isinstance(output, Mapping):
+            return output
+        values = {name: row[name] if self._is_unchanged(name, value, row) else value for name, value in output.items()}
+        if output is not given:
+            return values
+        row.clear()  # `remove_columns` applies to a function's result only if that is its input
+        row.update(values)
+        return row
+
+    def _is_unchanged(self, name: str, value: Any, row: dict[str, Any]) -> bool:
+        # Formatted again, since the function may have changed its input in place.
+        return name in (self.input_columns or row) and returned.same(value, self.format(name, row[name]))
+
+
+def around_frames(self: Any) -> Any:
+    """The same for the pandas and polars formats."""
+    if not (self.formatting and self.formatting.format_type in ("pandas", "polars") and flag.declared()):
+        return self
+    if self.input_columns is not None or _own_function(self) is not None:
+        return self
+    read, mask = get_formatter(self.formatting.format_type).format_batch, getattr(self, "mask_column_name", None)
+
+    def outputs(table: pa.Table, _given: Any, output: Any) -> Any:
+        if mask is not None and isinstance(output, pa.Table):
+            return table.append_column(mask, output[mask])
+        return returned.frame_to_table(output, table, read)
+
+    twin = copy.copy(self)
+    twin.formatting = type(self.formatting)("arrow")
+    twin.function = around(self.function, lambda table: (None, [read(table)]), outputs)
+    return twin
+
+
+# IterableDataset
+
+
+def formats_batches(stream: Any) -> bool:
+    return _converts(stream._formatting)
+
+
+def batches(stream: Any, batch_size: int, drop_last_batch: bool = False) -> Iterator[Any]:
+    step = stream._prepare_ex_iterable_for_iteration(batch_size=batch_size, drop_last_batch=drop_last_batch)
+    if _yields_arrow(step.ex_iterable):
+        formatter = _formatter(step.formatting, _declared_features(step), step.token_per_repo_id)
+        for _, table in _tables(step):
+            yield formatter.format_batch(table)
+    else:
+        rows = _row_formatter(step.formatting, step)
+        for _, batch in _batched(_unformatted_rows(step), batch_size, drop_last_batch):
+            yield {name: rows.format(name, values, batched=True) for name, values in batch.items()}
+
+
+def _batched(rows: Iterable[tuple[Any, Any]], size: int | None, drop_last: bool) -> Iterator[tuple[str, Any]]:
+    rows, size = iter(rows), size if size and size > 0 else None
+    while batch := list(islice(rows, size)):
+        if drop_last and size is not None and len(batch) < size:
+            return
+        names = dict.fromkeys(name for _, row in batch for name in row)
+        key = "all" if size is None else "_".join(str(key) for key, _ in batch)
+        yield key, {name: [row.get(name) for _, row in batch] for name in names}
+
+
+def _last_types(step: Any) -> dict[str, Any]:
+    known = known_features(step).items()
+    return {name: stream_rows.storage_feature(feature) for name, feature in known if not require_decoding(feature)}
+
+
+def tables_from_rows(iterable: Any, batch_size: int | None, drop_last_batch: bool = False) -> Keyed:
+    known = _last_types(iterable)
+    for key, batch in _batched(iterable, batch_size, drop_last_batch):
+        arrays = [to_arrow.array(name, values, known.get(name), Rule.PREVIOUS) for name, values in batch.items()]
+        yield key, pa.Table.from_arrays(arrays, names=list(batch))
+
+
+def infers_features(stream: Any) -> bool:
+    return stream._info.features is None and not stream._ex_iterable.is_typed and flag.declared()
+
+
+def with_inferred_features(stream: Any) -> Any:
+    known, head = _last_types(stream._ex_iterable), stream.with_format(None)._head()
+    columns = {name: to_arrow.column(name, values, known.get(name), Rule.PREVIOUS) for name, values in head.items()}
+    return stream.cast(Features({name: column.feature for name, column in columns.items()}))

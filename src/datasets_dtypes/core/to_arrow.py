@@ -1,0 +1,323 @@
+"""A column of Python values, arrays and tensors -> Arrow, by recursion over its structure, one level at a time."""
+
+import datetime
+import decimal
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from datasets.features.features import ClassLabel, Value, get_nested_type
+
+from . import encode, fit, from_numpy, interop, layout
+from .casts import Array
+from .fit import Rule
+from .plan import TOKEN_COLUMNS
+
+
+_NONE = type(None)
+_SIMPLE = {bool, int, float, str, bytes}
+_TEMPORAL = (datetime.date, datetime.time, datetime.timedelta)
+_SCALARS = (bool, int, float, complex, str, bytes, bytearray, decimal.Decimal, np.generic, *_TEMPORAL)
+_NORMAL = {*_SIMPLE, list, tuple, dict, _NONE}
+_SMALL = {pa.large_string(): pa.string(), pa.large_binary(): pa.binary()}
+
+
+class Column(NamedTuple):
+    array: Any
+    feature: Any
+
+
+class _NotOurs(Exception):
+    """Images, mixed types and other objects, which stock's encoders handle."""
+
+
+def column(
+    name: str,
+    values: Any,
+    feature: Any = None,
+    rule: Rule = Rule.DECLARED,
+    *,
+    narrow_tokens: bool = False,
+    mixed_as_json: bool = False,
+    encodes_objects: bool = True,
+) -> Column:
+    """Convert one column. The result shares no memory with a mutable array."""
+    with encode.naming(name):
+        builder = _Builder(rule, mixed_as_json, encodes_objects)
+        array = builder.part(values, feature, "")
+        array = fit.Fitter(rule, builder.typed).fit(array, feature)
+        if feature is not None and rule is not Rule.PREVIOUS:
+            return Column(array, feature)
+        if narrow_tokens and name in TOKEN_COLUMNS and not isinstance(values, (pa.Array, pa.ChunkedArray)):
+            array = _narrowed(array, TOKEN_COLUMNS[name], feature)
+        return Column(array, builder.inferred or fit.feature_of(array.type, feature))
+
+
+def array(name: str, values: list[Any], feature: Any, rule: Rule) -> Any:
+    """The same as `column`, for callers that convert row by row and need no feature back."""
+    if feature is None and len(values) == 1 and type(values[0]) in _SIMPLE:
+        return pa.array(values)
+    return column(name, values, feature, rule).array
+
+
+def _narrowed(array: Any, narrow: pa.DataType, previous: Any) -> Any:
+    """int64 tokens in their narrow type if they fit, unless the column was int64 before."""
+    target = layout.retyped(array.type, lambda type: narrow if type == pa.int64() else type)
+    narrowed_by_stock = (narrow, pa.list_(narrow), pa.list_(pa.list_(narrow)))
+    was = None if previous is None else get_nested_type(previous)
+    if was == array.type or not (target in narrowed_by_stock or target == was):
+        return array
+    try:
+        return array.cast(target)
+    except pa.ArrowInvalid:
+        return array
+
+
+class _Builder:
+    """Gives values their natural Arrow type. The feature only tells it which parts need an encoder."""
+
+    def __init__(self, rule: Rule, mixed_as_json: bool, encodes_objects: bool) -> None:
+        self.rule, self.mixed_as_json, self.encodes_objects = rule, mixed_as_json, encodes_objects
+        self.typed: set[str] = set()
+        self.inferred: Any = None
+        self._bytes_are_text = False
+
+    def part(self, values: Any, feature: Any, path: str) -> Any:
+        """A whole column, or one field of a struct."""
+        if interop.is_instance(values, "datasets", "Column"):
+            values = values[:]
+        elif not isinstance(values, list) and not interop.is_array(values):
+            values = list(values)
+        try:
+            return self._build(values, feature, path)
+        except _NotOurs:
+            return self._by_stock(values, feature, path, is_column=not path)
+
+    def _by_stock(self, values: Any, feature: Any, path: str, is_column: bool = False) -> Any:
+        from datasets.arrow_writer import TypedSequence  # which imports this module
+
+        if not self.encodes_objects:
+            raise TypeError("it holds objects that Arrow has no type for.")
+        keywords = {"try_type" if self.rule is Rule.PREVIOUS else "type": feature}
+        if self.mixed_as_json:
+            keywords["on_mixed_types"] = "use_json"
+        sequence = TypedSequence(values, **keywords)
+        array = pa.array(sequence)
+        self.typed.add(path)
+        if is_column and feature is None:
+            self.inferred = sequence.get_inferred_type()
+        return layout.joined(array) if path else array
+
+    def _build(self, values: Any, feature: Any, path: str) -> Any:
+        if isinstance(values, (pa.Array, pa.ChunkedArray)):
+            return self._typed(values, path)
+        if feature is not None and not fit.is_plain(feature) and not isinstance(feature, ClassLabel):
+            return self._by_stock(values, feature, path)
+        if not isinstance(values, list):
+            values = self._unpack(values)
+            if isinstance(values, np.ndarray) and values.ndim == 0:
+                raise TypeError("it is a 0-d array, where a column needs one value for each row.")
+            if not isinstance(values, np.ndarray):
+                return self._labelled(self._typed(_plain_arrow(values), path), feature, path)
+            if values.dtype != object:
+                return self._labelled(self._typed(from_numpy.to_arrow(values), path), feature, path)
+            values = values.tolist()
+
+        kinds = set(map(type, values))
+        if not kinds <= _NORMAL:
+            values = [self._normal(value) for value in values]
+            kinds = set(map(type, values))
+        kinds.discard(_NONE)
+        if float in kinds and any(issubclass(kind, (str, bytes, list, dict, np.ndarray)) for kind in kinds):
+            values = _no_nan(values)
+            kinds = set(map(type, values)) - {_NONE}
+
+        if kinds and all(issubclass(kind, Mapping) for kind in kinds):
+            return self._structs(values, feature, path)
+        if kinds and all(issubclass(kind, (list, tuple, np.ndarray, pa.Array, pa.ChunkedArray)) for kind in kinds):
+            return self._lists(values, kinds, feature, path)
+        if not all(issubclass(kind, _SCALARS) for kind in kinds):
+            raise _NotOurs
+        return self._labelled(self._scalars(values, kinds, feature, path), feature, path)
+
+    def _typed(self, array: Any, path: str) -> Any:
+        self.typed.update(_paths(array.type, path))
+        return array
+
+    def _labelled(self, array: Any, feature: Any, path: str) -> Any:
+        """Class names become numbers, and numbers are checked against the classes, both by stock's code."""
+        if isinstance(feature, ClassLabel) and (array.type == pa.int64() or layout.is_text(array.type)):
+            return feature.cast_storage(layout.joined(array))
+        return array
+
+    def _unpack(self, value: Any) -> Any:
+        array = interop.unpack(value)
+        if type(value).__module__.startswith("tensorflow") and value.dtype.name == "string":
+            self._bytes_are_text = True  # TensorFlow has one type for both
+        return array
+
+    def _normal(self, value: Any) -> Any:
+        if encode.is_missing(value):
+            return None
+        if type(value) is not np.ndarray:
+            if isinstance(value, np.generic) and type(value).__module__ == "ml_dtypes":
+                value = np.asarray(value)
+            if not interop.is_array(value):
+                return value
+            value = self._unpack(value)
+        if isinstance(value, np.ndarray) and value.ndim == 0:
+            return None if np.ma.is_masked(value) else value[()]
+        return value
+
+    def _structs(self, rows: list[Any], feature: Any, path: str) -> pa.Array:
+        present = [row for row in rows if row is not None]
+        names = list(dict.fromkeys(chain.from_iterable(present)))
+        if not names or not all(isinstance(name, str) for name in names):
+            raise _NotOurs
+        if self.mixed_as_json and feature is None and any(len(row) != len(names) for row in present):
+            if not any(interop.is_array(value) for row in present for value in row.values()):
+                raise _NotOurs  # JSON would round an array's floats, so those stay a struct
+        features = feature if isinstance(feature, dict) else {}
+        fields = [
+            self.part([None if row is None else row.get(name) for row in rows], features.get(name), f"{path}.{name}")
+            for name in names
+        ]
+        mask = pa.array([row is None for row in rows]) if len(present) < len(rows) else None
+        return pa.StructArray.from_arrays([layout.joined(field) for field in fields], names=names, mask=mask)
+
+    def _lists(self, rows: list[Any], kinds: set[type], feature: Any, path: str) -> pa.Array:
+        item = fit.item_feature(feature)
+        filled = [row for row in rows if row is not None and len(row)]
+        if kinds <= {list, tuple} and filled and type(filled[0][0]) in _SIMPLE and (not item or fit.is_plain(item)):
+            try:
+                return pa.array(rows)  # tokenizer output and the like, at Arrow's own speed
+            except (pa.ArrowException, OverflowError, TypeError):
+                pass
+        lengths = np.array([-1 if row is None else len(row) for row in rows], dtype=np.int64)
+        # Empty rows have no say in the type, unless all are empty.
+        parts = filled or [row for row in rows if isinstance(row, np.ndarray)][:1]
+        values = self._build(_concatenated(parts), item, path)
+        return layout.from_lengths(lengths, layout.joined(values))
+
+    def _scalars(self, values: list[Any], kinds: set[type], feature: Any, path: str) -> pa.Array:
+        typed = {kind for kind in kinds if issubclass(kind, np.generic) and not issubclass(kind, (str, bytes))}
+        if typed or complex in kinds:
+            return self._numpy_scalars(values, kinds, typed, feature, path)
+        if kinds & {np.str_, np.bytes_}:  # Arrow would cut them at the first NUL
+            values = [value.item() if isinstance(value, np.generic) else value for value in values]
+        if {datetime.date} < kinds:  # Arrow would drop the time of day of the others
+            values = [pd.Timestamp(value) if type(value) is datetime.date else value for value in values]
+        try:
+            array = pa.array(values)
+        except (pa.ArrowException, OverflowError, TypeError):
+            return self._mixed_scalars(values, feature)
+        if kinds & {pd.Timestamp, pd.Timedelta} and any(map(_has_nanoseconds, values)):
+            is_duration = pa.types.is_duration(array.type)
+            return pa.array(values, pa.duration("ns") if is_duration else pa.timestamp("ns", array.type.tz))
+        if self._bytes_are_text and isinstance(feature, Value) and layout.is_text(feature.pa_type):
+            try:
+                return array.cast(feature.pa_type) if layout.is_bytes(array.type) else array
+            except pa.ArrowInvalid:
+                pass
+        return array
+
+    def _mixed_scalars(self, values: list[Any], feature: Any) -> pa.Array:
+        """Values that Arrow finds no type for may still fit the feature, as 2**64-1 does uint64."""
+        if not isinstance(feature, Value):
+            raise _NotOurs
+        if self.rule is Rule.DECLARED:
+            values = [None if value is None else encode.scalar(feature, value) for value in values]
+        elif not all(value is None or type(value) is int for value in values):
+            raise _NotOurs
+        try:
+            return pa.array(values, pa.float64() if pa.types.is_floating(feature.pa_type) else feature.pa_type)
+        except (pa.ArrowException, OverflowError):
+            extreme = max((value for value in values if isinstance(value, int)), key=abs, default=None)
+            if extreme is None:
+                raise _NotOurs from None
+            raise OverflowError(f"{extreme} does not fit {feature}. Declare a type that holds it.") from None
+
+    def _numpy_scalars(self, values: list[Any], kinds: set[type], typed: set[type], feature: Any, path: str) -> Any:
+        if kinds & {np.datetime64, np.timedelta64}:
+            kind: Any = np.datetime64 if np.datetime64 in kinds else np.timedelta64
+            if not all(issubclass(other, (kind, datetime.date, datetime.timedelta)) for other in kinds):
+                raise _NotOurs
+            return self._typed(from_numpy.to_arrow(np.array([_numpy_time(value, kind) for value in values])), path)
+        if np.void in kinds or not all(issubclass(kind, (np.generic, int, float, complex)) for kind in kinds):
+            raise _NotOurs
+        dtype = np.result_type(*typed, *({complex} & kinds))
+        if len(kinds) == 1 or dtype.kind == "c":
+            nulls = np.array([value is None for value in values])
+            array = np.array([0 if value is None else value for value in values], dtype=dtype)
+            return self._typed(from_numpy.to_arrow(np.ma.MaskedArray(array, nulls) if nulls.any() else array), path)
+        # Several types: NumPy's own if it holds them all exactly, else the one that Python numbers get.
+        items = [value.item() if isinstance(value, np.generic) else value for value in values]
+        items = items if dtype.kind == "b" else [int(item) if isinstance(item, bool) else item for item in items]
+        wanted = Value(dtype.name)
+        array = self._scalars(items, set(map(type, items)) - {_NONE}, feature or wanted, path)
+        if not any(isinstance(item, float) for item in items) and dtype.kind == "f":
+            return self._typed(array, path)  # NumPy's common type for int64 and uint64 is a float
+        try:
+            exact = dtype.kind == "f" or not pa.types.is_floating(array.type)
+            return self._typed(fit.Fitter(Rule.SETTLED).fit(array, wanted) if exact else array, path)
+        except pa.ArrowInvalid:
+            return self._typed(array, path)
+
+
+def _numpy_time(value: Any, kind: Any) -> Any:
+    if isinstance(value, (pd.Timestamp, pd.Timedelta)):
+        return value.to_numpy()
+    if getattr(value, "tzinfo", None) is not None:
+        value = value.astimezone(datetime.timezone.utc).replace(tzinfo=None)
+    return kind("NaT") if value is None else kind(value)
+
+
+def _has_nanoseconds(value: Any) -> bool:
+    return bool(getattr(value, "nanosecond", 0) or getattr(value, "nanoseconds", 0))
+
+
+def _no_nan(values: list[Any]) -> list[Any]:
+    """NaN among strings, lists or dicts is how pandas writes a missing one."""
+    return [None if isinstance(value, float) and value != value else value for value in values]
+
+
+def _concatenated(parts: Sequence[Any]) -> Any:
+    """The items of all `parts`: one array if they are arrays of one type, else a list."""
+    if parts and all(isinstance(part, np.ndarray) for part in parts):
+        first: Array = parts[0]
+        is_text = first.dtype.kind in "US"
+        if not is_text and all(part.dtype == first.dtype and part.shape[1:] == first.shape[1:] for part in parts):
+            masked = any(isinstance(part, np.ma.MaskedArray) for part in parts)
+            return first if len(parts) == 1 else (np.ma.concatenate if masked else np.concatenate)(parts)
+        if is_text and first.size == 0:
+            return first
+    elif parts and all(isinstance(part, (pa.Array, pa.ChunkedArray)) for part in parts):
+        if all(part.type == parts[0].type for part in parts):
+            return _plain_arrow(pa.concat_arrays([layout.joined(part) for part in parts]))
+    lists = (part.to_pylist() if isinstance(part, (pa.Array, pa.ChunkedArray)) else part for part in parts)
+    return list(chain.from_iterable(lists))
+
+
+def _plain_arrow(array: Any) -> Any:
+    """A copy of a series in the types that a list of the same values gets: no dictionary, no 64-bit offsets."""
+
+    def plain(type: pa.DataType) -> pa.DataType:
+        type = type.value_type if isinstance(type, pa.DictionaryType) else type
+        return pa.list_(type.value_type) if isinstance(type, pa.LargeListType) else _SMALL.get(type, type)
+
+    chunks = [pa.concat_arrays([chunk]) for chunk in layout.chunks_of(array)]
+    try:
+        return layout.chunked([chunk.cast(layout.retyped(chunk.type, plain)) for chunk in chunks])
+    except (pa.ArrowInvalid, pa.ArrowCapacityError):
+        return layout.chunked(chunks)
+
+
+def _paths(type: pa.DataType, path: str) -> list[str]:
+    while layout.is_list(type):
+        type = type.value_type
+    fields = type if isinstance(type, pa.StructType) else ()
+    return [path, *(inner for field in fields for inner in _paths(field.type, f"{path}.{field.name}"))]

@@ -1,0 +1,1 @@
+"""Where the core meets `datasets`. `table` lists the seams, and `binding` applies them at run time."""

@@ -1,0 +1,59 @@
+"""The ways in which a seam calls the core. Each can be bound at run time, or written into the source as shown."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Seam:
+    module: str  # within `datasets`
+    names: str  # "function" or "Class.method"; of several joined by "|", the first that the release has
+
+
+@dataclass(frozen=True)
+class Guard(Seam):
+    """`if when(...): return call(...)` as the first statement. Without `call`, it returns None.
+
+    `call` takes the function's arguments. `when` takes none of them, the first, or all.
+    """
+
+    when: Callable[..., bool]
+    call: Callable[..., Any] | None
+
+
+@dataclass(frozen=True)
+class Prepare(Seam):
+    """`a, b = call(a, b, c)` as the first statement. `call` asks for the function's arguments by their names."""
+
+    assigns: tuple[str, ...]
+    call: Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Decorate(Seam):
+    """`@call` as the outermost decorator, inside `staticmethod` or `classmethod`."""
+
+    call: Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Property(Seam):
+    """`name = property(call)` as a new attribute of a class."""
+
+    call: Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Setting(Seam):
+    """`NAME = call()` as a new attribute of a module."""
+
+    call: Callable[[], Any]
+
+
+@dataclass(frozen=True)
+class Group:
+    """Seams that work without the later groups. Each group is one patch of the pull request."""
+
+    name: str
+    seams: list[Seam] = field(default_factory=list)
