@@ -1,11 +1,14 @@
 """Apply datasets-dtypes when `datasets` is imported.
 
-A `.pth` file runs this at every start of Python, so it imports nothing but `sys`. It is a module of its own because
-`datasets_dtypes` may be halfway through its own import when `datasets` is first asked for.
+A `.pth` file runs this at every start of Python, so it imports only what Python has loaded by then. It is a module
+of its own because `datasets_dtypes` may be halfway through its own import when `datasets` is first asked for.
 """
 
+import os
 import sys
 
+
+DISABLE = "DATASETS_DTYPES_DISABLE"
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -51,8 +54,12 @@ class _Finder:
 _FINDER = _Finder()
 
 
+def is_disabled() -> bool:
+    return os.environ.get(DISABLE, "").strip().lower() in ("1", "true", "yes", "on")
+
+
 def start() -> None:
-    if _FINDER not in sys.meta_path:
+    if _FINDER not in sys.meta_path and not is_disabled():
         sys.meta_path.insert(0, _FINDER)
 
 

@@ -20,7 +20,7 @@ _NOT_STARTED = "the import hook did not run (pip install --target, or python -S)
 
 _lock = threading.RLock()
 _bindings: list[binding.Binding] = []
-_reason = _NOT_STARTED
+_reason = f"{_datasets_dtypes_hook.DISABLE} is set" if _datasets_dtypes_hook.is_disabled() else _NOT_STARTED
 
 
 @dataclass(frozen=True)

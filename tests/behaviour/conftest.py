@@ -1,0 +1,36 @@
+import pytest
+
+import datasets
+
+from .helpers import FORMATS, need
+
+
+@pytest.fixture(autouse=True)
+def _declared_dtypes(monkeypatch):
+    monkeypatch.setattr(datasets.config, "LEGACY_DTYPES", False)
+
+
+@pytest.fixture(params=FORMATS)
+def fmt(request):
+    """Each tensor format, with JAX in 64-bit mode."""
+    module = need(request.param)
+    if request.param == "jax":
+        module.config.update("jax_enable_x64", True)
+    yield request.param
+    if request.param == "jax":
+        module.config.update("jax_enable_x64", False)
+
+
+@pytest.fixture
+def torch():
+    return need("torch")
+
+
+@pytest.fixture
+def jax():
+    return need("jax")
+
+
+@pytest.fixture
+def tf():
+    return need("tensorflow")

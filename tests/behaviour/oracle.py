@@ -1,0 +1,163 @@
+"""What each format should return, worked out in plain Python from pyarrow's own Python values."""
+
+import numpy as np
+import pyarrow as pa
+
+
+def storage_type(type, replacements=None):
+    """`type` without extension types."""
+    type = getattr(type, "storage_type", type)
+    if pa.types.is_struct(type):
+        return pa.struct({field.name: storage_type(field.type, replacements) for field in type})
+    if _is_list(type):
+        item = storage_type(type.value_type, replacements)
+        return pa.large_list(item) if pa.types.is_large_list(type) else pa.list_(item, getattr(type, "list_size", -1))
+    return replacements.get(type, type) if isinstance(replacements, dict) else (replacements or (lambda x: x))(type)
+
+
+def _is_list(type):
+    return pa.types.is_list(type) or pa.types.is_large_list(type) or pa.types.is_fixed_size_list(type)
+
+
+def _time_dtype(type):
+    if pa.types.is_timestamp(type):
+        return f"datetime64[{type.unit}]"
+    if pa.types.is_duration(type) or type == pa.time64("ns"):
+        return f"timedelta64[{type.unit}]"
+    return {pa.date32(): "datetime64[D]", pa.date64(): "datetime64[ms]"}.get(type)
+
+
+def python_values(array):
+    """The rows of a chunked array. Dates and durations are counts of their unit, which no Python type rounds."""
+    plain = storage_type(
+        array.type, lambda type: pa.type_for_alias(f"int{type.bit_width}") if _time_dtype(type) else type
+    )
+    return [row for chunk in array.chunks for row in chunk.view(plain).to_pylist()]
+
+
+def _objects(items):
+    result = np.empty(len(items), dtype=object)
+    for index, item in enumerate(items):
+        result[index] = item
+    return result
+
+
+def _flat(type, values):
+    if pa.types.is_struct(type):
+        present = [value for value in values if value is not None]
+        fields = {field.name: iter(batch(field.type, [value[field.name] for value in present])) for field in type}
+        return _objects([value and {name: next(rows) for name, rows in fields.items()} for value in values])
+    if dtype := _time_dtype(type):
+        return np.array([-(2**63) if value is None else value for value in values], dtype="int64").view(dtype)
+    has_nulls = any(value is None for value in values)
+    if pa.types.is_floating(type):
+        return np.array([np.nan if value is None else value for value in values], dtype=f"float{type.bit_width}")
+    if pa.types.is_integer(type) and has_nulls and all(value is None or float(value) == value for value in values):
+        return np.array([np.nan if value is None else value for value in values], dtype="float64")
+    if (pa.types.is_integer(type) or pa.types.is_boolean(type)) and not has_nulls:
+        return np.array(values, dtype=str(type))
+    if "string" in str(type) and not has_nulls and not any(value.endswith("\0") for value in values):
+        return np.array(values, dtype=str)
+    return _objects(values)
+
+
+def batch(type, rows):
+    """The NumPy result for these Python rows of an Arrow type."""
+    dims, spreads = [], []
+    while _is_list(getattr(type, "storage_type", type)):
+        shape = getattr(type, "shape", [getattr(type, "list_size", None)])
+        dims += shape
+        spreads += [hasattr(type, "shape") and shape[0] is not None] * len(shape)
+        for _ in shape:
+            type = getattr(type, "storage_type", type).value_type
+    values = []
+
+    def numbered(item, depth):
+        if depth == len(dims):
+            values.append(item)
+            return len(values) - 1
+        if item is None and spreads[depth]:
+            item = [None] * dims[depth]
+        return None if item is None else [numbered(each, depth + 1) for each in item]
+
+    positions = [numbered(row, 0) for row in rows]
+    return _nested(_flat(type, values), positions, dims)
+
+
+def _nested(flat, rows, dims):
+    shape, level = [len(rows)], rows
+    for declared in dims:
+        lengths = {None if item is None else len(item) for item in level} or {declared or 0}
+        if len(lengths) > 1 or None in lengths:
+            return _objects([None if row is None else _nested(flat, row, dims[1:]) for row in rows])
+        shape.append(lengths.pop())
+        level = [each for item in level for each in item]
+    return flat[np.array(level, dtype=int)].reshape(shape)
+
+
+def exactly(value):
+    """A NumPy result as plain data that compares equal only with the same containers, dtypes, shapes and values."""
+    if isinstance(value, dict):
+        return {name: exactly(field) for name, field in value.items()}
+    if isinstance(value, np.ma.MaskedArray):
+        return "masked", exactly(np.ma.getmaskarray(value)), exactly(np.asarray(value.filled(0)))
+    if isinstance(value, np.ndarray):
+        dtype = "str" if value.dtype.kind == "U" else value.dtype.name
+        return "array", dtype, value.shape, [exactly(item) for item in value.flat]
+    return (
+        type(value).__name__,
+        str(value.dtype) if isinstance(value, (np.datetime64, np.timedelta64)) else "",
+        _text(value),
+    )
+
+
+def _text(value):
+    return repr(
+        value.item() if isinstance(value, (np.floating, np.integer, np.bool_)) and value.dtype.kind != "m" else value
+    )
+
+
+class _AnyDtype:
+    def __eq__(self, other):
+        return True
+
+    def __repr__(self):
+        return "any"
+
+
+def loosely(value, widen=None):
+    """A result of any format as nested lists of (dtype, value). `widen` maps the dtypes of an expected result."""
+    if isinstance(value, dict):
+        return {name: loosely(field, widen) for name, field in value.items()}
+    if isinstance(value, list) or type(value).__name__ == "RaggedTensor":
+        return [loosely(item, widen) for item in value]
+    if hasattr(value, "dtype") and not isinstance(value, (np.ndarray, np.generic)):
+        value = np.asarray(value)
+    if isinstance(value, np.ndarray):
+        if value.size == 0 and value.dtype.kind not in "OU":
+            return value.shape, (widen or {}).get(value.dtype.name, value.dtype.name)
+        return [loosely(item, widen) for item in value] if value.ndim else loosely(value[()], widen)
+    if isinstance(value, (str, bytes)):
+        return str(value).encode() if isinstance(value, str) else value  # TensorFlow has one type for both
+    if isinstance(value, np.generic):
+        return (widen or {}).get(value.dtype.name, value.dtype.name), _text(value)
+    return (_AnyDtype(), repr(value)) if isinstance(value, int) else value
+
+
+def assert_reads_as(actual, expected, format):
+    if format == "numpy":
+        assert exactly(actual) == exactly(expected)
+    else:
+        widen = {"uint16": "int64", "uint32": "int64"} if format == "torch" else {}
+        assert loosely(actual) == loosely(expected, widen)
+
+
+def arrays_in(value):
+    """Every NumPy array and torch tensor within a result."""
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, np.ndarray) or type(value).__module__ == "torch":
+        yield value
+    if isinstance(value, list) or (isinstance(value, np.ndarray) and value.dtype == object):
+        for item in value if isinstance(value, list) else value.flat:
+            yield from arrays_in(item)

@@ -1,0 +1,133 @@
+import gc
+import os
+import pickle
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import datasets
+from datasets import Array2D, Dataset, List, Value
+from datasets.fingerprint import Hasher
+
+from . import oracle, strategies
+from .helpers import check, column, in_chunks, mode, need, seeded
+
+
+rectangular = strategies.numbers.flatmap(
+    lambda dtype: st.sampled_from(
+        [Value(dtype), List(Value(dtype)), List(List(Value(dtype), 2)), Array2D((None, 2), dtype)]
+    )
+)
+
+
+@seeded(150)
+@given(dataset=strategies.tables(rectangular, st.sampled_from([False, False, True]), min_rows=2), data=st.data())
+def test_gathering_equals_the_oracle(tmp_path_factory, dataset, data):
+    type, rows = dataset.data["x"].type, oracle.python_values(dataset.data["x"])
+    if files := data.draw(st.integers(0, 2), "files"):
+        folder = tmp_path_factory.mktemp("saved")
+        dataset.save_to_disk(folder, num_shards=files)
+        dataset = datasets.load_from_disk(folder)
+    formatted = dataset.add_column("twin", dataset.data["x"]).with_format("numpy")
+    positions = st.integers(-len(rows), len(rows) - 1)
+    # Several requests, since each leaves behind what it learned of the chunks.
+    for picks in data.draw(st.lists(st.lists(positions, min_size=1, max_size=5), min_size=3, max_size=3)):
+        expected = oracle.batch(type, [rows[index] for index in picks])
+        oracle.assert_reads_as(formatted[picks], {"x": expected, "twin": expected}, "numpy")
+        oracle.assert_reads_as(formatted[picks[0]]["twin"], oracle.batch(type, [rows[picks[0]]])[0], "numpy")
+        for row, cell in zip(formatted.__getitems__(picks), expected):
+            oracle.assert_reads_as(row["x"], cell, "numpy")
+
+
+@seeded(60)
+@given(dataset=strategies.tables(st.fixed_dictionaries({"a": strategies.features}), min_rows=1))
+def test_a_field_reads_as_a_column(fmt, dataset):
+    type = dataset.data["x"].type["a"].type
+    rows = [row and row["a"] for row in oracle.python_values(dataset.data["x"])]
+    field = dataset.with_format(fmt)["x"]["a"]
+    oracle.assert_reads_as(field[:], oracle.batch(type, rows), fmt)
+    oracle.assert_reads_as(field[[]], oracle.batch(type, []), fmt)
+    oracle.assert_reads_as(field[0], oracle.batch(type, rows[:1])[0], fmt)
+    if fmt == "numpy":
+        oracle.assert_reads_as(np.asarray(field), oracle.batch(type, rows), fmt)
+
+
+@pytest.mark.parametrize("chunk_rows", [700, 50_000])
+def test_large_chunks_and_large_requests(chunk_rows):
+    values = np.arange(150_000, dtype="int32").reshape(-1, 3)
+    gaps = pa.array(values[:, 0], mask=values[:, 0] == 149_997)
+    arrays = {"v": column(values).data["x"].chunk(0), "gaps": gaps, "n": pa.array(values[:, 1])}
+    dataset = Dataset(pa.table({name: in_chunks(array, chunk_rows) for name, array in arrays.items()}))
+    order = np.random.default_rng(0).permutation(50_000)
+    batch = dataset.select(order).with_format("numpy")[:]
+    check(batch["v"], values[order], "int32")
+    check(batch["n"], values[order, 1], "int32")
+    check(batch["gaps"], gaps.to_numpy(zero_copy_only=False)[order], "float64")
+
+
+@pytest.mark.parametrize("key", [3, -4, [0, 3], [-4], range(2, 4), np.array([3])])
+def test_rows_out_of_range(key):
+    for dataset in (column([1, 2, 3]), column([1, 2, 3, 4]).select([3, 1, 0])):
+        with pytest.raises(IndexError, match="out of bounds"):
+            dataset.with_format("numpy")[key]
+
+
+def test_a_column_as_an_array(fmt):
+    dataset = column([[1, 2]], List(Value("int16")))
+    check(np.asarray(dataset.with_format(fmt)["x"]), [[1, 2]], "int16")
+    check(np.asarray(dataset.with_format(fmt)["x"], dtype="float32"), [[1, 2]], "float32")
+    check(np.asarray(dataset.with_format(fmt).select([])["x"]), np.empty((0, 0)), "int16")
+    with mode(True):
+        assert not hasattr(dataset.with_format(fmt)["x"], "__array__")
+
+
+def test_a_new_format_or_feature_holds_from_the_next_access():
+    need("PIL")
+    dataset = column([np.ones((1, 1), "uint8")], datasets.Image()).add_column("n", [1]).with_format("numpy")
+    assert dataset[0]["x"].shape == (1, 1)
+    dataset.set_format("numpy", int_dtype="int8")
+    dataset.info.features["x"] = datasets.Image(decode=False)
+    assert set(dataset[0]["x"]) == {"bytes", "path"} and dataset[0]["n"].dtype == "int8"
+
+
+@pytest.fixture
+def saved(tmp_path):
+    values = np.arange(20_000, dtype="int32").reshape(-1, 4)
+    column(values).save_to_disk(tmp_path, num_shards=2)
+    return values, tmp_path
+
+
+def test_threads(saved):
+    values, folder = saved
+    dataset = datasets.load_from_disk(folder).with_format("numpy")
+    requests = np.random.default_rng(0).integers(0, len(values), (200, 3))
+    with ThreadPoolExecutor(8) as pool:
+        check(np.stack([batch["x"] for batch in pool.map(dataset.__getitem__, requests)]), values[requests], "int32")
+
+
+def test_reading_leaves_no_trace_in_pickles_or_hashes(saved):
+    dataset = datasets.load_from_disk(saved[1]).with_format("numpy").shuffle(seed=0)
+    before = pickle.dumps(dataset), Hasher.hash(dataset)
+    dataset[[1, 4000]], dataset[7]
+    assert (pickle.dumps(dataset), Hasher.hash(dataset)) == before
+
+
+def test_the_files_are_released_with_the_dataset(saved):
+    psutil = need("psutil")
+    if not hasattr(psutil.Process, "memory_maps"):
+        pytest.skip("this system does not list mapped files")
+
+    def is_mapped():
+        return any(os.path.dirname(map.path) == str(saved[1]) for map in psutil.Process().memory_maps())
+
+    dataset = datasets.load_from_disk(saved[1]).with_format("numpy").shuffle(seed=0)
+    results, table = [dataset[[1, 4000]], dataset[7], dataset[:5]], weakref.ref(dataset.data.table)
+    assert is_mapped()
+    del dataset
+    gc.collect()
+    assert table() is None and not is_mapped() and len(results[0]["x"]) == 2

@@ -1,0 +1,274 @@
+import asyncio
+import pickle
+import socket
+import sys
+import warnings
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import datasets
+from datasets import Array2D, ClassLabel, Dataset, Features, Image, IterableDatasetDict, List, Value
+
+from . import oracle, strategies
+from .helpers import check, column, dtype_name, generated, mode, need, run_script, seeded
+
+
+OPTIONS = [
+    {},
+    {"dtype": None},
+    {"dtype": "float64"},
+    {"dtype": {"x": "float64"}},
+    {"int_dtype": "int64", "float_dtype": "float32"},
+    {"nulls": "mask"},
+    {"nulls": "raise"},
+    {"fill_null": 1},
+    {"writable": False},
+]
+STEPS = [
+    lambda stream: stream,
+    lambda stream: stream.map(lambda row: row),
+    lambda stream: stream.map(lambda batch: batch, batched=True, batch_size=2),
+    lambda stream: stream.map(lambda row: {"y": 1}).remove_columns("y").take(99),
+    lambda stream: stream.filter(lambda row: True),
+    lambda stream: stream.rename_column("x", "y").rename_column("y", "x"),
+]
+
+
+def outcome(read, fmt):
+    try:
+        return (oracle.exactly if fmt == "numpy" else oracle.loosely)(read())
+    except ValueError as error:
+        assert "'x" in str(error)
+        return "refused"
+
+
+@seeded(120)
+@given(dataset=strategies.tables(min_rows=1), data=st.data())
+def test_a_stream_equals_a_dataset(fmt, dataset, data):
+    options, step = data.draw(st.sampled_from(OPTIONS)), data.draw(st.sampled_from(STEPS))
+    try:
+        formatted = dataset.with_format(fmt, **options)
+    except ValueError:
+        formatted, options = dataset.with_format(fmt), {}
+    stream = dataset.to_iterable_dataset()
+    if "[ns]" not in str(dataset.features) and data.draw(st.booleans(), "from a generator"):
+        array = dataset.data["x"]
+        rows = [row for chunk in array.chunks for row in chunk.view(oracle.storage_type(array.type)).to_pylist()]
+        stream = generated([{"x": row} for row in rows], dataset.features)
+    stream = step(stream.with_format(fmt, **options))
+
+    def read(source):
+        return {"rows": dict(enumerate(source)), "batches": dict(enumerate(source.iter(2)))}
+
+    assert outcome(lambda: read(stream), fmt) == outcome(lambda: read(formatted), fmt)
+
+
+FEATURES = Features(
+    {
+        "id": Value("int16"),
+        "t": Value("float64"),
+        "v": List(Value("uint8")),
+        "big": Value("int64"),
+        "s": Value("string"),
+    }
+)
+ROWS = [
+    {"id": i, "t": 1700000000.123, "v": [i, 255], "big": None if i % 2 else 2**53 + 1, "s": "a\0"} for i in range(6)
+]
+
+
+@pytest.fixture(params=["arrow", "parquet", "generator"])
+def stream(request, tmp_path):
+    if request.param == "generator":
+        return generated(ROWS, FEATURES)
+    dataset = Dataset.from_list(ROWS, FEATURES)
+    if request.param == "arrow":
+        return dataset.to_iterable_dataset(num_shards=2)
+    dataset.to_parquet(tmp_path / "x.parquet")
+    return datasets.load_dataset("parquet", data_files=str(tmp_path / "x.parquet"), split="train", streaming=True)
+
+
+async def _later(row):
+    await asyncio.sleep(0)
+    return {"new": 1}
+
+
+PIPELINES = {
+    "map": lambda s: s.map(lambda row: {"new": 1}),
+    "batched map": lambda s: s.map(lambda batch: {**batch, "new": batch["id"]}, batched=True, batch_size=4),
+    "async map": lambda s: s.map(_later),
+    "input columns": lambda s: s.map(lambda id: {"new": id}, input_columns="id"),
+    "filter": lambda s: s.filter(lambda row: row["id"] < 5),
+    "batched filter": lambda s: s.filter(lambda batch: [i < 5 for i in batch["id"]], batched=True),
+    "batch": lambda s: s.batch(2),
+    "map and batch": lambda s: s.map(lambda row: {"new": 1}).batch(2),
+    "shuffle": lambda s: s.shuffle(seed=0, buffer_size=3),
+    "take": lambda s: s.skip(1).take(3),
+    "interleave": lambda s: datasets.interleave_datasets([s, s]),
+    "concatenate": lambda s: datasets.concatenate_datasets([s, s]),
+    "map and concatenate": lambda s: datasets.concatenate_datasets([s.map(lambda row: row), s]),
+    "select": lambda s: s.select_columns(["id", "t", "v"]),
+    "pickle": lambda s: pickle.loads(pickle.dumps(s)),
+}
+
+
+@pytest.mark.parametrize("format_first", [True, False])
+@pytest.mark.parametrize("name", PIPELINES)
+def test_the_format_before_or_after_each_step(fmt, stream, name, format_first):
+    def formatted(source):
+        return source.with_format(fmt, dtype={"id": "int32"})
+
+    result = PIPELINES[name](formatted(stream)) if format_first else formatted(PIPELINES[name](stream))
+    for item in (next(iter(result)), next(result.iter(2))):
+        assert [dtype_name(item[key]) for key in ("id", "t", "v")] == ["int32", "float64", "uint8"]
+        assert set(np.asarray(item["t"]).flat) == {1700000000.123}
+
+
+@pytest.mark.parametrize("batched", [False, True])
+@pytest.mark.parametrize("format", ["numpy", "torch", "jax", "tensorflow", "pandas", "polars"])
+def test_what_a_function_leaves_alone_is_unchanged(stream, format, batched):
+    need(format)
+    is_frame = format in ("pandas", "polars")
+    options = {} if is_frame else {"float_dtype": "float32", "dtype": {"big": "float32"}}
+    mapped = stream.with_format(format, **options).map(lambda item: item, batched=batched)
+    if not is_frame:
+        mapped = mapped.filter(lambda item: [True] * 6 if batched else True, batched=batched)
+    assert list(mapped.with_format(None)) == ROWS
+    assert next(mapped.with_format("arrow").iter(6)).schema == pa.schema(FEATURES.type)
+
+
+def test_a_change_in_place_counts(stream):
+    def double(row):
+        row["v"] //= 2
+        return row
+
+    mapped = stream.with_format("numpy").map(double, remove_columns="s")
+    check(next(iter(mapped))["v"], [0, 127], "uint8")
+    assert "s" not in next(iter(mapped))
+
+
+@pytest.mark.parametrize("name", ["map", "batched map", "filter", "batch", "concatenate"])
+def test_resuming(stream, name):
+    result = PIPELINES[name](stream.with_format("numpy", dtype={"id": "int32"}))
+    expected, rows = [oracle.exactly(row) for row in result], iter(result)
+    seen = [oracle.exactly(next(rows)) for _ in range(2)]
+    result.load_state_dict(result.state_dict())
+    assert seen + [oracle.exactly(row) for row in result] == expected
+
+
+def test_without_features(fmt):
+    row = {"a": np.int8([1, 2]), "b": np.float16(1), "n": 2**40, "w": [0.1], "ok": True, "d": {"e": np.uint8(3)}}
+    stream = generated([{**row, "other": range}] * 2).with_format(fmt)
+    for item in (next(iter(stream)), next(stream.iter(2))):
+        assert [dtype_name(item[key]) for key in "a b n w ok".split()] == "int8 float16 int64 float64 bool".split()
+    check(next(iter(stream))["d"]["e"], 3, "uint8")
+    assert next(iter(stream))["other"] is range
+    check(next(generated([{"x": 1}, {"x": None}]).with_format(fmt, fill_null=0).iter(2))["x"], [1, 0], "int64")
+
+
+def test_an_unknown_column_fails_at_the_first_row_without_features():
+    with pytest.raises(ValueError, match=r"'nope'.*\['x'\]"):
+        next(iter(generated([{"x": 1}]).with_format("numpy", dtype={"nope": "int8"})))
+
+
+def test_a_returned_tensor_keeps_its_dtype_and_device(torch):
+    stream = generated([{"x": 1}] * 2).with_format("torch")
+    mapped = stream.map(lambda row: {"y": torch.ones(2, dtype=torch.bfloat16, device="meta")})
+    for item in (next(iter(mapped)), next(mapped.iter(2))):
+        assert (item["y"].dtype, item["y"].device.type) == (torch.bfloat16, "meta")
+
+
+def test_declared_features_decide(fmt):
+    features = Features({"x": Array2D((1, 2), "int8"), "label": ClassLabel(names=["a", "b"])})
+    row = {"x": np.int64([[1, 2]]), "label": "b"}
+    for stream in (generated([row], features), generated([{}]).map(lambda _: row, features=features)):
+        formatted = next(iter(stream.with_format(fmt).map(lambda item: {"new": 1})))
+        check(formatted["x"], [[1, 2]], "int8")
+        check(formatted["label"], 1, "int64")
+    with pytest.raises(ValueError, match="'x'.*shape"):
+        next(iter(generated([{**row, "x": np.int64([[1], [2]])}], features).with_format(fmt)))
+
+
+def test_class_names_stay_names_after_a_map():
+    stream = column([0], ClassLabel(names=["a"])).to_iterable_dataset().with_format("numpy")
+    assert next(iter(stream.map(lambda row: {"x": "a"})))["x"] == "a"
+
+
+def test_images_pass_through_a_map(fmt):
+    need("PIL")
+    pixels = np.arange(12, dtype="uint8").reshape(2, 2, 3)
+    expected = pixels.transpose(2, 0, 1) if fmt == "torch" else pixels
+    for stream in (
+        column([pixels], Image()).to_iterable_dataset(),
+        generated([{"x": pixels}], Features({"x": Image()})),
+    ):
+        mapped = stream.with_format(fmt).map(lambda row: row)
+        check(next(iter(mapped))["x"], expected, "uint8")
+        check(next(mapped.iter(1))["x"], [expected], "uint8")
+        assert next(iter(mapped.with_format(None)))["x"].size == (2, 2)
+
+
+def test_a_dict_of_streams(stream):
+    check(next(iter(IterableDatasetDict(a=stream).with_format("numpy", int_dtype="int32")["a"]))["id"], 0, "int32")
+
+
+def test_the_flag_reaches_a_stream_that_exists_already(stream):
+    mapped = stream.with_format("numpy").map(lambda row: {"seen": row["v"].dtype.name})
+    with mode(True):
+        assert next(iter(mapped))["seen"] == "int64"
+        row = next(iter(stream.with_format("numpy", dtype={"id": "int8"}).map(lambda row: row)))
+        assert (row["id"].dtype, row["v"].dtype) == ("int8", "int64")
+    assert next(iter(mapped))["seen"] == "uint8"
+
+
+@pytest.mark.parametrize("name", ["take", "map"])
+@pytest.mark.parametrize("format_first", [True, False])
+def test_warning_mode(stream, name, format_first):
+    stream = stream.select_columns(["v"])
+    result = (
+        PIPELINES[name](stream.with_format("numpy")) if format_first else PIPELINES[name](stream).with_format("numpy")
+    )
+    with mode(True):
+        stock = [oracle.exactly(row) for row in result]
+    with mode("warn"), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        assert [oracle.exactly(row) for row in result] == stock
+    assert [str(each.message).split("'")[1] for each in caught if each.category is FutureWarning] == ["v"]
+
+
+def test_two_ranks_with_workers(tmp_path):
+    need("torch")
+    script = """
+        import json, numpy as np, torch, torch.distributed as dist, datasets
+        from datasets.distributed import split_dataset_by_node
+
+        if __name__ == "__main__":
+            dist.init_process_group("gloo")
+            dataset = datasets.Dataset.from_dict({"id": np.arange(24, dtype="int16"), "w": np.ones((24, 2))})
+            for source in (dataset, dataset.to_iterable_dataset(num_shards=4)):
+                source = source.with_format("torch", float_dtype="float16").map(lambda row: {"new": row["id"] + 1})
+                mine = split_dataset_by_node(source, dist.get_rank(), 2)
+                batches = list(torch.utils.data.DataLoader(mine, batch_size=3, num_workers=2))
+                seen = [None, None]
+                dist.all_gather_object(seen, batches)
+                if dist.get_rank() == 0:
+                    assert len(seen[0]) == len(seen[1])
+                    ids = sorted(i for batch in seen[0] + seen[1] for i in batch["id"].tolist())
+                    dtypes = {str(value.dtype) for batch in seen[0] + seen[1] for value in batch.values()}
+                    print(ids == list(range(24)), *sorted(dtypes))
+            dist.destroy_process_group()
+    """
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    torchrun += ["--master-addr=127.0.0.1", f"--master-port={port}"]
+    loopback = {"linux": {"GLOO_SOCKET_IFNAME": "lo"}, "darwin": {"GLOO_SOCKET_IFNAME": "lo0"}}.get(sys.platform, {})
+    assert (
+        run_script(tmp_path, script, python=torchrun, **loopback).splitlines()
+        == ["True torch.float16 torch.int16"] * 2
+    )

@@ -1,0 +1,9 @@
+import os
+import tempfile
+
+
+_home = tempfile.TemporaryDirectory(prefix="datasets-dtypes-tests-", ignore_cleanup_errors=True)
+os.environ.update(HF_HUB_OFFLINE="1", HF_UPDATE_DOWNLOAD_COUNTS="0", HF_HOME=_home.name, TF_CPP_MIN_LOG_LEVEL="3")
+os.environ.update(HF_DATASETS_DISABLE_PROGRESS_BARS="1", HF_DATASETS_CACHE=os.path.join(_home.name, "datasets"))
+for _name in ("HF_DATASETS_LEGACY_DTYPES", "DATASETS_DTYPES_DISABLE"):
+    os.environ.pop(_name, None)

@@ -1,0 +1,1 @@
+"""Development tools: the pull request builder, upstream's tests, and the version matrix."""

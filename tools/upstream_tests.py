@@ -1,0 +1,102 @@
+"""Run upstream's own tests on stock, on legacy mode and on the new mode, and compare them test by test."""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+from PIL import Image
+
+from . import differences, release
+
+
+FILES = ["formatting", "arrow_dataset", "iterable_dataset", "dataset_dict", "arrow_writer", "table", "fingerprint"]
+MODES = {
+    "stock": {"DATASETS_DTYPES_DISABLE": "1"},
+    "legacy": {"HF_DATASETS_LEGACY_DTYPES": "1"},
+    "new": {"HF_DATASETS_LEGACY_DTYPES": "0"},
+}
+MIN_PASSING = 1400
+# These four start TensorFlow in dozens of worker processes, and take longer than all the others together.
+WITHOUT_SLOW = ["-k", "not test_tf_dataset_conversion and not test_tf_index_reshuffling"]
+TREE = release.BUILD / "upstream"
+
+
+def add_standins(tests: Path) -> None:
+    """Supply what the source distribution leaves out of its `tests` folder."""
+    shutil.copytree(Path(__file__).with_name("standins"), tests, dirs_exist_ok=True)
+    (tests / "__init__.py").touch()
+    data = tests / "features" / "data"
+    data.mkdir(parents=True, exist_ok=True)
+    pixels = np.random.default_rng(0).integers(0, 256, (480, 640, 4), dtype=np.uint8)
+    Image.fromarray(pixels[..., :3]).save(data / "test_image_rgb.jpg")
+    Image.fromarray(pixels[:50, :70]).save(data / "test_image_rgba.png")
+
+
+def run(mode: str, selection: list[str]) -> dict[str, str]:
+    """The outcome of each test, by its name."""
+    report, log = release.BUILD / f"upstream-{mode}.xml", release.BUILD / f"upstream-{mode}.log"
+    report.unlink(missing_ok=True)
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "-n",
+        "auto",
+        "--dist",
+        "worksteal",
+        "--tb=short",
+        f"--junitxml={report}",
+    ]
+    with tempfile.TemporaryDirectory() as home, log.open("w") as output:
+        offline = {"HF_HUB_OFFLINE": "1", "HF_UPDATE_DOWNLOAD_COUNTS": "0", "HF_HOME": home}
+        subprocess.run(
+            [*command, *selection, *(f"tests/test_{name}.py" for name in FILES)],
+            cwd=TREE,
+            env={**os.environ, **offline, **MODES[mode]},
+            stdout=output,
+            stderr=subprocess.STDOUT,
+        )
+    outcomes = {}
+    for case in ElementTree.parse(report).iter("testcase"):
+        tags = {child.tag for child in case}
+        name = f"{case.attrib['classname'].removeprefix('tests.')}.{case.attrib['name']}"
+        outcomes[name] = "failed" if tags & {"failure", "error"} else "skipped" if "skipped" in tags else "passed"
+    print(f"{mode:7} {dict(Counter(outcomes.values()))}, see {log.relative_to(release.ROOT)}", flush=True)
+    return outcomes
+
+
+def compare(stock: dict[str, str], legacy: dict[str, str], new: dict[str, str], listed: set[str]) -> list[str]:
+    """What is wrong with these outcomes."""
+    passing = {name for name, outcome in stock.items() if outcome == "passed"}
+    differing = {name for name in passing if new.get(name) != "passed"}
+    problems = [f"only {len(passing)} tests pass on stock, of {MIN_PASSING} needed"] * (len(passing) < MIN_PASSING)
+    problems += [f"fails in legacy mode: {name}" for name in sorted(passing) if legacy.get(name) != "passed"]
+    problems += [f"fails in the new mode, and is not listed: {name}" for name in sorted(differing - listed)]
+    return problems + [f"is listed, but does not differ: {name}" for name in sorted(listed - differing)]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--all", action="store_true", help="include four slow tests of to_tf_dataset")
+    selection = [] if parser.parse_args().all else WITHOUT_SLOW
+    release.unpack(TREE)
+    shutil.rmtree(TREE / "src")  # the installed `datasets` is the one under test
+    add_standins(TREE / "tests")
+    listed = differences.read()
+    problems = compare(run("stock", selection), run("legacy", selection), run("new", selection), set(listed))
+    print(
+        "\n".join(problems) or f"Legacy mode equals stock, and the new mode differs in the {len(listed)} listed tests."
+    )
+    return int(bool(problems))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
