@@ -4,15 +4,29 @@ import numpy as np
 import pyarrow as pa
 
 
-def storage_type(type, replacements=None):
+def storage_type(type, replace=lambda type: type):
     """`type` without extension types."""
     type = getattr(type, "storage_type", type)
     if pa.types.is_struct(type):
-        return pa.struct({field.name: storage_type(field.type, replacements) for field in type})
+        return pa.struct({field.name: storage_type(field.type, replace) for field in type})
     if _is_list(type):
-        item = storage_type(type.value_type, replacements)
+        item = storage_type(type.value_type, replace)
         return pa.large_list(item) if pa.types.is_large_list(type) else pa.list_(item, getattr(type, "list_size", -1))
-    return replacements.get(type, type) if isinstance(replacements, dict) else (replacements or (lambda x: x))(type)
+    return replace(type)
+
+
+def retype(array, type):
+    """The same buffers as another type. `Array.view` miscounts nested arrays of the null type."""
+    array = getattr(array, "storage", array)
+    if isinstance(type, pa.BaseExtensionType):
+        return type.wrap_array(retype(array, type.storage_type))
+    if pa.types.is_struct(type):
+        fields = [retype(array.field(field.name), field.type) for field in type]
+        return pa.StructArray.from_arrays(fields, fields=list(type), mask=array.is_null())
+    if not _is_list(type):
+        return array if array.type == type else array.view(type)
+    buffers, values = array.buffers()[: type.num_buffers], retype(array.values, type.value_type)
+    return pa.Array.from_buffers(type, len(array), buffers, offset=array.offset, children=[values])
 
 
 def _is_list(type):
@@ -32,7 +46,7 @@ def python_values(array):
     plain = storage_type(
         array.type, lambda type: pa.type_for_alias(f"int{type.bit_width}") if _time_dtype(type) else type
     )
-    return [row for chunk in array.chunks for row in chunk.view(plain).to_pylist()]
+    return [row for chunk in array.chunks for row in retype(chunk, plain).to_pylist()]
 
 
 def _objects(items):

@@ -3,13 +3,15 @@
 import datetime
 import decimal
 
+import numpy as np
 import pyarrow as pa
+from hypothesis import note
 from hypothesis import strategies as st
 
 from datasets import Array2D, Array3D, ClassLabel, Dataset, DatasetInfo, Features, LargeList, List, Value
 
 from .helpers import NUMBERS
-from .oracle import storage_type
+from .oracle import python_values, retype, storage_type
 
 
 TEMPORALS = [
@@ -45,7 +47,7 @@ def _scalars(type):
         high = low + 2**type.bit_width - 1
         return st.one_of(st.integers(0, 9), st.integers(low, high), st.sampled_from([low, high]))
     if pa.types.is_floating(type):
-        return st.floats(width=type.bit_width)
+        return st.floats(width=type.bit_width).map(np.float16 if type == pa.float16() else float)
     if pa.types.is_date(type):
         return st.dates(datetime.date(1900, 1, 1), datetime.date(2100, 1, 1))
     if pa.types.is_time(type):
@@ -82,8 +84,7 @@ def values(feature, nulls, length):
 
 def _array(rows, feature):
     type = Features({"x": feature}).type[0].type
-    plain = storage_type(type, {pa.float16(): pa.float32()})
-    return pa.array(rows, plain).cast(storage_type(type)).view(type)
+    return retype(pa.array(rows, storage_type(type)), type)
 
 
 @st.composite
@@ -97,4 +98,5 @@ def tables(draw, features=features, nulls=st.booleans(), min_rows=0):
         before = draw(st.lists(value, max_size=1))
         chunks.append(_array([*before, *rows, *before], feature).slice(len(before), len(rows)))
     table = pa.table({"x": pa.chunked_array(chunks)})
+    note(f"{feature}: {[python_values(pa.chunked_array([chunk])) for chunk in chunks]}")
     return Dataset(table, info=DatasetInfo(features=Features({"x": feature})))

@@ -57,7 +57,9 @@ def test_a_stream_equals_a_dataset(fmt, dataset, data):
     stream = dataset.to_iterable_dataset()
     if "[ns]" not in str(dataset.features) and data.draw(st.booleans(), "from a generator"):
         array = dataset.data["x"]
-        rows = [row for chunk in array.chunks for row in chunk.view(oracle.storage_type(array.type)).to_pylist()]
+        rows = [
+            row for chunk in array.chunks for row in oracle.retype(chunk, oracle.storage_type(array.type)).to_pylist()
+        ]
         stream = generated([{"x": row} for row in rows], dataset.features)
     stream = step(stream.with_format(fmt, **options))
 
@@ -213,7 +215,7 @@ def test_images_pass_through_a_map(fmt):
 
 
 def test_a_dict_of_streams(stream):
-    check(next(iter(IterableDatasetDict(a=stream).with_format("numpy", int_dtype="int32")["a"]))["id"], 0, "int32")
+    check(next(iter(IterableDatasetDict(a=stream).with_format("numpy", dtype={"id": "int32"})["a"]))["id"], 0, "int32")
 
 
 def test_the_flag_reaches_a_stream_that_exists_already(stream):

@@ -42,7 +42,7 @@ def _from_pandas(values, feature):
 
 
 def _add_items(values, feature):
-    dataset = column([], feature or Value("null"))
+    dataset = Dataset.from_dict({}) if feature is None else column([], feature)
     for row in _rows(values):
         dataset = dataset.add_item({"x": row})
     return dataset

@@ -6,6 +6,7 @@ import math
 import numbers
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ from datasets.features.features import Value, cast_to_python_objects, encode_nes
 from . import fit, interop, layout
 
 
+_PYTHON_TYPES = {"b": bool, "i": int, "u": int, "f": float}
+_BOOLS = {"true": True, "1": True, "false": False, "0": False}
 _ERRORS = (
     pa.ArrowInvalid,
     pa.ArrowTypeError,
@@ -48,45 +51,77 @@ def _is_nan(value: object) -> bool:
     return isinstance(value, (float, np.floating)) and math.isnan(value)
 
 
-def example(features: Mapping[str, Any], row: Mapping[str, Any], as_lists: bool = False) -> dict[str, Any]:
-    """The result shares no list or array with `row`, which a generator may go on to reuse."""
-    if row is None:
-        raise ValueError("An example is None, where a dictionary was expected.")
-    encoded = {}
-    for name, feature in features.items():
+@dataclass(frozen=True)
+class Encoder:
+    as_lists: bool = False  # arrays become lists, for the python format
+    casts: bool = False  # any number makes a bool, since a stream's features may come from `cast`
+
+    def example(self, features: Mapping[str, Any], row: Mapping[str, Any]) -> dict[str, Any]:
+        """The result shares no list or array with `row`, which a generator may go on to reuse."""
+        if row is None:
+            raise ValueError("An example is None, where a dictionary was expected.")
+        encoded = {}
+        for name, feature in features.items():
+            try:
+                encoded[name] = self.value(feature, row.get(name))
+            except _ERRORS:
+                with naming(name):
+                    raise
+        return encoded
+
+    def value(self, feature: Any, given: Any) -> Any:
+        if is_missing(given):
+            return None
+        if isinstance(feature, Value):
+            return self.scalar(feature, given)
+        if not fit.is_plain(feature):
+            return encode_nested_example(feature, cast_to_python_objects(given), level=1)
+        if _is_nan(given):
+            return None
+        if isinstance(feature, dict):
+            if not hasattr(given, "keys"):
+                raise _misfit(given, feature)
+            return {name: self.value(child, given.get(name)) for name, child in feature.items()}
+        item = fit.item_feature(feature)
+        if interop.is_array(given):
+            array = interop.unpack(given)
+            if not isinstance(array, np.ndarray):
+                given = array.to_pylist()
+            elif array.dtype.kind in "biufMm" and _holds_numbers(item) and not self.as_lists:
+                return array.copy()
+            else:
+                given = array.tolist() if array.dtype.kind in "biufOSU" and fit.is_plain(item) else list(array)
+        # Like stock, judge a list by its first item. The writer checks the rest, without a Python loop.
+        if isinstance(item, Value) and len(given) and type(given[0]) is _python_type(item.pa_type):
+            return list(given)
+        return [self.value(item, each) for each in given]
+
+    def scalar(self, feature: Value, given: Any) -> Any:
+        wanted = _python_type(feature.pa_type)
+        if type(given) is wanted:
+            return given
+        if interop.is_array(given):
+            given = interop.unpack(given)
+            given = given.reshape(())[()] if isinstance(given, np.ndarray) and given.size == 1 else given
+        if is_missing(given) or (wanted in (None, str) and _is_nan(given)):
+            return None
+        if wanted is None:
+            return given
+        if wanted is not str and isinstance(given, (complex, np.complexfloating, datetime.date)):
+            raise _misfit(given, feature)
         try:
-            encoded[name] = value(feature, row.get(name), as_lists)
-        except _ERRORS:
-            with naming(name):
-                raise
-    return encoded
+            result = _BOOLS[given.lower()] if wanted is bool and isinstance(given, str) else wanted(given)
+        except (KeyError, ValueError, OverflowError):
+            raise _misfit(given, feature) from None
+        must_be_exact = wanted is int or (wanted is bool and not self.casts)
+        if must_be_exact and isinstance(given, (numbers.Real, decimal.Decimal)) and result != given:
+            raise _misfit(given, feature)
+        return result
 
 
-def value(feature: Any, given: Any, as_lists: bool = False) -> Any:
-    if is_missing(given):
-        return None
-    if isinstance(feature, Value):
-        return scalar(feature, given)
-    if not fit.is_plain(feature):
-        return encode_nested_example(feature, cast_to_python_objects(given), level=1)
-    if _is_nan(given):
-        return None
-    if isinstance(feature, dict):
-        fields = given if hasattr(given, "keys") else _refuse(given, feature)
-        return {name: value(child, fields.get(name), as_lists) for name, child in feature.items()}
-    item = fit.item_feature(feature)
-    if interop.is_array(given):
-        array = interop.unpack(given)
-        if not isinstance(array, np.ndarray):
-            given = array.to_pylist()
-        elif array.dtype.kind in "biufMm" and _holds_numbers(item) and (not as_lists or array.dtype.kind in "Mm"):
-            return list(array) if as_lists else array.copy()
-        else:
-            given = array.tolist() if array.dtype.kind in "biufOSU" and fit.is_plain(item) else list(array)
-    # Like stock, judge a list by its first item. The writer checks the rest, without a Python loop.
-    if isinstance(item, Value) and len(given) and type(given[0]) is _python_type(item.pa_type) is not None:
-        return list(given)
-    return [value(item, each, as_lists) for each in given]
+FOR_WRITER = Encoder()
+FOR_TENSOR_STREAM = Encoder(casts=True)
+FOR_PYTHON_STREAM = Encoder(casts=True, as_lists=True)
 
 
 def _holds_numbers(feature: Any) -> bool:
@@ -95,42 +130,13 @@ def _holds_numbers(feature: Any) -> bool:
     return isinstance(feature, Value) and not layout.is_text(feature.pa_type)
 
 
-def _python_type(type: pa.DataType) -> type | None:
-    dtype = layout.number_dtype(type)
-    return None if dtype is None else {"b": bool, "i": int, "u": int, "f": float}[dtype.kind]
+def _python_type(type: pa.DataType) -> Any:
+    if (dtype := layout.number_dtype(type)) is not None:
+        return _PYTHON_TYPES[dtype.kind]
+    return str if layout.is_text(type) else None
 
 
-def scalar(feature: Value, given: Any) -> Any:
-    wanted = _python_type(feature.pa_type)
-    if type(given) is wanted:
-        return given
-    if interop.is_array(given):
-        given = interop.unpack(given)
-        given = given.reshape(())[()] if isinstance(given, np.ndarray) and given.size == 1 else given
-    if is_missing(given):
-        return None
-    if layout.is_text(feature.pa_type):
-        return None if _is_nan(given) else str(given)
-    if wanted is None:
-        return None if _is_nan(given) else given
-    if isinstance(given, (complex, np.complexfloating, datetime.date)):
-        _refuse(given, feature)
-    try:
-        result = wanted(given)
-    except (ValueError, OverflowError):
-        _refuse(given, feature)
-    is_number = isinstance(given, (numbers.Real, decimal.Decimal))
-    if (is_number and wanted is not float and result != given) or (wanted is bool and isinstance(given, str)):
-        return _parse_bool(given, feature) if isinstance(given, str) else _refuse(given, feature)
-    return result
-
-
-def _parse_bool(text: str, feature: Value) -> bool:
-    known = {"true": True, "1": True, "false": False, "0": False}
-    return known[text.lower()] if text.lower() in known else bool(_refuse(text, feature))
-
-
-def _refuse(given: Any, feature: Any) -> Any:
+def _misfit(given: Any, feature: Any) -> Any:
     shown = given.item() if isinstance(given, np.generic) else given
     dtype = f" of dtype {np.result_type(given)}" if isinstance(shown, complex) else ""
-    raise pa.ArrowInvalid(f"{shown!r}{dtype} does not fit {feature}. Declare a type that holds it with features=.")
+    return pa.ArrowInvalid(f"{shown!r}{dtype} does not fit {feature}. Declare a type that holds it with features=.")

@@ -116,7 +116,7 @@ class Fitter:
         return pa.StructArray.from_arrays(arrays, names=names, mask=array.is_null() if array.null_count else None)
 
     def _lists(self, array: pa.Array, feature: Any, path: str) -> pa.Array:
-        lengths, values = layout.lengths(array), self.fit(array.flatten(), feature.feature, path)
+        lengths, values = layout.lengths(array), self.fit(layout.flatten(array), feature.feature, path)
         size = getattr(feature, "length", -1)
         wrong = lengths[(lengths != size) & (lengths >= 0)] if size >= 0 else None
         if wrong is not None and len(wrong) == 0:
@@ -182,11 +182,11 @@ def _at(path: str) -> str:
 
 
 def _fixed_lists(values: pa.Array, lengths: Array, size: int) -> pa.Array:
-    present, type = lengths >= 0, pa.list_(values.type, size)
+    present = lengths >= 0
     if not present.all():  # a null list takes up its slots too
         values = layout.spread(values, np.repeat(present, size))
     validity = None if present.all() else pa.array(present).buffers()[1]
-    return pa.Array.from_buffers(type, len(lengths), [validity], children=[values])
+    return pa.Array.from_buffers(pa.list_(values.type, size), len(lengths), [validity], children=[values])
 
 
 def _filled(array: pa.Array) -> tuple[Array, Array]:

@@ -44,4 +44,5 @@ def _holds_arrays(cell: Any) -> bool:
         return any(map(_holds_arrays, cell.values()))
     if isinstance(cell, (list, tuple)):
         return _holds_arrays(next((item for item in cell if item is not None), None))
-    return bool(interop.is_array(cell) or getattr(cell, "nanosecond", 0) or getattr(cell, "nanoseconds", 0))
+    is_odd_scalar = isinstance(cell, (complex, np.complexfloating)) or to_arrow.has_nanoseconds(cell)
+    return is_odd_scalar or interop.is_array(cell)

@@ -92,7 +92,7 @@ def _lists(node: Lists, chunks: list[pa.Array], pack_text: bool) -> Array:
 def _descend(node: Lists, lists: pa.Array, expand_to: int | None) -> tuple[Array, pa.Array]:
     """The lengths of `lists`, and the values within them."""
     lists = layout.unwrap(lists)
-    lengths, values = layout.lengths(lists), lists.flatten()
+    lengths, values = layout.lengths(lists), layout.flatten(lists)
     if lists.null_count and expand_to is not None:
         present = lengths >= 0
         lengths[~present] = expand_to

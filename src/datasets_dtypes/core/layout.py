@@ -1,7 +1,6 @@
 """Arrow's memory layouts, seen from NumPy. Slice offsets are corrected here and nowhere else."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -41,31 +40,56 @@ def unwrap(array: pa.Array) -> pa.Array:
     return array.dictionary_decode() if isinstance(array, pa.DictionaryArray) else array
 
 
-def retyped(type: pa.DataType, replace: Any) -> pa.DataType:
+def retyped(type: pa.DataType, replace: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:
     """`type` with `replace` applied to itself and to each type within."""
     type = replace(type)
     if isinstance(type, pa.StructType):
         return pa.struct([child.with_type(retyped(child.type, replace)) for child in type])
     if not is_list(type):
         return type
-    child = type.value_field.with_type(retyped(type.value_type, replace))
-    return pa.large_list(child) if isinstance(type, pa.LargeListType) else pa.list_(child, list_size(type) or -1)
+    return _holding(type, retyped(type.value_type, replace))
+
+
+def _holding(lists: pa.DataType, item: pa.DataType) -> pa.DataType:
+    return (
+        pa.large_list(item) if isinstance(lists, pa.LargeListType) else pa.list_(item, getattr(lists, "list_size", -1))
+    )
 
 
 def list_size(type: pa.DataType) -> int | None:
     return int(type.list_size) if isinstance(type, pa.FixedSizeListType) else None
 
 
+def rebuilt(array: pa.Array, convert: Callable[[pa.Array], pa.Array]) -> pa.Array:
+    """`array` without extension types, and with `convert` applied to its innermost values."""
+    while isinstance(array, pa.ExtensionArray):
+        array = array.storage
+    type = array.type
+    if isinstance(type, pa.StructType) and type.num_fields:
+        fields = [rebuilt(array.field(index), convert) for index in range(type.num_fields)]
+        mask = array.is_null() if array.null_count else None
+        return pa.StructArray.from_arrays(fields, names=[field.name for field in type], mask=mask)
+    if not is_list(type):
+        return convert(array)
+    values = rebuilt(array.values, convert)
+    buffers = array.buffers()[: type.num_buffers]
+    return pa.Array.from_buffers(_holding(type, values.type), len(array), buffers, -1, array.offset, [values])
+
+
 def without_extensions(array: pa.Array) -> pa.Array:
-    plain = retyped(array.type, lambda type: type.storage_type if isinstance(type, pa.BaseExtensionType) else type)
-    return array if plain == array.type else array.view(plain)
+    return rebuilt(array, lambda values: values)
 
 
 def with_kernels(array: pa.Array) -> pa.Array:
     """`array` in a type that `take`, `filter` and `fill_null` accept, which the view types are not."""
-    array = without_extensions(array)
-    usable = retyped(array.type, lambda type: _WITHOUT_KERNELS.get(type, type))
-    return array if usable == array.type else array.cast(usable)
+    return rebuilt(array, lambda values: values.cast(_WITHOUT_KERNELS.get(values.type, values.type)))
+
+
+def flatten(lists: pa.Array) -> pa.Array:
+    """The values of the lists that are not null."""
+    # Arrow fails to make an empty array of an extension type.
+    is_empty = len(lists) == 0 or (lists.null_count and lengths(lists).max() <= 0)
+    return lists.values.slice(0, 0) if is_empty else lists.flatten()
 
 
 def chunks_of(array: pa.Array | pa.ChunkedArray) -> list[pa.Array]:
@@ -150,7 +174,13 @@ def too_many_values() -> OverflowError:
 
 def spread(values: pa.Array, present: Array) -> pa.Array:
     """`values` at the places where `present` is true, and nulls between."""
-    return with_kernels(values).take(from_values(np.cumsum(present) - 1, ~present))
+    if len(values) == 0:
+        return pa.nulls(len(present), values.type)
+    positions = from_values(np.cumsum(present) - 1, ~present)
+    try:
+        return values.take(positions)
+    except pa.ArrowNotImplementedError:
+        return with_kernels(values).take(positions).cast(values.type)
 
 
 def rectangle(array: pa.Array, dims: Sequence[int | None]) -> tuple[tuple[int, ...], pa.Array] | None:

@@ -3,6 +3,7 @@
 import copy
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -48,7 +49,26 @@ def prepare(
     if getattr(function, "__qualname__", None) == "Dataset.map.<locals>.<lambda>" and not input_columns:
         return tables, lambda table, *_: table.drop_columns(remove_columns or []), None, None
     call = _Call(shard, watched, input_columns, remove_columns or (), batched, bool(try_original_type))
+    if format == "tensorflow" and _filters_by_row(function):
+        function = partial(_with_ragged_rows, function)
     return tables, around(function, call.inputs, call.outputs), None, None
+
+
+def _filters_by_row(function: Any) -> bool:
+    is_filter = (
+        isinstance(function, partial) and getattr(function.func, "__name__", "") == "get_indices_from_mask_function"
+    )
+    return is_filter and not function.args[1]
+
+
+def _with_ragged_rows(function: Callable[..., Any], first: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """`filter` counts the rows of its first column with `len`, which a RaggedTensor lacks."""
+
+    def rows(column: Any) -> Any:
+        return list(column) if interop.is_instance(column, "tensorflow", "RaggedTensor") else column
+
+    first = {name: rows(column) for name, column in first.items()} if isinstance(first, Mapping) else rows(first)
+    return function(first, *args, **kwargs)
 
 
 def _loses_in_python(type: pa.DataType) -> bool:

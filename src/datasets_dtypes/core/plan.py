@@ -214,7 +214,9 @@ class Planner:
             if leaf.kind == "number" and np.asarray(fill).dtype.kind in "biuf" and np.ndim(fill) == 0:
                 return cast(np.asarray([fill]), leaf.dtype)[0]
             if leaf.kind in ("temporal", "object") or (leaf.kind != "number" and _suits(fill, leaf)):
-                return layout.with_kernels(pa.array([fill]).cast(leaf.type))[0]
+                return layout.with_kernels(
+                    pa.array(np.array([fill]) if isinstance(fill, np.generic) else [fill]).cast(leaf.type)
+                )[0]
         except (Misfit, pa.ArrowException):
             pass
         return Unfit(

@@ -70,7 +70,7 @@ class Source:
             if name in self.decoded and is_decoded:
                 continue
             with encode.naming(name):
-                value = encode.value(feature, value)
+                value = encode.FOR_TENSOR_STREAM.value(feature, value)
             if name in self.decoded:
                 row[name] = self._decode(name, value)
             elif value is None or _scalar_dtype(feature, value) is not None or _is_text(feature, value):
@@ -106,9 +106,8 @@ class Source:
 
 def _exact_python(array: pa.Array) -> list[Any]:
     """Python values that lose nothing: times in nanoseconds, which `datetime.time` lacks, become durations."""
-    array = layout.without_extensions(array)
-    exact = layout.retyped(array.type, lambda type: pa.duration("ns") if type == pa.time64("ns") else type)
-    return list((array if exact == array.type else array.view(exact)).to_pylist())
+    exact = layout.rebuilt(array, lambda each: each.view(pa.duration("ns")) if each.type == pa.time64("ns") else each)
+    return list(exact.to_pylist())
 
 
 def _scalar_dtype(feature: Any, value: Any) -> np.dtype[Any] | None:

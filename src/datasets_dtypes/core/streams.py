@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from datasets.features.features import Features, List, require_decoding
+from datasets.features.features import Features, List, require_decoding, require_storage_cast
 from datasets.formatting import get_formatter
 
 from . import encode, flag, returned, stream_options, stream_rows, to_arrow
@@ -157,8 +157,35 @@ def _in_stock_format(step: Any) -> Keyed:
 
 
 def apply_features(example: Mapping[str, Any], features: Any, token_per_repo_id: Any) -> Any:
-    encoded = encode.example(features, example, as_lists=True)
+    encoded = encode.FOR_PYTHON_STREAM.example(features, example)
     return features.decode_example(encoded, token_per_repo_id=token_per_repo_id)
+
+
+class _Encoded:
+    """A step whose rows are encoded for the features that a later step declares. Its state stays its own."""
+
+    def __init__(self, step: Any, features: Any) -> None:
+        self.step, self.features = step, features
+
+    def __iter__(self) -> Keyed:
+        plain = {name: feature for name, feature in self.features.items() if not require_storage_cast(feature)}
+        for key, row in self.step:
+            yield key, {**row, **encode.FOR_TENSOR_STREAM.example(plain, row)}
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.step, name)
+
+
+def knowing_features(self: Any) -> Any:
+    """A twin of a formatting step, whose rows meet its features before they become Arrow tables and not after."""
+    rebatched = self.ex_iterable
+    converts_rows = _is_a(rebatched, "RebatchedArrowExamplesIterable") and not rebatched.ex_iterable.iter_arrow
+    if not (converts_rows and self.features and flag.declared()):
+        return self
+    twin = copy.copy(self)
+    twin.ex_iterable = copy.copy(rebatched)
+    twin.ex_iterable.ex_iterable = _Encoded(rebatched.ex_iterable, self.features)
+    return twin
 
 
 # MappedExamplesIterable

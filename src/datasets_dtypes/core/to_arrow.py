@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from datasets.features.features import ClassLabel, Value, get_nested_type
 
-from . import encode, fit, from_numpy, interop, layout
+from . import arrow_tensors, encode, fit, from_numpy, interop, layout
 from .casts import Array
 from .fit import Rule
 from .plan import TOKEN_COLUMNS
@@ -95,6 +95,9 @@ class _Builder:
         try:
             return self._build(values, feature, path)
         except _NotOurs:
+            if arrow_tensors.is_array_feature(feature) and self.rule is not Rule.PREVIOUS:
+                for row in values:  # they differ in depth, so one of them has the wrong shape
+                    arrow_tensors.check_shape(self.part([row], None, path), feature.shape)
             return self._by_stock(values, feature, path, is_column=not path)
 
     def _by_stock(self, values: Any, feature: Any, path: str, is_column: bool = False) -> Any:
@@ -215,7 +218,7 @@ class _Builder:
             array = pa.array(values)
         except (pa.ArrowException, OverflowError, TypeError):
             return self._mixed_scalars(values, feature)
-        if kinds & {pd.Timestamp, pd.Timedelta} and any(map(_has_nanoseconds, values)):
+        if kinds & {pd.Timestamp, pd.Timedelta} and any(map(has_nanoseconds, values)):
             is_duration = pa.types.is_duration(array.type)
             return pa.array(values, pa.duration("ns") if is_duration else pa.timestamp("ns", array.type.tz))
         if self._bytes_are_text and isinstance(feature, Value) and layout.is_text(feature.pa_type):
@@ -230,7 +233,7 @@ class _Builder:
         if not isinstance(feature, Value):
             raise _NotOurs
         if self.rule is Rule.DECLARED:
-            values = [None if value is None else encode.scalar(feature, value) for value in values]
+            values = [None if value is None else encode.FOR_WRITER.scalar(feature, value) for value in values]
         elif not all(value is None or type(value) is int for value in values):
             raise _NotOurs
         try:
@@ -276,7 +279,7 @@ def _numpy_time(value: Any, kind: Any) -> Any:
     return kind("NaT") if value is None else kind(value)
 
 
-def _has_nanoseconds(value: Any) -> bool:
+def has_nanoseconds(value: Any) -> bool:
     return bool(getattr(value, "nanosecond", 0) or getattr(value, "nanoseconds", 0))
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from datasets.exceptions import DatasetGenerationError
-from datasets.features.features import ClassLabel, Features, Value, get_nested_type
+from datasets.features.features import ClassLabel, Features, Value, get_nested_type, require_storage_cast
 
 from . import encode, fit, flag, frames, interop, layout, to_arrow
 from .fit import Rule
@@ -28,11 +28,11 @@ def _encoded_column(name: str, values: Any, feature: Any, **options: bool) -> Co
         with encode.naming(name):
             values = values[:] if interop.is_instance(values, "datasets", "Column") else values
             if not interop.is_array(values):
-                values = [encode.value(feature, value) for value in values]
+                values = [encode.FOR_WRITER.value(feature, value) for value in values]
             elif _needs_encoding(feature, values):
                 array = interop.unpack(values)
                 rows = array if isinstance(array, np.ndarray) else array.to_pylist()
-                values = [encode.value(feature, row) for row in rows]
+                values = [encode.FOR_WRITER.value(feature, row) for row in rows]
     return to_arrow.column(name, values, feature, **options)
 
 
@@ -82,8 +82,7 @@ def prepare_item(self: Any, item: Mapping[str, Any]) -> Mapping[str, Any]:
         feature = self._info.features.get(name)
         if feature is not None and _has_null_type(get_nested_type(feature)):
             feature = None  # the item decides the type
-        has_extra_fields = isinstance(feature, dict) and isinstance(value, Mapping) and value.keys() - feature.keys()
-        convert = to_arrow.column if has_extra_fields else _encoded_column
+        convert = _encoded_column if require_storage_cast(feature) else to_arrow.column
         scalars[name] = layout.without_extensions(layout.joined(convert(name, [value], feature).array))[0]
     return scalars
 
@@ -94,7 +93,7 @@ def _has_null_type(type: pa.DataType) -> bool:
 
 class _WholeArrayFeatures(Features):  # type: ignore[misc]
     def encode_example(self, example: Mapping[str, Any]) -> dict[str, Any]:
-        return encode.example(self, example)
+        return encode.FOR_WRITER.example(self, example)
 
 
 def keeps_generated_values(prepare_split_single: Callable[..., Iterator[Any]]) -> Callable[..., Iterator[Any]]:

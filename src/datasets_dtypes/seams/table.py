@@ -69,6 +69,7 @@ OPTIONS = Group(
         Decorate(_STREAM, "_interleave_iterable_datasets", stream_options.keeps_shared_format),
         Guard(_STREAM, "FormattedExamplesIterable.iter_arrow", streams.formats_itself, None),
         Guard(_STREAM, "FormattedExamplesIterable.__iter__", streams.iterates, streams.iterate),
+        Prepare(_STREAM, "FormattedExamplesIterable._iter_arrow", ("self",), streams.knowing_features),
         Prepare(_STREAM, "MappedExamplesIterable._iter", ("self",), streams.around_rows),
         Prepare(_STREAM, "MappedExamplesIterable._iter_arrow", ("self",), streams.around_frames),
         Guard(_STREAM, "IterableDataset.iter", streams.formats_batches, streams.batches),
