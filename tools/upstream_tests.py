@@ -39,6 +39,11 @@ def add_standins(tests: Path) -> None:
     Image.fromarray(pixels[:50, :70]).save(data / "test_image_rgba.png")
 
 
+def node_id(name: str) -> str:
+    module, *rest = name.split(".")
+    return "::".join([f"tests/{module}.py", *rest])
+
+
 def run(mode: str, selection: list[str]) -> dict[str, str]:
     """The outcome of each test, by its name."""
     report, log = release.BUILD / f"upstream-{mode}.xml", release.BUILD / f"upstream-{mode}.log"

@@ -137,7 +137,8 @@ class Jax(_Framework):
     def available(self, dtype: DType) -> DType:
         import jax
 
-        return np.dtype(jax.dtypes.canonicalize_dtype(dtype))
+        canonical: DType = jax.dtypes.canonicalize_dtype(dtype)
+        return canonical
 
     def is_tensor(self, value: object) -> bool:
         return isinstance(value, sys.modules["jax"].Array)

@@ -36,7 +36,7 @@ def _overrides_a_step(cls: type) -> bool:
 
 
 def _format_of(formatter: Any) -> tuple[str, Mapping[str, Any]]:
-    format, attribute = _FORMATTERS[stock_class(type(formatter)).__name__]
+    format, attribute = _FORMATTERS[stock_class(formatter.__class__).__name__]
     return format, vars(formatter).get(attribute) or {}
 
 
@@ -51,11 +51,11 @@ def converts_values(formatter: Any) -> bool:
 
 def converts_tables(formatter: Any) -> bool:
     """A subclass that overrides one of stock's steps keeps going through those steps, value by value."""
-    return is_needed(*_format_of(formatter)) and not _overrides_a_step(type(formatter))
+    return is_needed(*_format_of(formatter)) and not _overrides_a_step(formatter.__class__)
 
 
 def converts_nests(formatter: Any) -> bool:
-    return converts_values(formatter) and not _overrides_a_step(type(formatter))
+    return converts_values(formatter) and not _overrides_a_step(formatter.__class__)
 
 
 def format_row(formatter: Any, table: pa.Table) -> dict[str, Any]:
@@ -100,7 +100,7 @@ class Conversion:
     """What one formatter does in one mode."""
 
     def __init__(self, formatter: Any) -> None:
-        self.stock_class = stock_class(type(formatter))
+        self.stock_class = stock_class(formatter.__class__)
         format, keywords = _format_of(formatter)
         passed_on = {name: value for name, value in keywords.items() if name not in options.NAMES}
         backend = BACKENDS[format]({**passed_on, "device": formatter.device} if format == "jax" else passed_on)

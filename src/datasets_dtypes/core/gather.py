@@ -165,7 +165,7 @@ class _Strip:
         positions = self.origin.take(blocks, axis=1)
         positions += rows * math.prod(shape) if shape else rows
         if len(windows) == 1:
-            return windows[0][positions].reshape(*positions.shape, *shape)  # type: ignore[no-any-return]
+            return windows[0][positions].reshape(*positions.shape, *shape)
         # Several files, or chunks that lie apart in memory: one index operation for each.
         buffers, flat = self.buffer.take(blocks, axis=1).ravel(), positions.ravel()
         order = buffers.argsort(kind="stable")

@@ -1,7 +1,6 @@
 """`Dataset.map` under a format: what the function leaves alone is stored from the Arrow data it was read from."""
 
 import copy
-import inspect
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -16,7 +15,7 @@ from datasets.formatting.formatting import LazyDict
 
 from . import flag, interop, options, returned
 from .backends import BACKENDS
-from .returned import Returned
+from .returned import Returned, around
 
 
 def prepare(
@@ -76,24 +75,6 @@ def _loses_in_python(type: pa.DataType) -> bool:
     if isinstance(type, pa.BaseExtensionType) or type == pa.time64("ns"):
         return True
     return any(_loses_in_python(type.field(index).type) for index in range(type.num_fields))
-
-
-def around(
-    function: Callable[..., Any],
-    inputs: Callable[[Any], tuple[Any, Sequence[Any]]],
-    outputs: Callable[[Any, Any, Any], Any],
-) -> Callable[..., Any]:
-    """`function` between a step that makes its arguments from the source data and one that reads its result."""
-
-    def wrapper(source: Any, /, *extra: Any, **kwargs: Any) -> Any:
-        given, args = inputs(source)
-        return outputs(source, given, function(*args, *extra, **kwargs))
-
-    async def async_wrapper(source: Any, /, *extra: Any, **kwargs: Any) -> Any:
-        given, args = inputs(source)
-        return outputs(source, given, await function(*args, *extra, **kwargs))
-
-    return async_wrapper if inspect.iscoroutinefunction(function) else wrapper
 
 
 class _Call:

@@ -25,6 +25,7 @@ TOKEN_COLUMNS = {
 
 Kind = Literal["number", "temporal", "text", "bytes", "null", "object", "decoded"]
 _OBJECT = np.dtype(object)
+_DECODED: tuple[Kind, DType, DType] = ("decoded", _OBJECT, _OBJECT)
 
 
 @dataclass(frozen=True)
@@ -148,7 +149,7 @@ class Planner:
                 for field in type
             }
             return Struct(place.path, fields, self.options.nulls)
-        kind, stored, dtype = ("decoded", _OBJECT, _OBJECT) if is_decoded(feature) else _natural(type)
+        kind, stored, dtype = _DECODED if is_decoded(feature) else _natural(type)
         nulls = "raise" if self.options.nulls == "raise" else "nan"
         leaf = Leaf(place.path, type, kind, stored, dtype, nulls=nulls, writable=self.options.writable)
         if kind == "decoded":

@@ -1,7 +1,8 @@
 """Tell the columns that a `map` function changed from those that it left alone."""
 
+import inspect
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,24 @@ class Returned(list[Any]):
         if self.stored is None and interop.is_instance(self.value, "tensorflow", "RaggedTensor"):
             return int(self.value.nrows())
         return len(self.value if self.stored is None else self.stored)
+
+
+def around(
+    function: Callable[..., Any],
+    inputs: Callable[[Any], tuple[Any, Sequence[Any]]],
+    outputs: Callable[[Any, Any, Any], Any],
+) -> Callable[..., Any]:
+    """`function` between a step that makes its arguments from the source data and one that reads its result."""
+
+    def wrapper(source: Any, /, *extra: Any, **kwargs: Any) -> Any:
+        given, args = inputs(source)
+        return outputs(source, given, function(*args, *extra, **kwargs))
+
+    async def async_wrapper(source: Any, /, *extra: Any, **kwargs: Any) -> Any:
+        given, args = inputs(source)
+        return outputs(source, given, await function(*args, *extra, **kwargs))
+
+    return async_wrapper if inspect.iscoroutinefunction(function) else wrapper
 
 
 def same(returned: Any, given: Any) -> bool:
@@ -99,7 +118,7 @@ def frame_to_table(output: Any, table: pa.Table, read: Callable[[pa.Table], Any]
     if not is_pandas and not interop.is_instance(output, "polars", "DataFrame"):
         return output
     shared = [name for name in table.column_names if list(output.columns).count(name) == 1]
-    given = read(table.select(shared)) if shared and len(output) == len(table) else None
+    given: Any = read(table.select(shared)) if shared and len(output) == len(table) else None
     kept = [name for name in shared if type(given) is type(output) and _same_series(output[name], given[name])]
     if is_pandas:
         result = pa.Table.from_pandas(frames.prepare(output.assign(**dict.fromkeys(kept, 0))))

@@ -14,7 +14,7 @@ from datasets.formatting import get_formatter
 from . import encode, flag, returned, stream_options, stream_rows, to_arrow
 from .backends import BACKENDS
 from .fit import Rule
-from .mapping import around
+from .returned import around
 from .stream_options import keywords_of
 
 
@@ -50,7 +50,7 @@ def _follows_a_conversion(step: Any) -> bool:
 
 def _own_function(step: Any) -> str | None:
     """The name of a step's function, if it is one with which `datasets` itself moves values around."""
-    function = getattr(step, "mask_function", None) or getattr(step, "function", None)
+    function: Any = getattr(step, "mask_function", None) or getattr(step, "function", None)
     function = function.func if isinstance(function, partial) else function
     return function.__name__ if getattr(function, "__module__", None) == "datasets.iterable_dataset" else None
 

@@ -22,7 +22,7 @@ def _declared_features(features: Any, info: Any) -> Any:
     return None if features is None else Features(features)
 
 
-def _encoded_column(name: str, values: Any, feature: Any, **options: bool) -> Column:
+def _encoded_column(name: str, values: Any, feature: Any, **options: Any) -> Column:
     """A column that a user hands over directly, and so may hold class names, paths of images and the like."""
     if feature is not None and not isinstance(values, (pa.Array, pa.ChunkedArray)):
         with encode.naming(name):
@@ -70,7 +70,7 @@ def prepare_column(name: str, column: Any, feature: Any) -> tuple[Any, Any]:
     feature = None if feature is None else Features({name: feature})[name]
     if isinstance(column, pd.Series):  # here, as in `from_pandas`, NaN is a null
         column = pa.concat_arrays(layout.chunks_of(pa.array(frames.prepare(column.to_frame(name))[name])))
-    return tuple(_encoded_column(name, column, feature))  # type: ignore[return-value]
+    return tuple(_encoded_column(name, column, feature))
 
 
 def prepare_item(self: Any, item: Mapping[str, Any]) -> Mapping[str, Any]:

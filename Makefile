@@ -1,0 +1,50 @@
+# Each target sets up what it needs in .venv.
+PYTHON ?= python3
+PY := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)/python
+INSTALL := $(PY) -m pip install --quiet
+# The releases that the tests and the figures in the docs stand on.
+PINS := datasets==5.2.0 torch==2.13.0
+
+export HF_HUB_OFFLINE := 1
+export HF_UPDATE_DOWNLOAD_COUNTS := 0
+
+.PHONY: demo test quality bench pr test-pr test-upstream test-versions
+
+demo: .venv/.base
+	$(PY) -m tools.demo
+
+test: .venv/.dev
+	$(PY) -m pytest -q -n auto --dist worksteal $(ARGS)
+
+quality: .venv/.dev
+	$(PY) -m ruff check .
+	$(PY) -m ruff format --check .
+	$(PY) -m mypy
+
+bench: .venv/.bench
+	$(PY) -m benchmarks $(ARGS)
+
+pr: .venv/.dev
+	$(PY) -m tools.pull_request
+
+test-pr: pr
+	$(PY) -m tools.fork_tests
+
+test-upstream: .venv/.dev
+	$(PY) -m tools.upstream_tests $(ARGS)
+
+test-versions: .venv/.dev
+	$(PY) -m tools.versions $(ARGS)
+
+.venv/.base: pyproject.toml setup.py
+	$(PYTHON) -m venv .venv
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/.dev: .venv/.base
+	$(INSTALL) $(PINS) --editable ".[test,frameworks,training,quality]"
+	touch $@
+
+.venv/.bench: .venv/.dev
+	$(INSTALL) $(PINS) --editable ".[bench]"
+	touch $@

@@ -1,0 +1,103 @@
+"""A process that measures what it is asked to. One runs with the import hook and one without."""
+
+import gc
+import json
+import os
+import statistics
+import subprocess
+import sys
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+import xxhash
+
+
+class Worker:
+    def __init__(self, folder: Path, stock: bool, module: str = __name__) -> None:
+        env = {**os.environ, "DATASETS_DTYPES_DISABLE": str(int(stock)), "HF_DATASETS_LEGACY_DTYPES": "0"}
+        env.update(HF_HUB_OFFLINE="1", HF_UPDATE_DOWNLOAD_COUNTS="0", HF_HOME=str(folder / "home"))
+        env.update(HF_DATASETS_DISABLE_PROGRESS_BARS="1")
+        command = [sys.executable, "-m", module, str(folder)]
+        self.process = subprocess.Popen(command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+    def ask(self, *request):
+        print(json.dumps(request), file=self.process.stdin, flush=True)
+        return json.loads(self.process.stdout.readline())
+
+    def __enter__(self) -> "Worker":
+        return self
+
+    def __exit__(self, *error) -> None:
+        self.process.communicate()
+
+
+def serve(commands: dict) -> None:
+    warnings.simplefilter("ignore")
+    for line in sys.stdin:
+        command, *arguments = json.loads(line)
+        print(json.dumps(commands[command](*arguments)), flush=True)
+
+
+def seconds(call, budget: float) -> float:
+    """The median time of as many calls as fit in the budget."""
+    times, deadline = [], time.perf_counter() + budget
+    while not times or time.perf_counter() < deadline:
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def memory(field: str) -> int:
+    """A figure from /proc, in bytes."""
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return 1024 * int(next(line.split()[1] for line in lines if line.startswith(field)))
+
+
+def touch_mapped_files() -> None:
+    """Bring in the pages of the Arrow files, so that they do not count as the memory of what follows."""
+    import ctypes
+
+    for line in Path("/proc/self/maps").read_text().splitlines():
+        if line.endswith(".arrow"):
+            start, stop = (int(address, 16) for address in line.split()[0].split("-"))
+            np.ctypeslib.as_array((ctypes.c_uint8 * (stop - start)).from_address(start))[::4096].sum()
+
+
+def peak_growth(call) -> tuple[object, int]:
+    """The result of `call`, and how far the resident memory rose during it."""
+    touch_mapped_files()
+    Path("/proc/self/clear_refs").write_text("5")
+    before, files = memory("VmRSS"), memory("RssFile")
+    result = call()
+    return result, memory("VmHWM") - before - max(0, memory("RssFile") - files)
+
+
+def main(folder: Path) -> None:
+    from . import cases
+
+    calls = {}
+
+    def setup(case, contender):
+        return (cases.CASES[case].others.get(contender) or cases.CASES[case].work)(folder)
+
+    def prepare(case, contender):
+        """Hashes of the result: exact, and rounded as stock rounds it."""
+        calls[contender] = setup(case, contender)
+        arrays = cases.values(calls[contender]())
+        flat = np.concatenate(arrays)
+        if flat.dtype.kind == "U":
+            return [xxhash.xxh64("\0".join(flat).encode()).hexdigest()] * 2
+        return [xxhash.xxh64(flat.astype(dtype).tobytes()).hexdigest() for dtype in ("float64", "float32")]
+
+    def time_once(contender, budget):
+        gc.collect()
+        return seconds(calls[contender], budget)
+
+    serve({"prepare": prepare, "time": time_once, "peak": lambda *which: peak_growth(setup(*which))[1]})
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

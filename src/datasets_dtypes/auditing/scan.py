@@ -1,0 +1,139 @@
+"""Read a source batch by batch, as stored, with legacy dtypes and with declared dtypes."""
+
+import sys
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from datasets.features.features import generate_from_arrow_type, require_decoding
+from datasets.formatting import get_format_type_from_alias, get_formatter
+from datasets.utils import tqdm
+
+from ..core import changes, flag, layout, plan
+from ..core.backends import BACKENDS, Backend
+from ..core.options import AS_STORED, Options
+from ..core.reader import Reader
+from . import compare, sources
+from .report import Field, Report
+
+
+_MAX_BATCH_BYTES = 8 << 20
+
+
+def scan(dataset: Any, format: str | None, split: str | None, limit: int | None) -> Report:
+    splits = sources.from_dataset(dataset, split)
+    if format is None:
+        first = next(iter(dataset.values()), None) if isinstance(dataset, dict) else dataset
+        own = getattr(first, "_format_type", None) or getattr(getattr(first, "_formatting", None), "format_type", None)
+        format = own if own in BACKENDS else "numpy"
+    return scan_splits(splits, format, limit)
+
+
+def scan_splits(splits: list[sources.Split], format: str, limit: int | None) -> Report:
+    format = get_format_type_from_alias(format)
+    if format not in BACKENDS:
+        raise ValueError(f"format={format!r} has no legacy dtypes. Use one of {', '.join(BACKENDS)}.")
+    if limit is not None and limit < 1:
+        raise ValueError(f"limit={limit!r} reads nothing. Give a positive number of rows.")
+    scanner, rows = _Scanner(format), 0
+    for split in splits:
+        total = min((count for count in (split.rows, limit) if count is not None), default=None)
+        with tqdm(
+            total=total, unit=" rows", desc=f"Auditing {split.name or 'rows'}", leave=False, disable=None
+        ) as bar:
+            for table, features in _batches(split, limit):
+                for name, array in zip(table.column_names, table.columns):
+                    scanner.add(split.name, name, array, features[name])
+                rows += len(table)
+                bar.update(len(table))
+    return Report(format, rows, list(scanner.fields.values()))
+
+
+def _batches(split: sources.Split, limit: int | None) -> Iterator[tuple[pa.Table, Any]]:
+    left = sys.maxsize if limit is None else limit
+    for table, features in split.tables:
+        table = table.slice(0, min(left, len(table)))
+        step = max(1, len(table) * _MAX_BATCH_BYTES // max(table.nbytes, _MAX_BATCH_BYTES))
+        for start in range(0, max(1, len(table)), step):
+            yield table.slice(start, step), features
+        if (left := left - len(table)) == 0:
+            return
+
+
+def _without_decoded(array: pa.Array, feature: Any) -> pa.Array | None:
+    """Decoded values are the same in both modes, and dear to make."""
+    if not require_decoding(feature):
+        return array
+    if isinstance(feature, dict):
+        fields = {name: _without_decoded(array.field(name), child) for name, child in feature.items()}
+        kept = {name: values for name, values in fields.items() if values is not None}
+        return pa.StructArray.from_arrays(list(kept.values()), list(kept), mask=array.is_null()) if kept else None
+    if layout.is_list(array.type) and (values := _without_decoded(layout.flatten(array), feature.feature)) is not None:
+        return layout.from_lengths(layout.lengths(array), values)
+    return None
+
+
+class _Scanner:
+    def __init__(self, format: str) -> None:
+        # A `datasets` with the change built in has a flag of its own.
+        self.flag = sys.modules.get("datasets.dtypes.flag", flag)
+        with self.flag.forced(True):
+            self.legacy = get_formatter(format)
+        self.exact = Reader(Backend(), Options(dtype=AS_STORED))
+        self.declared = Reader(BACKENDS[format](), Options(), quiet=True)
+        self.fields: dict[tuple[str | None, str], Field] = {}
+
+    def add(self, split: str | None, name: str, array: Any, feature: Any) -> None:
+        fields = {}
+        for leaf in plan.leaves(self.exact.planner.plan(name, array.type, feature)):
+            is_decoded = leaf.kind == "decoded"
+            declared = type(leaf.feature).__name__ if is_decoded else generate_from_arrow_type(leaf.type).dtype
+            field = self.fields.setdefault((split, leaf.path), Field(split, leaf.path, declared, is_decoded))
+            if not is_decoded:
+                fields[leaf.path] = field
+        if not fields:
+            return
+        array = _without_decoded(layout.joined(array), feature) if require_decoding(feature) else array
+        stored = self._stored(name, array)
+        for path, field in fields.items():
+            field.values += sum(getattr(piece, "size", 1) for piece in stored[path])
+        self._add_declared(name, array, fields)
+        if len(array):  # with no rows, stock says float32 of everything
+            self._add_legacy(name, array, fields, stored)
+
+    def _stored(self, name: str, array: Any) -> dict[str, list[Any]]:
+        return compare.pieces(name, self.exact.batch(self.exact.plan(name, array.type), array))
+
+    def _add_declared(self, name: str, array: Any, fields: dict[str, Field]) -> None:
+        try:
+            column = self.declared.batch(self.declared.plan(name, array.type), array)
+        except ValueError as error:
+            for field in fields.values():
+                field.new_error = field.new_error or str(error)
+            return
+        dtypes, pieces = changes.dtypes(name, column), compare.pieces(name, column)
+        for path, field in fields.items():
+            field.new |= dtypes[path]
+            field.new_bytes += compare.size_in_bytes(pieces[path])
+
+    def _add_legacy(self, name: str, array: Any, fields: dict[str, Field], stored: dict[str, list[Any]]) -> None:
+        try:
+            with self.flag.forced(True), warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                column = self.legacy.format_batch(pa.table([array], names=[name]))[name]
+            dtypes, pieces = changes.dtypes(name, column), compare.pieces(name, column)
+            damages = {path: compare.damage(stored[path], pieces[path]) for path in fields}
+        except Exception as error:  # each framework fails in its own way, and a failure is a finding
+            for field in fields.values():
+                field.legacy_error = field.legacy_error or f"{type(error).__name__}: {error}"
+            # One row can break a batch, and the others are still read, and damaged, one at a time.
+            for row in (array.slice(index, 1) for index in range(len(array) if len(array) > 1 else 0)):
+                self._add_legacy(name, row, fields, self._stored(name, row))
+            return
+        for path, field in fields.items():
+            field.legacy |= dtypes[path]
+            field.legacy_bytes += compare.size_in_bytes(pieces[path])
+            field.changed += damages[path].count
+            field.worst = max(field.worst, damages[path], key=lambda damage: damage.error)

@@ -1,0 +1,52 @@
+"""Run our tests on each supported release of `datasets`."""
+
+import argparse
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+
+from . import environments, release
+
+
+@dataclass(frozen=True)
+class Row:
+    pins: tuple[str, ...]
+    python: str | None = None  # None for this one, whose frameworks it then borrows
+
+
+MATRIX = {
+    "oldest": Row(("datasets==4.0.0", "numpy==1.26.*"), "3.10"),
+    "4.8.5": Row(("datasets==4.8.5",)),
+    "5.0.1": Row(("datasets==5.0.1",)),
+    "5.2.0": Row(("datasets==5.2.0",)),
+    "newest": Row(("datasets==5.2.0",), "3.13"),
+}
+
+
+def passes(name: str, row: Row, install_only: bool) -> bool:
+    base = environments.find_python(row.python) if row.python else sys.executable
+    python = environments.create(release.BUILD / f"env-{name}", base, borrow_libraries=row.python is None)
+    environments.install(python, *row.pins, "--editable", f"{release.ROOT}[test,frameworks]")
+    if install_only:
+        return True
+    subprocess.run([str(python), "-m", "datasets_dtypes", "status"], check=True)
+    command = [str(python), "-m", "pytest", "-q", "-n", "auto", "--dist", "worksteal", "-m", "not one_environment"]
+    return subprocess.run(command, cwd=release.ROOT, env={**os.environ, "REQUIRE_FRAMEWORKS": "1"}).returncode == 0
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", nargs="*", help=f"any of {', '.join(MATRIX)} (default: all)")
+    parser.add_argument("--install-only", action="store_true")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.rows) - MATRIX.keys():
+        parser.error(f"no such rows: {sorted(unknown)}")
+    failed = [name for name in arguments.rows or MATRIX if not passes(name, MATRIX[name], arguments.install_only)]
+    if failed:
+        print("Failed on:", *failed)
+    return int(bool(failed))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
