@@ -67,6 +67,10 @@ def test_large_chunks_and_large_requests(chunk_rows):
     batch = dataset.select(order).with_format("numpy")[:]
     check(batch["v"], values[order], "int32")
     check(batch["n"], values[order, 1], "int32")
+    whole = dataset.with_format("numpy")[:]
+    check(whole["n"], values[:, 1], "int32")
+    whole["n"][...] = 0
+    check(dataset.with_format("numpy")[10:]["n"], values[10:, 1], "int32")
     check(batch["gaps"], gaps.to_numpy(zero_copy_only=False)[order], "float64")
 
 

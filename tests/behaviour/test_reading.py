@@ -125,6 +125,14 @@ def test_hidden_nulls_do_not_reach_the_dtype():
     check(second, [5], "int8")
 
 
+def test_a_slice_of_nested_fixed_size_lists():
+    lists = pa.array([[[0]], [[1]], [[2]]], pa.list_(pa.list_(pa.timestamp("s"), 1), 1))
+    structs = pa.StructArray.from_arrays([lists], ["a"], mask=pa.array([False, False, True]))
+    dataset = Dataset(pa.table({"x": lists, "s": structs}).slice(1)).with_format("numpy")
+    check(dataset[[0]]["x"], [[[1]]], "datetime64[s]")
+    check(dataset[:]["s"][0]["a"], [[1]], "datetime64[s]")
+
+
 def test_one_long_string_does_not_widen_other_rows():
     rows = column([["a", "b"], ["x" * 1000]]).with_format("numpy")[:]["x"]
     assert [row.dtype for row in rows] == ["<U1", "<U1000"]

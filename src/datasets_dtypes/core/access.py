@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from .casts import Array
 
 
 _MAX_FORMATTERS = 16
+_FEW_ROWS = 1000
 Rows = int | range | Array
 
 
@@ -72,7 +74,11 @@ def read(dataset: Any, key: Any, columns: Sequence[str] | None, output_all_colum
     taken: dict[str, Array] = {}
     if conversion.mode is False and not isinstance(rows, range) and (reader.options.writable or not is_row):
         taken = index.take_row(names, rows) if isinstance(rows, int) else index.take(names, rows)
-    table = None if len(taken) == len(names) else subtable(dataset._data, rows, [n for n in names if n not in taken])
+    table: Any = None
+    if len(taken) < len(names):
+        table = subtable(dataset._data, rows, [name for name in names if name not in taken])
+    if conversion.mode is False and isinstance(rows, range) and len(rows) > _FEW_ROWS:
+        taken = _joined_columns(table, [name for name in names if _is_as_stored(reader.plan(name, known.types[name]))])
 
     result = {}
     for name in names:
@@ -81,8 +87,22 @@ def read(dataset: Any, key: Any, columns: Sequence[str] | None, output_all_colum
             assert isinstance(leaf, plan.Leaf)
             result[name] = reader.numbers(leaf, taken[name])
         else:
-            result[name] = conversion.column(name, table[name], is_row)  # type: ignore[index]
+            result[name] = conversion.column(name, table[name], is_row)
     return result
+
+
+def _is_as_stored(node: plan.Node) -> bool:
+    return isinstance(node, plan.Leaf) and node.stored.kind in "iuf" and node.dtype == node.stored
+
+
+def _joined_columns(table: pa.Table, names: list[str]) -> dict[str, Array]:
+    """Flat columns without nulls that lie in several chunks. Joining them within their table is the cheapest copy."""
+    joined = {}
+    for name in names:
+        column, dtype = table[name], layout.number_dtype(table[name].type)
+        if dtype is not None and column.num_chunks > 1 and not column.null_count:
+            joined[name] = layout.values_view(table.select([name]).combine_chunks()[name].chunk(0), dtype)
+    return joined
 
 
 def resolve(dataset: Any, key: Any) -> Rows | None:
@@ -135,10 +155,10 @@ def subtable(table: Any, rows: Rows, names: list[str]) -> pa.Table:
         return table.table if len(rows) == count else table.fast_slice(rows.start, len(rows))
     # `take` costs as much as the whole column unless that is one chunk, so it serves only large requests.
     if len(table._batches) == 1 or 64 * len(rows) >= count:
-        try:
-            return table.table.select(names).take(layout.from_values(np.ascontiguousarray(rows)))
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowCapacityError):  # view types, or over 2 GB
-            pass
+        columns = table.table.select(names)
+        if not any(map(layout.misleads_take, columns.schema.types)):
+            with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowCapacityError):  # views, or over 2 GB
+                return columns.take(pa.array(np.ascontiguousarray(rows)))
     return table.fast_gather(rows)
 
 

@@ -70,10 +70,14 @@ class Encoder:
         return encoded
 
     def value(self, feature: Any, given: Any) -> Any:
-        if is_missing(given):
-            return None
         if isinstance(feature, Value):
             return self.scalar(feature, given)
+        # Like stock, judge a list by its first item. The writer checks the rest, without a Python loop.
+        if type(given) is list and given and isinstance(item := getattr(feature, "feature", None), Value):
+            if type(given[0]) is _python_type(item.pa_type):
+                return list(given)
+        if is_missing(given):
+            return None
         if not fit.is_plain(feature):
             return encode_nested_example(feature, cast_to_python_objects(given), level=1)
         if _is_nan(given):
@@ -91,7 +95,6 @@ class Encoder:
                 return array.copy()
             else:
                 given = array.tolist() if array.dtype.kind in "biufOSU" and fit.is_plain(item) else list(array)
-        # Like stock, judge a list by its first item. The writer checks the rest, without a Python loop.
         if isinstance(item, Value) and len(given) and type(given[0]) is _python_type(item.pa_type):
             return list(given)
         return [self.value(item, each) for each in given]

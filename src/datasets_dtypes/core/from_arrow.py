@@ -50,7 +50,8 @@ def _structs(node: Struct, chunks: list[pa.Array], pack_text: bool) -> Array:
         # What lies under a null struct must not reach the dtype of its fields.
         missing = np.concatenate([layout.missing(chunk) for chunk in chunks])
         result = np.full(len(missing), None, dtype=object)
-        result[~missing] = _structs(node, [layout.with_kernels(chunk).drop_null() for chunk in chunks], pack_text)
+        present = [layout.take(chunk, pa.array(np.flatnonzero(~layout.missing(chunk)))) for chunk in chunks]
+        result[~missing] = _structs(node, present, pack_text)
         return result
     if not node.fields:
         return objects([{} for chunk in chunks for _ in range(len(chunk))])

@@ -22,6 +22,7 @@ from .options import Options
 
 _BLOCK_ROWS = 4096  # larger chunks are looked at in parts, so that the cost follows the request
 _SLAB_ROWS = 16384  # larger requests are served in parts, so that the positions take little memory
+_FEW_BLOCKS = 32
 _MAX_SELECTIONS = 32
 _PLANNER = plan.Planner(Options(), Backend())
 
@@ -53,7 +54,7 @@ class TableIndex:
         self._strips: dict[tuple[str, ...], list[_Strip]] = {}
 
     def take(self, names: tuple[str, ...], rows: Array) -> dict[str, Array]:
-        """New arrays of these rows, for those of the columns that are rectangular numbers without nulls."""
+        """New arrays of these rows, for columns that are rectangular numbers without nulls. It may leave some out."""
         if len(rows) > _SLAB_ROWS:
             return self._take_in_slabs(names, rows)
         strips = self._strips_for(names)
@@ -61,7 +62,10 @@ class TableIndex:
         taken: dict[str, Array] = {}
         for strip in strips:
             known = strip.known.take(blocks)
-            if known.all() or self._learn(strip, np.unique(blocks[~known]).tolist()):
+            unknown = [] if known.all() else np.unique(blocks[~known]).tolist()
+            # Learning many chunks costs more than slicing them once, so it waits for a second request.
+            is_worth_it, strip.was_asked = strip.was_asked or len(unknown) <= _FEW_BLOCKS, True
+            if is_worth_it and self._learn(strip, unknown):
                 taken.update(zip(strip.names, strip.take(blocks, rows)))
         return taken
 
@@ -123,6 +127,7 @@ class _Strip:
 
     def __init__(self, names: list[str], dtype: DType, dims: tuple[int | None, ...], blocks: int) -> None:
         self.names, self.dtype, self.dims = names, dtype, dims
+        self.was_asked = False
         self.known = np.zeros(blocks, dtype=bool)
         # For each column and block: its buffer's address, and where row 0 of the table would lie in that buffer.
         self.buffer = np.zeros((len(names), blocks), dtype=np.int64)

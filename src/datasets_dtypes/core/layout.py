@@ -85,6 +85,24 @@ def with_kernels(array: pa.Array) -> pa.Array:
     return rebuilt(array, lambda values: values.cast(_WITHOUT_KERNELS.get(values.type, values.type)))
 
 
+def misleads_take(type: pa.DataType) -> bool:
+    """On a slice of fixed-size lists within fixed-size lists, Arrow's `take` and `filter` pick the wrong values."""
+    type = getattr(type, "storage_type", type)
+    if list_size(type) is not None and list_size(type.value_type) is not None:
+        return True
+    return any(misleads_take(type.field(index).type) for index in range(type.num_fields))
+
+
+def take(array: pa.Array, positions: pa.Array) -> pa.Array:
+    """`Array.take` for any type."""
+    if misleads_take(array.type):
+        array = pa.concat_arrays([array])  # a copy, which is no slice
+    try:
+        return array.take(positions)
+    except pa.ArrowNotImplementedError:
+        return with_kernels(array).take(positions).cast(array.type)
+
+
 def flatten(lists: pa.Array) -> pa.Array:
     """The values of the lists that are not null."""
     # Arrow fails to make an empty array of an extension type.
@@ -112,6 +130,8 @@ def joined(array: pa.Array | pa.ChunkedArray) -> pa.Array:
         return array
     if array.num_chunks == 0:
         return pa.nulls(0, array.type)
+    if array.num_chunks > 8:  # a table joins its chunks without making a Python object of each
+        array = pa.Table.from_arrays([array], [""]).combine_chunks().column(0)
     return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
 
 
@@ -176,11 +196,7 @@ def spread(values: pa.Array, present: Array) -> pa.Array:
     """`values` at the places where `present` is true, and nulls between."""
     if len(values) == 0:
         return pa.nulls(len(present), values.type)
-    positions = from_values(np.cumsum(present) - 1, ~present)
-    try:
-        return values.take(positions)
-    except pa.ArrowNotImplementedError:
-        return with_kernels(values).take(positions).cast(values.type)
+    return take(values, from_values(np.cumsum(present) - 1, ~present))
 
 
 def rectangle(array: pa.Array, dims: Sequence[int | None]) -> tuple[tuple[int, ...], pa.Array] | None:

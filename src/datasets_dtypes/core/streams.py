@@ -267,7 +267,7 @@ def formats_batches(stream: Any) -> bool:
     return _converts(stream._formatting)
 
 
-def batches(stream: Any, batch_size: int, drop_last_batch: bool = False) -> Iterator[Any]:
+def iterate_batches(stream: Any, batch_size: int, drop_last_batch: bool = False) -> Iterator[Any]:
     step = stream._prepare_ex_iterable_for_iteration(batch_size=batch_size, drop_last_batch=drop_last_batch)
     if _yields_arrow(step.ex_iterable):
         formatter = _formatter(step.formatting, _declared_features(step), step.token_per_repo_id)

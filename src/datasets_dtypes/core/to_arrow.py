@@ -3,6 +3,7 @@
 import datetime
 import decimal
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -59,8 +60,10 @@ def column(
 
 def array(name: str, values: list[Any], feature: Any, rule: Rule) -> Any:
     """The same as `column`, for callers that convert row by row and need no feature back."""
-    if feature is None and len(values) == 1 and type(values[0]) in _SIMPLE:
-        return pa.array(values)
+    first = values[0][0] if type(values[0]) is list and values[0] else values[0]
+    if feature is None and len(values) == 1 and type(first) in _SIMPLE:
+        with suppress(pa.ArrowException, OverflowError):
+            return pa.array(values)
     return column(name, values, feature, rule).array
 
 
@@ -196,10 +199,8 @@ class _Builder:
         item = fit.item_feature(feature)
         filled = [row for row in rows if row is not None and len(row)]
         if kinds <= {list, tuple} and filled and type(filled[0][0]) in _SIMPLE and (not item or fit.is_plain(item)):
-            try:
+            with suppress(pa.ArrowException, OverflowError, TypeError):
                 return pa.array(rows)  # tokenizer output and the like, at Arrow's own speed
-            except (pa.ArrowException, OverflowError, TypeError):
-                pass
         lengths = np.array([-1 if row is None else len(row) for row in rows], dtype=np.int64)
         # Empty rows have no say in the type, unless all are empty.
         parts = filled or [row for row in rows if isinstance(row, np.ndarray)][:1]

@@ -97,17 +97,15 @@ def _wrap(seam: Seam, original: Callable[..., Any]) -> Callable[..., Any]:
 def _guarded(seam: Guard, original: Callable[..., Any]) -> Callable[..., Any]:
     when, call = seam.when, seam.call or (lambda *_: None)
     arity, signature = len(inspect.signature(when).parameters), inspect.signature(original)
+    names = [name for name, each in signature.parameters.items() if each.kind is each.POSITIONAL_OR_KEYWORD]
     try:
-        parameters = signature.parameters.values()
-        inspect.signature(call).bind(*(each for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD))
+        inspect.signature(call).bind(*names)
     except TypeError:
         raise MissingSeam(f"datasets.{seam.module}.{seam.names} now takes {signature}") from None
 
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        if kwargs:  # by position, since the core has its own names for them
-            bound = signature.bind(*args, **kwargs)
-            bound.apply_defaults()
-            args, kwargs = bound.args, bound.kwargs
+        while kwargs and len(args) < len(names) and names[len(args)] in kwargs:
+            args += (kwargs.pop(names[len(args)]),)  # by position, since the core has its own names for them
         if when() if arity == 0 else when(args[0]) if arity == 1 else when(*args, **kwargs):
             return call(*args, **kwargs)
         return original(*args, **kwargs)

@@ -3,6 +3,7 @@
 from ..core import (
     access,
     arrow_tensors,
+    batches,
     cache,
     column,
     flag,
@@ -72,7 +73,7 @@ OPTIONS = Group(
         Prepare(_STREAM, "FormattedExamplesIterable._iter_arrow", ("self",), streams.knowing_features),
         Prepare(_STREAM, "MappedExamplesIterable._iter", ("self",), streams.around_rows),
         Prepare(_STREAM, "MappedExamplesIterable._iter_arrow", ("self",), streams.around_frames),
-        Guard(_STREAM, "IterableDataset.iter", streams.formats_batches, streams.batches),
+        Guard(_STREAM, "IterableDataset.iter", streams.formats_batches, streams.iterate_batches),
         Guard(_STREAM, "IterableDataset._resolve_features", streams.infers_features, streams.with_inferred_features),
         Guard(_STREAM, "_apply_feature_types_on_example", flag.declared, streams.apply_features),
         Guard(_STREAM, "_convert_to_arrow", flag.declared, streams.tables_from_rows),
@@ -85,8 +86,8 @@ WRITING = Group(
         Guard(
             "arrow_writer",
             "ArrowWriter._write_batch|ArrowWriter.write_batch",
-            writing.converts_batch,
-            writing.write_batch,
+            batches.converts,
+            batches.write,
         ),
         Prepare(_DATASET, "Dataset.from_dict", ("mapping", "features"), writing.prepare_dict),
         Prepare(_DATASET, "Dataset.from_pandas", ("df",), writing.prepare_frame),

@@ -1,0 +1,32 @@
+"""Run the benchmarks. A full run rewrites the figures and the chart in docs/performance.md."""
+
+import argparse
+import re
+import sys
+import tempfile
+from pathlib import Path
+
+from . import cases, compare, report, scale
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", metavar="PATTERN", help="run just the cases that match, and only print them")
+    only = parser.parse_args().only
+    names = [name for name in cases.CASES if re.search(only or "", name)]
+    if not names:
+        parser.error(f"no case matches {only!r}")
+    with tempfile.TemporaryDirectory(prefix="datasets-dtypes-bench-") as temporary:
+        folder = Path(temporary)
+        results = compare.measure(folder, names)
+        if sys.platform == "linux":  # memory is read from /proc
+            compare.add_peaks(folder, results)
+        scaling = scale.measure(folder) if sys.platform == "linux" and not only else None
+    text = report.markdown(results, scaling)
+    print(text)
+    if scaling:
+        report.publish(text, results)
+    return 0
+
+
+sys.exit(main())

@@ -1,0 +1,88 @@
+"""Cost against the size of the dataset: time and memory at 10 and 100 times the rows, and over 2**31 values."""
+
+import statistics
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from . import data, worker
+
+
+FACTORS = (1, 10, 100)
+NAMES = ("tokens", "tabular")
+
+
+def _median_seconds(calls) -> float:
+    times = []
+    for call in calls:
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def growth(folder: Path, name: str, factor: int) -> dict[str, float]:
+    import datasets
+
+    path = data.save(folder, name, factor)
+
+    def first_access(key):
+        """On a dataset that has just been opened, with its pages in the page cache but not yet mapped."""
+        dataset = datasets.load_from_disk(path).with_format("numpy")
+        return lambda: dataset[key]
+
+    dataset = datasets.load_from_disk(path).with_format("numpy").shuffle(seed=0)
+    starts = range(0, len(dataset) - 255, 256)
+    worker.touch_mapped_files()
+    anonymous, began = [], time.perf_counter()
+    for number, start in enumerate(starts):  # one epoch
+        dataset[start : start + 256]
+        if number in (len(starts) // 10, len(starts) - 1):
+            anonymous.append(worker.memory("RssAnon"))
+    first_epoch = (time.perf_counter() - began) / len(starts)
+
+    rng = np.random.default_rng(0)
+    keys = rng.integers(0, len(dataset), (500, 256))
+    in_ram = [np.concatenate([array] * factor) for array in data.arrays(name).values()]
+    return {
+        "first row": _median_seconds(first_access(len(dataset) // 2) for _ in range(7)),
+        "first batch": _median_seconds(first_access(key.tolist()) for key in keys[:7]),
+        "batch of the first epoch": first_epoch,
+        "shuffled batch": _median_seconds(lambda key=key: dataset[key] for key in keys.tolist()),
+        "NumPy indexing": _median_seconds(lambda key=key: [array[key] for array in in_ram] for key in keys),
+        "epoch bytes": anonymous[-1] - anonymous[0],
+    }
+
+
+def long_list_column(folder: Path) -> dict[str, float]:
+    """A uint8 list column of more than 2**31 values, in which each row has a value of its own."""
+    import datasets
+
+    rows, width, path = 33_000, 65_536, folder / "long.arrow"
+    marks = (np.arange(rows) % 251).astype("uint8")
+    with pa.ipc.new_stream(str(path), pa.schema({"x": pa.list_(pa.uint8())})) as writer:
+        for chunk in marks.reshape(-1, 1000):
+            writer.write_table(pa.table({"x": data.lists(np.repeat(chunk[:, None], width, axis=1))}))
+    dataset = datasets.Dataset.from_file(str(path)).with_format("numpy")
+    values, peak = worker.peak_growth(lambda: dataset["x"][:])
+    picks = [rows - 1, 0, 32_768]
+    assert values.shape == (rows, width) and values.dtype == "uint8" and values.size > 2**31
+    assert (values.min(axis=1) == marks).all() and (values.max(axis=1) == marks).all()
+    assert (dataset[picks]["x"] == marks[picks, None]).all()
+    return {"values": values.size, "peak": peak / values.nbytes}
+
+
+def measure(folder: Path) -> tuple[dict[tuple[str, int], dict[str, float]], dict[str, float]]:
+    def ask(*request):
+        with worker.Worker(folder, stock=False, module=__name__) as process:
+            return process.ask(*request)
+
+    return {(name, factor): ask("growth", name, factor) for name in NAMES for factor in FACTORS}, ask("long")
+
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1])
+    worker.serve({"growth": lambda *which: growth(folder, *which), "long": lambda: long_list_column(folder)})

@@ -1,0 +1,1 @@
+from ..behaviour.conftest import _declared_dtypes, fmt, torch  # noqa: F401

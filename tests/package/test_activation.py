@@ -1,0 +1,107 @@
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tools import environments
+
+from ..behaviour.helpers import run_script
+from .shared import ROOT
+
+
+REPORTS = """
+    import datasets
+    features = datasets.Features({"A": datasets.Sequence(datasets.Value("int32")), "ok": datasets.Value("bool")})
+    ds = datasets.Dataset.from_dict({"A": [[1]], "ok": [True]}, features).with_format("numpy")
+    print(ds["A"][0].dtype, ds.select([])[:]["ok"].dtype)
+"""
+FIXED, STOCK = ["int32", "bool"], ["int64", "float32"]
+
+
+@pytest.mark.one_environment
+@pytest.mark.parametrize("how", ["wheel", "git", "editable"])
+def test_installing_and_uninstalling(tmp_path, how):
+    source = tmp_path / "source"
+    shutil.copytree(ROOT / "src", source / "src", ignore=shutil.ignore_patterns("*.egg-info", "__pycache__"))
+    for name in ("setup.py", "pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, source)
+    python = environments.create(tmp_path / "venv", sys.executable, borrow_libraries=True)
+    offline = ["--no-deps", "--no-build-isolation"]
+    if how == "wheel":
+        subprocess.run([python, "-m", "pip", "wheel", "-q", *offline, "-w", tmp_path, source], check=True)
+    if how == "git":
+        for command in ("init -q", "add .", "-c user.name=test -c user.email=test@invalid commit -qm source"):
+            subprocess.run(["git", *command.split()], cwd=source, check=True)
+    target = {"wheel": list(tmp_path.glob("*.whl")), "git": [f"git+{source.as_uri()}"], "editable": ["-e", source]}
+    environments.install(python, *offline, "--ignore-installed", *target[how])
+    assert run_script(tmp_path, REPORTS, python=[python]).split() == FIXED
+    assert len(list(tmp_path.glob("venv/**/site-packages/datasets_dtypes.start"))) == 1
+    subprocess.run([python, "-m", "pip", "uninstall", "-qy", "datasets-dtypes"], check=True)
+    assert run_script(tmp_path, REPORTS, python=[python]).split() == STOCK
+
+
+def test_the_hook_imports_nothing(tmp_path):
+    script = "import sys; print(*sorted(name for name in sys.modules if 'dtypes' in name or 'numpy' in name))"
+    assert run_script(tmp_path, script).split() == ["_datasets_dtypes_hook"]
+
+
+def test_no_framework_is_imported_unless_used(tmp_path):
+    script = REPORTS + "    import sys; print(*{'torch', 'jax', 'tensorflow', 'polars'} & set(sys.modules))"
+    assert run_script(tmp_path, script).split() == FIXED
+
+
+@pytest.mark.parametrize("first", ["datasets_dtypes", "datasets_dtypes.core.flag", "datasets.features"])
+def test_any_order_of_imports(tmp_path, first):
+    script = f"\n    import pickle, {first}{REPORTS}    pickle.dumps(datasets.__spec__)"
+    assert run_script(tmp_path, script).split() == FIXED
+
+
+def test_install_uninstall_and_status(tmp_path):
+    script = f"""
+    import datasets, datasets_dtypes as dtypes
+    original = datasets.Dataset._getitem
+    def report():
+        status = dtypes.status()
+        print(status.active, status.mode, datasets.Dataset._getitem is original, hasattr(datasets.config, "LEGACY_DTYPES"))
+    report(); print("DISABLE" in dtypes.status().reason)
+    assert dtypes.install() and dtypes.install()
+    report(){REPORTS}
+    dtypes.uninstall()
+    report(){REPORTS}
+    """
+    assert run_script(tmp_path, script, DATASETS_DTYPES_DISABLE="1").splitlines() == [
+        *["False stock True False", "True"],
+        *["True declared False True", " ".join(FIXED)],
+        *["False stock True False", " ".join(STOCK)],
+    ]
+
+
+def test_a_missing_seam_leaves_stock_whole(tmp_path):
+    script = f"""
+    import warnings, datasets, datasets_dtypes
+    del datasets.Dataset.add_item
+    with warnings.catch_warnings(record=True) as caught:
+        assert not datasets_dtypes.install()
+    assert "add_item" in str(caught[0].message) and "add_item" in datasets_dtypes.status().reason{REPORTS}
+    """
+    assert run_script(tmp_path, script, DATASETS_DTYPES_DISABLE="1").split() == STOCK
+
+
+def test_a_projects_own_datasets_module_is_left_alone(tmp_path):
+    (tmp_path / "datasets.py").write_text("class Dataset: pass")
+    assert run_script(tmp_path, "import sys, datasets; print('datasets_dtypes' in sys.modules)").strip() == "False"
+
+
+@pytest.mark.parametrize(
+    "variable, value, status, text",
+    [
+        ("HF_DATASETS_LEGACY_DTYPES", "warn", 0, "mode: warn"),
+        ("HF_DATASETS_LEGACY_DTYPES", "maybe", 1, "is 'maybe'"),
+        ("DATASETS_DTYPES_DISABLE", "1", 1, "not active: DATASETS_DTYPES_DISABLE is set"),
+    ],
+)
+def test_the_status_command(monkeypatch, variable, value, status, text):
+    monkeypatch.setenv(variable, value)
+    done = subprocess.run([sys.executable, "-m", "datasets_dtypes", "status"], capture_output=True, text=True)
+    assert done.returncode == status and text in done.stdout and "pyarrow" in done.stdout

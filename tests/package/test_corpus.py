@@ -1,0 +1,56 @@
+import subprocess
+import sys
+import warnings
+
+import numpy as np
+import pytest
+
+from ..behaviour import oracle
+from ..behaviour.helpers import need
+from .shared import SHARED, corpus_dataset, every_corpus_file
+
+
+@every_corpus_file
+def test_every_column_reads_right(fmt, file):
+    dataset = corpus_dataset(file)
+    formatted = dataset.with_format(fmt)
+    for name in dataset.column_names:
+        type, rows = dataset.data[name].type, oracle.python_values(dataset.data[name])
+        oracle.assert_reads_as(formatted[name][:], oracle.batch(type, rows), fmt)
+        for index in range(min(len(rows), 20)):
+            oracle.assert_reads_as(formatted[name][index], oracle.batch(type, [rows[index]])[0], fmt)
+
+
+def numbers_in(value):
+    if isinstance(value, dict):
+        value = list(value.values())
+    if hasattr(value, "dtype") and value.dtype.kind in "biufO":
+        value = np.asarray(value).tolist()
+    if isinstance(value, list):
+        return [number for item in value for number in numbers_in(item)]
+    return [value] if isinstance(value, (int, float)) and value == value else []
+
+
+@every_corpus_file
+def test_jax_without_x64_is_exact_or_says_so(file):
+    need("jax")
+    dataset = corpus_dataset(file)
+    for name in dataset.column_names:
+        exact = numbers_in(oracle.batch(dataset.data[name].type, oracle.python_values(dataset.data[name])))
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            try:
+                read = numbers_in(dataset.with_format("jax")[name][:])
+            except ValueError as error:
+                assert "jax_enable_x64" in str(error) and max(map(abs, exact)) >= 2**31
+                continue
+        is_rounded = any("jax_enable_x64" in str(warning.message) for warning in caught)
+        assert is_rounded == ("double" in str(dataset.data[name].type))
+        assert read == ([float(np.float32(number)) for number in exact] if is_rounded else exact)
+
+
+@pytest.mark.skipif(not (SHARED / "test_reported.py").exists(), reason="the reported cases are not here")
+def test_the_reported_faults():
+    command = [sys.executable, "-B", "-m", "pytest", "-q", "-p", "no:cacheprovider", str(SHARED / "test_reported.py")]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
