@@ -29,9 +29,8 @@ def _machine() -> str:
     packages = ("datasets", "pyarrow", "numpy", "torch", "jax", "polars", "ray", "awkward")
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in packages)
     processor = found[1] if found else platform.machine()
-    return (
-        f"{processor}, {os.cpu_count()} cores, {platform.system()}, Python {platform.python_version()}, {versions}.\n"
-    )
+    system = f"{os.cpu_count()} cores, {platform.system()}, Python {platform.python_version()}"
+    return f"Measured on {processor}, {system}, {versions}.\n"
 
 
 def _target(result: Result) -> str:
@@ -47,7 +46,7 @@ def _against_stock(title: str, results: dict[str, Result], names) -> str:
     return _table(title, ["Work", "Speed-up"] * 2, paired)
 
 
-def _scaling(growth, long_column) -> str:
+def _scaling(growth, long_column, hook_seconds) -> str:
     def row(name, measure):
         ratios = (growth[name, factor][measure] / growth[name, 1][measure] for factor in scale.FACTORS[1:])
         return [f"{name}, {measure}", f"{growth[name, 1][measure] * 1e3:.2f} ms", *map(times, ratios)]
@@ -57,11 +56,12 @@ def _scaling(growth, long_column) -> str:
         rows += [row(name, measure) for measure in growth[name, 1] if measure != "epoch bytes"]
         sizes = (f"{growth[name, factor]['epoch bytes'] / 2**20:+.1f} MiB" for factor in scale.FACTORS)
         rows.append([f"{name}, private memory over an epoch", *sizes])
-    table = _table(
-        "Cost at more rows, in times the base size", ["Work", "Base", "10x the rows", "100x the rows"], rows
-    )
+    table = _table("Cost at more rows", ["Work", "Base", "10x the rows", "100x the rows"], rows)
     values, peak = long_column["values"], times(long_column["peak"])
-    return f"{table}\nA list column of {values:,} values reads correctly, with a peak of {peak} the result.\n"
+    return (
+        f"{table}\nA list column of {values:,} values reads correctly, with a peak of {peak} the result.\n"
+        f"The import hook adds {hook_seconds * 1e3:.2f} ms to the start of Python.\n"
+    )
 
 
 def markdown(results: dict[str, Result], scaling) -> str:
@@ -108,9 +108,7 @@ def _chart(results: dict[str, Result]) -> None:
             place = {"xytext": (7 * side, -3), "textcoords": "offset points", "ha": "left" if side > 0 else "right"}
             axes.annotate(times(ratio), (ratio, label), fontsize=8, color=color, **place)
     axes.axvline(1, color="#dddddd", linewidth=1, zorder=0)
-    axes.set(
-        xscale="log", xlim=(min(ours) / 3, max(stock) * 4), xlabel="time, in times the reference (lower is better)"
-    )
+    axes.set(xscale="log", xlim=(min(ours) / 3, max(stock) * 4), xlabel="time / reference (lower is better)")
     axes.tick_params(axis="y", labelsize=8, length=0)
     axes.spines[["top", "right", "left"]].set_visible(False)
     axes.legend(loc="lower right", frameon=False)

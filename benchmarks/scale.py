@@ -1,6 +1,8 @@
 """Cost against the size of the dataset: time and memory at 10 and 100 times the rows, and over 2**31 values."""
 
+import os
 import statistics
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -75,12 +77,24 @@ def long_list_column(folder: Path) -> dict[str, float]:
     return {"values": values.size, "peak": peak / values.nbytes}
 
 
-def measure(folder: Path) -> tuple[dict[tuple[str, int], dict[str, float]], dict[str, float]]:
+def hook_seconds() -> float:
+    """The time of the line in the `.pth` file, as Python's own import profiler reports it."""
+    env = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
+
+    def once() -> float:
+        lines = subprocess.run([sys.executable, "-X", "importtime", "-c", ""], env=env, capture_output=True, text=True)
+        return next(int(line.split("|")[1]) for line in lines.stderr.splitlines() if "_datasets_dtypes_hook" in line)
+
+    return statistics.median(once() for _ in range(21)) / 1e6
+
+
+def measure(folder: Path) -> tuple[dict, dict[str, float], float]:
     def ask(*request):
         with worker.Worker(folder, stock=False, module=__name__) as process:
             return process.ask(*request)
 
-    return {(name, factor): ask("growth", name, factor) for name in NAMES for factor in FACTORS}, ask("long")
+    sizes = {(name, factor): ask("growth", name, factor) for name in NAMES for factor in FACTORS}
+    return sizes, ask("long"), hook_seconds()
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import textwrap
 import numpy as np
 import pyarrow as pa
 import pytest
-from hypothesis import HealthCheck, Phase, settings
+from hypothesis import HealthCheck, settings
 
 import datasets
 from datasets import Dataset, Features, IterableDataset, Value
@@ -22,12 +22,7 @@ def seeded(examples):
     """The same examples on every run. EXAMPLES_FACTOR asks for a deeper search."""
     count = examples * int(os.environ.get("EXAMPLES_FACTOR", "1"))
     return settings(
-        phases=[Phase.generate] if os.environ.get("NO_SHRINK") else list(Phase),
-        max_examples=count,
-        derandomize=True,
-        database=None,
-        deadline=None,
-        suppress_health_check=list(HealthCheck),
+        max_examples=count, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
     )
 
 

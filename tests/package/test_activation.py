@@ -27,14 +27,13 @@ def test_installing_and_uninstalling(tmp_path, how):
     for name in ("setup.py", "pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, source)
     python = environments.create(tmp_path / "venv", sys.executable, borrow_libraries=True)
-    offline = ["--no-deps", "--no-build-isolation"]
     if how == "wheel":
-        subprocess.run([python, "-m", "pip", "wheel", "-q", *offline, "-w", tmp_path, source], check=True)
+        subprocess.run([python, "-m", "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, source], check=True)
     if how == "git":
         for command in ("init -q", "add .", "-c user.name=test -c user.email=test@invalid commit -qm source"):
             subprocess.run(["git", *command.split()], cwd=source, check=True)
     target = {"wheel": list(tmp_path.glob("*.whl")), "git": [f"git+{source.as_uri()}"], "editable": ["-e", source]}
-    environments.install(python, *offline, "--ignore-installed", *target[how])
+    environments.install(python, "--no-deps", "--ignore-installed", *target[how])
     assert run_script(tmp_path, REPORTS, python=[python]).split() == FIXED
     assert len(list(tmp_path.glob("venv/**/site-packages/datasets_dtypes.start"))) == 1
     subprocess.run([python, "-m", "pip", "uninstall", "-qy", "datasets-dtypes"], check=True)
@@ -63,7 +62,8 @@ def test_install_uninstall_and_status(tmp_path):
     original = datasets.Dataset._getitem
     def report():
         status = dtypes.status()
-        print(status.active, status.mode, datasets.Dataset._getitem is original, hasattr(datasets.config, "LEGACY_DTYPES"))
+        has_flag = hasattr(datasets.config, "LEGACY_DTYPES")
+        print(status.active, status.mode, datasets.Dataset._getitem is original, has_flag)
     report(); print("DISABLE" in dtypes.status().reason)
     assert dtypes.install() and dtypes.install()
     report(){REPORTS}

@@ -80,7 +80,7 @@ def test_what_we_write_opens_in_stock(tmp_path, torch, kind):
     dataset.to_parquet(tmp_path / "parquet")
     script = """
         import json, sys, datasets
-        dataset = datasets.load_from_disk("disk") if sys.argv[1] == "disk" else datasets.Dataset.from_parquet("parquet")
+        dataset = (datasets.load_from_disk if sys.argv[1] == "disk" else datasets.Dataset.from_parquet)(sys.argv[1])
         print(json.dumps([dataset.features.to_dict(), dataset[:]]))
     """
     read_features, values = json.loads(run_script(tmp_path, script, kind, **NO_HOOK))

@@ -48,7 +48,7 @@ def test_speech_features_stored_as_lists(hf):  # noqa: F811
     def loss(ds):
         return model.eval()(**hf.default_data_collator([ds[0], ds[1]])).loss.item()
 
-    assert_break(dataset, loss, "should be the same", 'float_dtype="float32"', "input_values")
+    assert_break(dataset, loss, "expected scalar type Double but found Float", 'float_dtype="float32"', "input_values")
 
 
 @pytest.mark.parametrize("made_by", ["int32", "renaming"])
