@@ -16,7 +16,8 @@ class Row:
 
 
 MATRIX = {
-    "oldest": Row(("datasets==4.0.0", "numpy==1.26.*"), "3.10"),
+    # Later TensorFlow releases install beside NumPy 1.26, and then crash.
+    "oldest": Row(("datasets==4.0.0", "numpy==1.26.*", "tensorflow-cpu<2.20; sys_platform == 'linux'"), "3.10"),
     "4.8.5": Row(("datasets==4.8.5",)),
     "5.0.1": Row(("datasets==5.0.1",)),
     "5.2.0": Row(("datasets==5.2.0",)),

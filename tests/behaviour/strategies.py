@@ -98,5 +98,5 @@ def tables(draw, features=features, nulls=st.booleans(), min_rows=0):
         before = draw(st.lists(value, max_size=1))
         chunks.append(_array([*before, *rows, *before], feature).slice(len(before), len(rows)))
     table = pa.table({"x": pa.chunked_array(chunks)})
-    note(f"{feature}: {[python_values(pa.chunked_array([chunk])) for chunk in chunks]}")
+    note(f"{table.schema.types[0]}: {[python_values(pa.chunked_array([chunk])) for chunk in chunks]}")
     return Dataset(table, info=DatasetInfo(features=Features({"x": feature})))

@@ -94,6 +94,9 @@ def test_a_new_format_or_feature_holds_from_the_next_access():
     need("PIL")
     dataset = column([np.ones((1, 1), "uint8")], datasets.Image()).add_column("n", [1]).with_format("numpy")
     assert dataset[0]["x"].shape == (1, 1)
+    for dtype, expected in ((np.dtype("float64"), "float64"), (None, "int64")):  # NumPy holds these two equal
+        dataset.set_format("numpy", dtype=dtype)
+        assert dataset[0]["n"].dtype == expected
     dataset.set_format("numpy", int_dtype="int8")
     dataset.info.features["x"] = datasets.Image(decode=False)
     assert set(dataset[0]["x"]) == {"bytes", "path"} and dataset[0]["n"].dtype == "int8"

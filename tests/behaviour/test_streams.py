@@ -1,4 +1,5 @@
 import asyncio
+import io
 import pickle
 import socket
 import sys
@@ -55,7 +56,7 @@ def test_a_stream_equals_a_dataset(fmt, dataset, data):
     except ValueError:
         formatted, options = dataset.with_format(fmt), {}
     stream = dataset.to_iterable_dataset()
-    if "[ns]" not in str(dataset.features) and data.draw(st.booleans(), "from a generator"):
+    if "[ns]" not in str(dataset.features.to_dict()) and data.draw(st.booleans(), "from a generator"):
         array = dataset.data["x"]
         rows = [
             row for chunk in array.chunks for row in oracle.retype(chunk, oracle.storage_type(array.type)).to_pylist()
@@ -155,11 +156,19 @@ def test_a_change_in_place_counts(stream):
 
 @pytest.mark.parametrize("name", ["map", "batched map", "filter", "batch", "concatenate"])
 def test_resuming(stream, name):
-    result = PIPELINES[name](stream.with_format("numpy", dtype={"id": "int32"}))
-    expected, rows = [oracle.exactly(row) for row in result], iter(result)
-    seen = [oracle.exactly(next(rows)) for _ in range(2)]
-    result.load_state_dict(result.state_dict())
-    assert seen + [oracle.exactly(row) for row in result] == expected
+    def whole_and_resumed(source):
+        result = PIPELINES[name](source)
+        whole, rows = [oracle.exactly(row) for row in result], iter(result)
+        seen = [oracle.exactly(next(rows)) for _ in range(2)]
+        result.load_state_dict(result.state_dict())
+        return whole, seen + [oracle.exactly(row) for row in result]
+
+    with mode(True):
+        whole, resumed = whole_and_resumed(stream.select_columns(["id"]).with_format("numpy"))
+    if len(resumed) != len(whole):
+        pytest.skip("stock itself loses rows when it resumes this step, in this release")
+    whole, resumed = whole_and_resumed(stream.with_format("numpy", dtype={"id": "int32"}))
+    assert resumed == whole
 
 
 def test_without_features(fmt):
@@ -212,6 +221,13 @@ def test_images_pass_through_a_map(fmt):
         check(next(iter(mapped))["x"], expected, "uint8")
         check(next(mapped.iter(1))["x"], [expected], "uint8")
         assert next(iter(mapped.with_format(None)))["x"].size == (2, 2)
+
+
+def test_a_jpeg_is_not_compressed_again():
+    jpeg = io.BytesIO()
+    need("PIL.Image").effect_noise((16, 16), 60).convert("RGB").save(jpeg, "JPEG", quality=99)
+    dataset = column([jpeg.getvalue()], Image()).with_format("numpy")
+    check(next(iter(dataset.to_iterable_dataset().rename_column("x", "y")))["y"], dataset[0]["x"], "uint8")
 
 
 def test_a_dict_of_streams(stream):

@@ -73,7 +73,11 @@ def test_what_we_write_opens_in_stock(tmp_path, torch, kind):
     features = Features(
         {"grid": Array2D((None, 2), "int8"), "pair": List(Value("uint16"), 2), "long": LargeList(Value("bool"))}
     )
-    declared = {"grid": torch.ones(2, 3, 2, dtype=torch.int8), "pair": [[1, 2], None], "long": np.eye(2, dtype=bool)}
+    declared = {
+        "grid": torch.ones(2, 3, 2, dtype=torch.int8),
+        "pair": [[1, 2], [3, None]],
+        "long": np.eye(2, dtype=bool),
+    }
     dataset = Dataset.from_dict(declared, features).add_column("masked", np.ma.array([1, 2], "uint64", mask=[0, 1]))
     dataset = dataset.with_format("torch").map(lambda row: {**row, "new": {"half": torch.ones(2, 1).bfloat16()}})
     dataset.with_format(None).save_to_disk(tmp_path / "disk")

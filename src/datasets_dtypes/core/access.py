@@ -36,7 +36,8 @@ class _Formatter:
     """A dataset's formatter, kept from one access to the next with its plans."""
 
     def __init__(self, dataset: Any) -> None:
-        self.features = dataset._info.features
+        self.features, self.source = dataset._info.features, dataset._format_kwargs
+        # A copy, since `ds.format` hands out the dict itself.
         self.keywords = {
             name: copy.copy(value) if isinstance(value, dict) else value
             for name, value in dataset._format_kwargs.items()
@@ -49,7 +50,7 @@ class _Formatter:
 def formatter_of(dataset: Any, index: gather.TableIndex) -> _Formatter:
     key = dataset._format_type, id(dataset._info.features)
     known = index.formatters.get(key)
-    if known is None or known.keywords != dataset._format_kwargs:
+    if known is None or known.source is not dataset._format_kwargs or known.keywords != known.source:
         if len(index.formatters) >= _MAX_FORMATTERS:
             index.formatters.clear()
         known = index.formatters[key] = _Formatter(dataset)
@@ -64,20 +65,21 @@ def read(dataset: Any, key: Any, columns: Sequence[str] | None, output_all_colum
     index = gather.index_of(dataset._data)
     known = formatter_of(dataset, index)
     conversion = formatter.conversion_for(known.stock)
-    rows = resolve(dataset, key)
+    # Stock's results depend on how the rows are chunked, so the legacy modes leave the query to it.
+    rows = resolve(dataset, key) if conversion.mode is False else None
     if rows is None or (output_all_columns and columns is not None):
-        table = formatting.query_table(dataset._data, key, indices=dataset._indices)
-        return formatting.format_table(table, key, known.stock, columns, output_all_columns)
+        queried = formatting.query_table(dataset._data, key, indices=dataset._indices)
+        return formatting.format_table(queried, key, known.stock, columns, output_all_columns)
 
     names = known.names if columns is None else tuple(name for name in known.names if name in columns)
     reader, is_row = conversion.reader, isinstance(rows, int)
     taken: dict[str, Array] = {}
-    if conversion.mode is False and not isinstance(rows, range) and (reader.options.writable or not is_row):
+    if not isinstance(rows, range) and (reader.options.writable or not is_row):
         taken = index.take_row(names, rows) if isinstance(rows, int) else index.take(names, rows)
     table: Any = None
     if len(taken) < len(names):
         table = subtable(dataset._data, rows, [name for name in names if name not in taken])
-    if conversion.mode is False and isinstance(rows, range) and len(rows) > _FEW_ROWS:
+    if isinstance(rows, range) and len(rows) > _FEW_ROWS:
         taken = _joined_columns(table, [name for name in names if _is_as_stored(reader.plan(name, known.types[name]))])
 
     result = {}

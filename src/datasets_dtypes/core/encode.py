@@ -142,4 +142,5 @@ def _python_type(type: pa.DataType) -> Any:
 def _misfit(given: Any, feature: Any) -> Any:
     shown = given.item() if isinstance(given, np.generic) else given
     dtype = f" of dtype {np.result_type(given)}" if isinstance(shown, complex) else ""
-    return pa.ArrowInvalid(f"{shown!r}{dtype} does not fit {feature}. Declare a type that holds it with features=.")
+    wanted = feature if isinstance(feature, Value) else "a struct"
+    return pa.ArrowInvalid(f"{shown!r}{dtype} does not fit {wanted}. Declare a type that holds it with features=.")

@@ -84,7 +84,7 @@ class Fitter:
             return self._values(plain, target, path)
         if plain.null_count == len(plain):
             return pa.nulls(len(plain), target)
-        raise TypeError(f"{_at(path)}couldn't cast values of type {array.type} to {feature}. Declare their own type.")
+        raise TypeError(f"{_at(path)}couldn't cast values of type {array.type} to {target}. Declare their own type.")
 
     def _is_typed(self, path: str) -> bool:
         return self.typed is None or path in self.typed
@@ -106,7 +106,9 @@ class Fitter:
         children = dict(zip([field.name for field in array.type], array.flatten()))
         extra = [name for name in children if name not in feature]
         if extra and self.rule is not Rule.PREVIOUS:
-            raise TypeError(f"{_at(path)}couldn't cast the fields {extra}, which {feature} lacks. Declare them.")
+            raise TypeError(
+                f"{_at(path)}couldn't cast the fields {extra}, which are not among {list(feature)}. Declare them."
+            )
         names = list(children if extra else feature)
         if not names:
             return array

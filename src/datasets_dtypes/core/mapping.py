@@ -130,10 +130,19 @@ class _Call:
         if name not in self.watched or not isinstance(given, Mapping) or name not in given:
             return False
         # Decoding is dear, so look at the function's own input first.
-        if name in self.decoded and value is not given[name] and not returned.same(value, given[name]):
-            return False
+        if name in self.decoded:
+            if not returned.same(value, given[name]):
+                return False
+            if _are_image_files(value):  # the encoder would store their paths, whatever was done to them
+                return True
         # Read again, since the function may have changed its input in place.
         return returned.same(value, self._read(table.select([name]))[name])
+
+
+def _are_image_files(value: Any) -> bool:
+    if isinstance(value, list):
+        return all(map(_are_image_files, value))
+    return interop.is_image(value) and bool(getattr(value, "filename", ""))
 
 
 def _read_so_far(lazy: Any) -> dict[str, Any]:

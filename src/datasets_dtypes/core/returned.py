@@ -65,6 +65,8 @@ def same(returned: Any, given: Any) -> bool:
     if isinstance(given, (list, tuple)) or isinstance(returned, (list, tuple)) or _holds_objects(given):
         return _same_items(returned, given)
     if interop.is_image(given):
+        if returned is given:
+            return True
         is_alike = interop.is_image(returned) and (returned.mode, returned.size) == (given.mode, given.size)
         return is_alike and returned.tobytes() == given.tobytes() and returned.getpalette() == given.getpalette()
     if isinstance(given, (str, bytes)):

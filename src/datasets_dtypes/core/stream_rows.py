@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from datasets.features.features import (
+    Image,
     LargeList,
     List,
     Value,
@@ -67,7 +68,8 @@ class Source:
         row = dict(example) if is_decoded else dict.fromkeys(self.features)
         for name in row.keys() & self.features.keys():
             feature, value = self.features[name], example.get(name)
-            if name in self.decoded and is_decoded:
+            if name in self.decoded and (is_decoded or _is_decoded_image(feature, value)):
+                row[name] = value
                 continue
             with encode.naming(name):
                 value = encode.FOR_TENSOR_STREAM.value(feature, value)
@@ -102,6 +104,13 @@ class Source:
         if isinstance(node, plan.Leaf) and node.kind != "temporal":
             return list(array.to_pylist())
         return [cell for chunk in layout.chunks_of(array) for cell in _exact_python(chunk)]
+
+
+def _is_decoded_image(feature: Any, value: Any) -> bool:
+    """Encoding it again, only to decode it, would compress a JPEG a second time."""
+    if isinstance(value, list) and (item := fit.item_feature(feature)) is not None:
+        return all(_is_decoded_image(item, each) for each in value)
+    return isinstance(feature, Image) and interop.is_image(value) and feature.mode in (None, value.mode)
 
 
 def _exact_python(array: pa.Array) -> list[Any]:

@@ -80,6 +80,9 @@ def prepare_item(self: Any, item: Mapping[str, Any]) -> Mapping[str, Any]:
         feature = self._info.features.get(name)
         if feature is not None and _has_null_type(get_nested_type(feature)):
             feature = None  # the item decides the type
+        if not isinstance(feature, dict) and feature is not None and pa.types.is_struct(get_nested_type(feature)):
+            scalars[name] = value  # `add_item` takes an image or a sound only as a path or as bytes
+            continue
         convert = _encoded_column if require_storage_cast(feature) else to_arrow.column
         scalars[name] = layout.without_extensions(layout.joined(convert(name, [value], feature).array))[0]
     return scalars
