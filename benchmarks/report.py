@@ -46,7 +46,7 @@ def _against_stock(title: str, results: dict[str, Result], names) -> str:
     return _table(title, ["Work", "Speed-up"] * 2, paired)
 
 
-def _scaling(growth, long_column, hook_seconds) -> str:
+def _scaling(growth, long_column, hook_seconds, audit_memory) -> str:
     def row(name, measure):
         ratios = (growth[name, factor][measure] / growth[name, 1][measure] for factor in scale.FACTORS[1:])
         return [f"{name}, {measure}", f"{growth[name, 1][measure] * 1e3:.2f} ms", *map(times, ratios)]
@@ -59,8 +59,9 @@ def _scaling(growth, long_column, hook_seconds) -> str:
     table = _table("Cost at more rows", ["Work", "Base", "10x the rows", "100x the rows"], rows)
     values, peak = long_column["values"], times(long_column["peak"])
     return (
-        f"{table}\nA list column of {values:,} values reads correctly, with a peak of {peak} the result.\n"
-        f"The import hook adds {hook_seconds * 1e3:.2f} ms to the start of Python.\n"
+        f"{table}\n- A list column of {values:,} values reads correctly, with a peak of {peak} the result.\n"
+        f"- An audit of ten times the rows holds {times(audit_memory)} the private memory.\n"
+        f"- The import hook adds {hook_seconds * 1e3:.2f} ms to the start of Python.\n"
     )
 
 

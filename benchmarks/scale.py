@@ -4,7 +4,9 @@ import os
 import statistics
 import subprocess
 import sys
+import threading
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -59,6 +61,23 @@ def growth(folder: Path, name: str, factor: int) -> dict[str, float]:
     }
 
 
+def audit_memory(folder: Path, factor: int) -> int:
+    """The most private memory that the process holds during an audit."""
+    import datasets
+    import datasets_dtypes
+
+    dataset, samples, done = datasets.load_from_disk(data.save(folder, "tokens", factor)), [], threading.Event()
+
+    def sample() -> None:
+        while not done.wait(0.002):
+            samples.append(worker.memory("RssAnon"))
+
+    threading.Thread(target=sample, daemon=True).start()
+    datasets_dtypes.audit(dataset)
+    done.set()
+    return max(samples)
+
+
 def long_list_column(folder: Path) -> dict[str, float]:
     """A uint8 list column of more than 2**31 values, in which each row has a value of its own."""
     import datasets
@@ -88,15 +107,16 @@ def hook_seconds() -> float:
     return statistics.median(once() for _ in range(21)) / 1e6
 
 
-def measure(folder: Path) -> tuple[dict, dict[str, float], float]:
+def measure(folder: Path) -> tuple[dict, dict[str, float], float, float]:
     def ask(*request):
         with worker.Worker(folder, stock=False, module=__name__) as process:
             return process.ask(*request)
 
     sizes = {(name, factor): ask("growth", name, factor) for name in NAMES for factor in FACTORS}
-    return sizes, ask("long"), hook_seconds()
+    return sizes, ask("long"), hook_seconds(), ask("audit", 10) / ask("audit", 1)
 
 
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
-    worker.serve({"growth": lambda *which: growth(folder, *which), "long": lambda: long_list_column(folder)})
+    commands = {"growth": growth, "long": long_list_column, "audit": audit_memory}
+    worker.serve({name: partial(command, folder) for name, command in commands.items()})

@@ -1,8 +1,15 @@
+import contextlib
+
 import pytest
 
 import datasets
 
 from .helpers import FORMATS, need
+
+
+# It comes with torch's CUDA builds, and crashes the process if it is loaded after TensorFlow.
+with contextlib.suppress(ImportError):
+    import triton  # noqa: F401
 
 
 @pytest.fixture(autouse=True)

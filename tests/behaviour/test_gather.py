@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 import datasets
 from datasets import Array2D, Dataset, List, Value
 from datasets.fingerprint import Hasher
+from datasets.formatting.formatting import NumpyArrowExtractor
 
 from . import oracle, strategies
 from .helpers import check, column, in_chunks, mode, need, seeded
@@ -72,6 +73,15 @@ def test_large_chunks_and_large_requests(chunk_rows):
     whole["n"][...] = 0
     check(dataset.with_format("numpy")[10:]["n"], values[10:, 1], "int32")
     check(batch["gaps"], gaps.to_numpy(zero_copy_only=False)[order], "float64")
+
+
+@pytest.mark.parametrize("empty_chunks", [1, 20])
+def test_one_chunk_among_empty_ones_is_still_copied(empty_chunks):
+    values = pa.array(range(2000))
+    table = pa.table({"x": pa.chunked_array([values] + [values[:0]] * empty_chunks)})
+    Dataset(table).with_format("numpy")[:]["x"][...] = 0
+    NumpyArrowExtractor().extract_column(table)[...] = 0
+    assert values.to_pylist() == list(range(2000))
 
 
 @pytest.mark.parametrize("key", [3, -4, [0, 3], [-4], range(2, 4), np.array([3])])

@@ -272,6 +272,12 @@ def test_torch_dtypes_are_saved(torch, tmp_path, dataset):
         assert datasets.load_from_disk(tmp_path).format["format_kwargs"] == options
 
 
+def test_a_dataset_that_stock_saved_with_a_bad_format_opens(tmp_path):
+    with mode(True):
+        column([1]).with_format("numpy", nope=1).save_to_disk(tmp_path)
+    assert datasets.load_from_disk(tmp_path).to_list() == [{"x": 1}]
+
+
 def test_saved_options_of_version_1_keep_loading(tmp_path):
     column([1, None], "int16").with_format("numpy").save_to_disk(tmp_path)
     state = json.loads((tmp_path / "state.json").read_text())

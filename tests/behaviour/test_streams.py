@@ -156,19 +156,11 @@ def test_a_change_in_place_counts(stream):
 
 @pytest.mark.parametrize("name", ["map", "batched map", "filter", "batch", "concatenate"])
 def test_resuming(stream, name):
-    def whole_and_resumed(source):
-        result = PIPELINES[name](source)
-        whole, rows = [oracle.exactly(row) for row in result], iter(result)
-        seen = [oracle.exactly(next(rows)) for _ in range(2)]
-        result.load_state_dict(result.state_dict())
-        return whole, seen + [oracle.exactly(row) for row in result]
-
-    with mode(True):
-        whole, resumed = whole_and_resumed(stream.select_columns(["id"]).with_format("numpy"))
-    if len(resumed) != len(whole):
-        pytest.skip("stock itself loses rows when it resumes this step, in this release")
-    whole, resumed = whole_and_resumed(stream.with_format("numpy", dtype={"id": "int32"}))
-    assert resumed == whole
+    result = PIPELINES[name](stream.with_format("numpy", dtype={"id": "int32"}))
+    expected, rows = [oracle.exactly(row) for row in result], iter(result)
+    seen = [oracle.exactly(next(rows)) for _ in range(2)]
+    result.load_state_dict(result.state_dict())
+    assert seen + [oracle.exactly(row) for row in result] == expected
 
 
 def test_without_features(fmt):

@@ -116,7 +116,8 @@ def checks_options(set_format: Callable[..., None]) -> Callable[..., None]:
         format, columns = get_format_type_from_alias(given.get("type")), given.get("columns")
         keywords = dict(given.get("format_kwargs", {}))
         carried = keywords.pop("format_kwargs", {})
-        is_carried = isinstance(carried, Checked) and not keywords
+        # From another dataset, or from a saved one, which must open whatever its format says.
+        is_carried = not keywords and (isinstance(carried, Checked) or not options.any_new(format, carried))
         keywords.update(carried)
         if format not in BACKENDS or not keywords or not (flag.declared() or options.any_new(format, keywords)):
             return set_format(self, *args, **kwargs)

@@ -99,12 +99,14 @@ def _tables(step: Any) -> Keyed:
 
 def _unformatted_rows(step: Any) -> Keyed:
     source = stream_rows.Source(_declared_features(step), step.token_per_repo_id)
-    if _yields_arrow(step.ex_iterable):
+    is_arrow = _yields_arrow(step.ex_iterable)
+    # Only a rebatched step can resume in the middle of a table. Older releases put none before a `filter`.
+    if is_arrow and _is_a(step.ex_iterable, "RebatchedArrowExamplesIterable"):
         for key, table in _tables(step):
             for row in source.from_table(table):
                 yield key, row
     else:
-        is_decoded = step.ex_iterable.is_typed
+        is_decoded = step.ex_iterable.is_typed and not is_arrow
         for key, example in _checked(step, step.ex_iterable):
             yield key, source.from_example(example, is_decoded) if source.features else example
 
