@@ -3,6 +3,7 @@
 import importlib
 import importlib.metadata
 import importlib.util
+import os
 import platform
 import sys
 import threading
@@ -54,6 +55,7 @@ def install() -> bool:
             return False
         binding.apply(bindings)
         _bindings.extend(bindings)
+        os.environ.pop(_datasets_dtypes_hook.DISABLE, None)  # workers must agree with this process
         return True
 
 
@@ -66,10 +68,11 @@ def _prepare(datasets: object) -> list[binding.Binding]:
 
 
 def uninstall() -> None:
-    """Put stock's own functions back in this process, and keep the hook from applying the change later."""
+    """Put stock's own functions back, and keep the hook from applying the change here or in new workers."""
     global _reason
     with _lock:
         _datasets_dtypes_hook.stop()
+        os.environ[_datasets_dtypes_hook.DISABLE] = "1"
         binding.revert(_bindings)
         _bindings.clear()
         _reason = "uninstall() was called"

@@ -68,6 +68,9 @@ def test_large_chunks_and_large_requests(chunk_rows):
     batch = dataset.select(order).with_format("numpy")[:]
     check(batch["v"], values[order], "int32")
     check(batch["n"], values[order, 1], "int32")
+    shuffled = dataset.select(order).with_format("numpy")
+    for picks in (order[:200], order[200:400], order[400:600]):  # the first is read without an index of the chunks
+        check(shuffled[picks]["v"], values[order[picks]], "int32")
     whole = dataset.with_format("numpy")[:]
     check(whole["n"], values[:, 1], "int32")
     whole["n"][...] = 0

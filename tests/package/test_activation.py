@@ -77,6 +77,22 @@ def test_install_uninstall_and_status(tmp_path):
     ]
 
 
+def test_workers_follow_uninstall(tmp_path):
+    script = """
+        import multiprocessing, datasets, datasets_dtypes
+
+        def is_active():
+            return hasattr(datasets.config, "LEGACY_DTYPES")
+
+        if __name__ == "__main__":
+            for switch in (datasets_dtypes.uninstall, datasets_dtypes.install):
+                switch()
+                with multiprocessing.get_context("spawn").Pool(1) as pool:
+                    print(pool.apply(is_active))
+    """
+    assert run_script(tmp_path, script).split() == ["False", "True"]
+
+
 def test_a_missing_seam_leaves_stock_whole(tmp_path):
     script = f"""
     import warnings, datasets, datasets_dtypes

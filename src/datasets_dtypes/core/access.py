@@ -116,13 +116,12 @@ def resolve(dataset: Any, key: Any) -> Rows | None:
         return rows
     index = gather.index_of(indices)
     names = (index.schema.field(0).name,)
-    if isinstance(rows, range):
-        mapped = indices.fast_slice(rows.start, len(rows)).column(0).to_numpy()
-    else:
+    mapped = None
+    if not isinstance(rows, range):
         mapped = (index.take_row(names, rows) if isinstance(rows, int) else index.take(names, rows)).get(names[0])
     if mapped is None:
-        return None
-    return int(mapped) if isinstance(rows, int) else mapped.astype(np.uint64, copy=False).view(np.int64)
+        mapped = subtable(indices, rows, list(names)).column(0).to_numpy()
+    return int(mapped.item()) if isinstance(rows, int) else mapped.astype(np.uint64, copy=False).view(np.int64)
 
 
 def _positions(key: Any, count: int) -> Rows | None:

@@ -76,7 +76,8 @@ class _Messenger:
     """Pickles as the flag's value at that moment, and sets the flag where it is unpickled."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if mode() is False and not _workers_need_telling and VARIABLE not in os.environ:
+        is_off = not hasattr(config, "LEGACY_DTYPES")
+        if is_off or (mode() is False and not _workers_need_telling and VARIABLE not in os.environ):
             return bool, ()  # spares unrelated child processes the import of `datasets`
         return _adopt, (mode(),)
 

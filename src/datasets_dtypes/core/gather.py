@@ -113,11 +113,11 @@ class TableIndex:
             batch = self.batches[number]
             if stop - start != len(batch):
                 batch = batch.slice(start - int(self.batch_starts[number]), stop - start)
-            for position, name in enumerate(strip.names):
-                if not strip.learn(position, block, start, batch.column(name)):
-                    self.irregular.add(name)
-                    self._strips.clear()
-                    return False
+            columns = enumerate(strip.names)
+            if irregular := [name for at, name in columns if not strip.learn(at, block, start, batch.column(name))]:
+                self.irregular.update(irregular)
+                self._strips.clear()  # to be grouped again without them
+                return False
             strip.known[block] = True
         return True
 

@@ -123,7 +123,10 @@ def frame_to_table(output: Any, table: pa.Table, read: Callable[[pa.Table], Any]
     given: Any = read(table.select(shared)) if shared and len(output) == len(table) else None
     kept = [name for name in shared if type(given) is type(output) and _same_series(output[name], given[name])]
     if is_pandas:
-        result = pa.Table.from_pandas(frames.prepare(output.assign(**dict.fromkeys(kept, 0))))
+        output = output.copy(deep=False)
+        for name in kept:
+            output[name] = 0  # holds the column's place
+        result = pa.Table.from_pandas(frames.prepare(output))
     else:
         result = output.to_arrow()
     for name in kept:
