@@ -32,8 +32,23 @@ def passes(name: str, row: Row, install_only: bool) -> bool:
     if install_only:
         return True
     subprocess.run([str(python), "-m", "datasets_dtypes", "status"], check=True)
-    command = [str(python), "-m", "pytest", "-q", "-n", "auto", "--dist", "worksteal", "-m", "not one_environment"]
-    return subprocess.run(command, cwd=release.ROOT, env={**os.environ, "REQUIRE_FRAMEWORKS": "1"}).returncode == 0
+    command = [
+        str(python),
+        "-m",
+        "pytest",
+        "-q",
+        "-p",
+        "xdist.plugin",
+        "-n",
+        "auto",
+        "--dist",
+        "worksteal",
+        "-m",
+        "not one_environment",
+    ]
+    # A borrowed library can name a pytest plugin that the row's own version of it lacks.
+    env = {**os.environ, "REQUIRE_FRAMEWORKS": "1", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    return subprocess.run(command, cwd=release.ROOT, env=env).returncode == 0
 
 
 def main() -> int:

@@ -66,10 +66,10 @@ def awkward_dataset():
 def test_in_two_processes(format, batched):
     need(format if format not in (None, "arrow") else "pyarrow")
     dataset = awkward_dataset().remove_columns(["big"] if format == "jax" else [])
-    # These three run threads that do not survive a fork.
+    # The frameworks that other tests have loaded run threads which do not survive a fork.
     multiprocess = need("multiprocess")
     before = multiprocess.get_start_method(allow_none=True)
-    multiprocess.set_start_method("spawn" if format in ("jax", "tensorflow", "polars") else before, force=True)
+    multiprocess.set_start_method("spawn", force=True)
     try:
         mapped = dataset.with_format(format).map(lambda item: item, batched=batched, num_proc=2)
     finally:
@@ -175,7 +175,9 @@ def test_changed_tokens_stay_narrow_and_changed_instants_keep_their_zone():
     dataset = Dataset.from_dict({"input_ids": [[1]]}).add_column(
         "t", [0], feature=Value("timestamp[s, tz=Asia/Tokyo]")
     )
-    mapped = dataset.with_format("numpy").map(lambda row: {name: value + 1 for name, value in row.items()})
+    mapped = dataset.with_format("numpy").map(
+        lambda row: {"input_ids": row["input_ids"] + 1, "t": row["t"] + np.timedelta64(1, "s")}
+    )
     assert mapped.features == dataset.features
 
 

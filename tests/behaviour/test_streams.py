@@ -144,6 +144,14 @@ def test_what_a_function_leaves_alone_is_unchanged(stream, format, batched):
     assert next(mapped.with_format("arrow").iter(6)).schema == pa.schema(FEATURES.type)
 
 
+@pytest.mark.parametrize("nanoseconds", [0, 1])
+@pytest.mark.parametrize("type", [pa.time64("ns"), pa.duration("ns"), pa.timestamp("ns", "UTC")])
+def test_nanoseconds_pass_through_a_map(type, nanoseconds):
+    dataset = Dataset(pa.table({"x": pa.array([nanoseconds], type)})).with_format("numpy")
+    mapped = dataset.to_iterable_dataset().filter(lambda row: True).map(lambda row: row)
+    assert oracle.exactly(next(iter(mapped))) == oracle.exactly(dataset[0])
+
+
 def test_a_change_in_place_counts(stream):
     def double(row):
         row["v"] //= 2

@@ -143,6 +143,7 @@ def test_zero_dimensional_arrays_are_scalars(write):
         (np.ma.array([1, 2], mask=[0, 1], dtype="int8"), "int8", [1, None]),
         ([1, pd.NA], "int64", [1, None]),
         ([dt.datetime(2020, 1, 1), pd.NaT], "timestamp[us]", [dt.datetime(2020, 1, 1), None]),
+        ([np.timedelta64(1, "s"), None], "duration[s]", [dt.timedelta(seconds=1), None]),
         (["a", float("nan")], "string", ["a", None]),
         (pd.Series(["a", None]), "string", ["a", None]),
     ],

@@ -217,4 +217,6 @@ def _is_read_as(stored: pa.DataType, read: pa.DataType) -> bool:
         return bool(read == pa.timestamp(stored.unit))
     if layout.is_text(stored) or layout.is_bytes(stored):
         return _kind(stored) == _kind(read)
-    return (stored, read) in ((pa.date64(), pa.timestamp("ms")), (pa.time64("ns"), pa.duration("ns")))
+    if stored == pa.time64("ns"):
+        return bool(pa.types.is_duration(read))  # in any unit, since `pd.Timedelta` infers the coarsest
+    return bool(stored == pa.date64() and read == pa.timestamp("ms"))

@@ -4,7 +4,7 @@ Rows travel unformatted, so that no step sees a value that an earlier step's for
 travels as Python values, which its feature turns back into the same type, or as a `StoredArray` for speed.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -103,7 +103,7 @@ class Source:
                     return [row.view(StoredArray) for row in rows]
         if isinstance(node, plan.Leaf) and node.kind != "temporal":
             return list(array.to_pylist())
-        return [cell for chunk in layout.chunks_of(array) for cell in _exact_python(chunk)]
+        return list(_exact_in_python(array).to_pylist())
 
 
 def _is_decoded_image(feature: Any, value: Any) -> bool:
@@ -113,10 +113,18 @@ def _is_decoded_image(feature: Any, value: Any) -> bool:
     return isinstance(feature, Image) and interop.is_image(value) and feature.mode in (None, value.mode)
 
 
-def _exact_python(array: pa.Array) -> list[Any]:
-    """Python values that lose nothing: times in nanoseconds, which `datetime.time` lacks, become durations."""
-    exact = layout.rebuilt(array, lambda each: each.view(pa.duration("ns")) if each.type == pa.time64("ns") else each)
-    return list(exact.to_pylist())
+def _exact_in_python(array: Any) -> Any:
+    """The same data in types whose Python values lose nothing. `datetime.time` has no nanoseconds."""
+
+    def exact(values: pa.Array) -> pa.Array:
+        return values.view(pa.duration("ns")) if values.type == pa.time64("ns") else values
+
+    return layout.chunked([layout.rebuilt(chunk, exact) for chunk in layout.chunks_of(array)])
+
+
+def exact_tables(generate_tables: Callable[..., Any], /, **kwargs: Any) -> Iterator[tuple[Any, pa.Table]]:
+    for key, table in generate_tables(**kwargs):
+        yield key, pa.table(list(map(_exact_in_python, table.columns)), names=table.column_names)
 
 
 def _scalar_dtype(feature: Any, value: Any) -> np.dtype[Any] | None:

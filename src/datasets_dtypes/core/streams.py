@@ -97,6 +97,18 @@ def _tables(step: Any) -> Keyed:
     return _checked(step, step._iter_arrow() if step.features else step.ex_iterable.iter_arrow())
 
 
+def _with_exact_rows(step: Any) -> Any:
+    """A twin of the steps from Arrow tables to Python rows, which loses nothing on that way."""
+    twin = copy.copy(step)
+    if hasattr(step, "generate_tables_fn"):
+        twin.generate_tables_fn = partial(stream_rows.exact_tables, step.generate_tables_fn)
+    elif hasattr(step, "ex_iterable"):
+        twin.ex_iterable = _with_exact_rows(step.ex_iterable)
+    elif hasattr(step, "ex_iterables"):
+        twin.ex_iterables = list(map(_with_exact_rows, step.ex_iterables))
+    return twin
+
+
 def _unformatted_rows(step: Any) -> Keyed:
     source = stream_rows.Source(_declared_features(step), step.token_per_repo_id)
     is_arrow = _yields_arrow(step.ex_iterable)
@@ -107,7 +119,7 @@ def _unformatted_rows(step: Any) -> Keyed:
                 yield key, row
     else:
         is_decoded = step.ex_iterable.is_typed and not is_arrow
-        for key, example in _checked(step, step.ex_iterable):
+        for key, example in _checked(step, _with_exact_rows(step.ex_iterable) if is_arrow else step.ex_iterable):
             yield key, source.from_example(example, is_decoded) if source.features else example
 
 

@@ -250,7 +250,10 @@ class _Builder:
             kind: Any = np.datetime64 if np.datetime64 in kinds else np.timedelta64
             if not all(issubclass(other, (kind, datetime.date, datetime.timedelta)) for other in kinds):
                 raise _NotOurs
-            return self._typed(from_numpy.to_arrow(np.array([_numpy_time(value, kind) for value in values])), path)
+            present = np.array([_numpy_time(value, kind) for value in values if value is not None])
+            times = np.ma.masked_all(len(values), present.dtype)
+            times[np.array([value is not None for value in values])] = present
+            return self._typed(from_numpy.to_arrow(times), path)
         if np.void in kinds or not all(issubclass(kind, (np.generic, int, float, complex)) for kind in kinds):
             raise _NotOurs
         dtype = np.result_type(*typed, *({complex} & kinds))
@@ -277,7 +280,7 @@ def _numpy_time(value: Any, kind: Any) -> Any:
         return value.to_numpy()
     if getattr(value, "tzinfo", None) is not None:
         value = value.astimezone(datetime.timezone.utc).replace(tzinfo=None)
-    return kind("NaT") if value is None else kind(value)
+    return kind(value)
 
 
 def has_nanoseconds(value: Any) -> bool:
