@@ -51,6 +51,7 @@ def test_jax_without_x64_is_exact_or_says_so(file):
 
 @pytest.mark.skipif(not (SHARED / "test_reported.py").exists(), reason="the reported cases are not here")
 def test_the_reported_faults():
+    need("torch")
     command = [sys.executable, "-B", "-m", "pytest", "-q", "-p", "no:cacheprovider", str(SHARED / "test_reported.py")]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
