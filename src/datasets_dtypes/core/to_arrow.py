@@ -251,7 +251,7 @@ class _Builder:
             if not all(issubclass(other, (kind, datetime.date, datetime.timedelta)) for other in kinds):
                 raise _NotOurs
             present = np.array([_numpy_time(value, kind) for value in values if value is not None])
-            times = np.ma.masked_all(len(values), present.dtype)
+            times = np.ma.MaskedArray(np.zeros(len(values), present.dtype), mask=True)
             times[np.array([value is not None for value in values])] = present
             return self._typed(from_numpy.to_arrow(times), path)
         if np.void in kinds or not all(issubclass(kind, (np.generic, int, float, complex)) for kind in kinds):
