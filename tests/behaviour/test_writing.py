@@ -300,6 +300,11 @@ def test_token_columns_are_narrowed():
     assert [feature.feature.dtype for feature in dataset.features.values()] == ["int32", "int8", "int64"]
 
 
+def test_the_largest_uint64_in_a_stream():
+    stream = generated([{"x": 2**64 - 1}, {"x": None}], _features(Value("uint64")))
+    assert next(stream.with_format("arrow").iter(2))["x"].to_pylist() == [2**64 - 1, None]
+
+
 def test_streams_keep_values_on_the_way_in():
     instant = pd.Timestamp("2020-01-01T00:00:00.000000001")
     features = Features(
