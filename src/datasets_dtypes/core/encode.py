@@ -128,8 +128,7 @@ FOR_PYTHON_STREAM = Encoder(casts=True, as_lists=True)
 
 
 def _holds_numbers(feature: Any) -> bool:
-    while (item := fit.item_feature(feature)) is not None:
-        feature = item
+    feature = fit.innermost_feature(feature)
     return isinstance(feature, Value) and not layout.is_text(feature.pa_type)
 
 

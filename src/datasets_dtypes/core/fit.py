@@ -35,6 +35,12 @@ def item_feature(feature: Any) -> Any:
     return feature.feature if isinstance(feature, (List, LargeList)) else None
 
 
+def innermost_feature(feature: Any) -> Any:
+    while (item := item_feature(feature)) is not None:
+        feature = item
+    return feature
+
+
 def _as_lists(array_feature: Any) -> Any:
     feature = Value(array_feature.dtype)
     for _ in array_feature.shape:

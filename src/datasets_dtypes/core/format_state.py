@@ -20,6 +20,11 @@ class Checked(dict[str, Any]):
     """Format keywords that were checked once. Handed on to a derived dataset, they are pruned, not refused."""
 
 
+def handles(format: str | None, keywords: Mapping[str, Any]) -> bool:
+    """Whether these format keywords are ours to look after. Legacy mode leaves stock's own to stock."""
+    return format in BACKENDS and bool(keywords) and (flag.declared() or options.any_new(format, keywords))
+
+
 def check(format: str, keywords: Mapping[str, Any], features: Any, columns: Iterable[str] | None = None) -> None:
     """Raise for any option that cannot work. Without `features`, the names of columns go unchecked."""
     parsed, backend = options.parse(keywords), BACKENDS[format]()
@@ -119,7 +124,7 @@ def checks_options(set_format: Callable[..., None]) -> Callable[..., None]:
         # From another dataset, or from a saved one, which must open whatever its format says.
         is_carried = not keywords and (isinstance(carried, Checked) or not options.any_new(format, carried))
         keywords.update(carried)
-        if format not in BACKENDS or not keywords or not (flag.declared() or options.any_new(format, keywords)):
+        if not handles(format, keywords):
             return set_format(self, *args, **kwargs)
         if not is_carried:
             check(format, keywords, self._info.features, [columns] if isinstance(columns, str) else columns)

@@ -18,9 +18,9 @@ from fsspec.core import url_to_fs
 
 from datasets import config
 
-from . import flag, options
+from . import options
 from .backends import BACKENDS
-from .format_state import Checked
+from .format_state import Checked, handles
 
 
 STATE_KEY = "_dtype_options"
@@ -49,7 +49,7 @@ def saves_options(save_to_disk: Callable[..., None]) -> Callable[..., None]:
     @wraps(save_to_disk)
     def wrapper(self: Any, *args: Any, **kwargs: Any) -> None:
         format, keywords = self._format_type, self._format_kwargs
-        if format not in BACKENDS or not keywords or not (flag.declared() or options.any_new(format, keywords)):
+        if not handles(format, keywords):
             return save_to_disk(self, *args, **kwargs)
         encoded = {name: _encode(name, value) for name, value in keywords.items()}
         ours = {name: value for name, value in encoded.items() if options.is_new(format, name, value)}

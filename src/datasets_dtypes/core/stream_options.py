@@ -27,9 +27,9 @@ def takes_options(with_format: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(with_format)
     def wrapper(self: Any, type: str | None = None, **format_kwargs: Any) -> Any:
         result = with_format(self, type)
+        if not format_kwargs:
+            return result
         for stream in result.values() if isinstance(result, dict) else [result]:
-            if not format_kwargs:
-                break
             format = stream._formatting.format_type
             if format not in BACKENDS:
                 raise TypeError(f"The options {list(format_kwargs)} need one of the formats {list(BACKENDS)}.")
@@ -89,13 +89,12 @@ def streams_options(to_iterable_dataset: Callable[..., Any]) -> Callable[..., An
 
     @wraps(to_iterable_dataset)
     def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
-        format, keywords = self._format_type, self._format_kwargs
-        if format not in BACKENDS or not keywords or not (flag.declared() or options.any_new(format, keywords)):
+        if not format_state.handles(self._format_type, self._format_kwargs):
             return to_iterable_dataset(self, *args, **kwargs)
         plain = copy.copy(self)
         plain._format_kwargs = {}
         stream = to_iterable_dataset(plain, *args, **kwargs)
-        _set_keywords(stream, keywords, is_checked=True)
+        _set_keywords(stream, self._format_kwargs, is_checked=True)
         return stream
 
     return wrapper

@@ -1,7 +1,7 @@
 """Format a stream at its end and around each user function, and nowhere between."""
 
 import copy
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -19,6 +19,19 @@ from .stream_options import keywords_of
 
 
 Keyed = Iterator[tuple[Any, Any]]
+
+
+class _WithRows:
+    """A step that yields `rows(step)` in place of its own rows. Its state stays its own."""
+
+    def __init__(self, step: Any, rows: Callable[[Any], Keyed]) -> None:
+        self.step, self.rows = step, rows
+
+    def __iter__(self) -> Keyed:
+        return self.rows(self.step)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.step, name)
 
 
 def _is_tensor(formatting: Any) -> bool:
@@ -175,19 +188,10 @@ def apply_features(example: Mapping[str, Any], features: Any, token_per_repo_id:
     return features.decode_example(encoded, token_per_repo_id=token_per_repo_id)
 
 
-class _Encoded:
-    """A step whose rows are encoded for the features that a later step declares. Its state stays its own."""
-
-    def __init__(self, step: Any, features: Any) -> None:
-        self.step, self.features = step, features
-
-    def __iter__(self) -> Keyed:
-        plain = {name: feature for name, feature in self.features.items() if not require_storage_cast(feature)}
-        for key, row in self.step:
-            yield key, {**row, **encode.FOR_TENSOR_STREAM.example(plain, row)}
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.step, name)
+def _encoded_rows(features: Any, step: Any) -> Keyed:
+    plain = {name: feature for name, feature in features.items() if not require_storage_cast(feature)}
+    for key, row in step:
+        yield key, {**row, **encode.FOR_TENSOR_STREAM.example(plain, row)}
 
 
 def knowing_features(self: Any) -> Any:
@@ -198,24 +202,11 @@ def knowing_features(self: Any) -> Any:
         return self
     twin = copy.copy(self)
     twin.ex_iterable = copy.copy(rebatched)
-    twin.ex_iterable.ex_iterable = _Encoded(rebatched.ex_iterable, self.features)
+    twin.ex_iterable.ex_iterable = _WithRows(rebatched.ex_iterable, partial(_encoded_rows, self.features))
     return twin
 
 
 # MappedExamplesIterable
-
-
-class _Unformatted:
-    """A formatting step that yields its rows unformatted. Its state stays its own."""
-
-    def __init__(self, step: Any) -> None:
-        self.step = step
-
-    def __iter__(self) -> Keyed:
-        return _unformatted_rows(self.step)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.step, name)
 
 
 def around_rows(self: Any) -> Any:
@@ -225,7 +216,7 @@ def around_rows(self: Any) -> Any:
     twin = copy.copy(self)
     twin.formatting = None
     if _is_a(self.ex_iterable, "FormattedExamplesIterable"):
-        twin.ex_iterable = _Unformatted(self.ex_iterable)
+        twin.ex_iterable = _WithRows(self.ex_iterable, _unformatted_rows)
     if _own_function(self) is None:
         call = _RowCall(_row_formatter(self.formatting, self.ex_iterable), self.input_columns, self.batched)
         twin.function, twin.input_columns = around(self.function, call.inputs, call.outputs), None

@@ -35,8 +35,7 @@ def _encoded_column(name: str, values: Any, feature: Any, **options: Any) -> Col
 
 
 def _needs_encoding(feature: Any, array: Any) -> bool:
-    while (item := fit.item_feature(feature)) is not None:
-        feature = item
+    feature = fit.innermost_feature(feature)
     holds_objects = isinstance(getattr(array, "dtype", None), np.dtype) and array.dtype == object
     return holds_objects or not isinstance(feature, (Value, ClassLabel)) or layout.is_text(feature.pa_type)
 
