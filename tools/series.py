@@ -53,7 +53,7 @@ Python lists. A value that does not fit its feature is an error that names
 the column. What a map function leaves alone is stored from the Arrow data
 that it was read from, and a changed column keeps its old type only where
 the new values are of that kind and in its range.""",
-        tests=("test_writing", "test_map"),
+        tests=("test_writing", "test_map", "test_decoded"),
         pins=("test_arrow_dataset", "test_dataset_dict"),
     ),
     Patch(

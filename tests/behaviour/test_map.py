@@ -1,5 +1,4 @@
 import asyncio
-import io
 
 import numpy as np
 import pytest
@@ -7,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import datasets
-from datasets import Array2D, ClassLabel, Dataset, Features, Image, LargeList, List, Value
+from datasets import Array2D, ClassLabel, Dataset, Features, LargeList, List, Value
 
 from . import oracle, strategies
 from .helpers import column, mode, need, seeded, stored
@@ -76,27 +75,6 @@ def test_in_two_processes(format, batched):
         multiprocess.set_start_method(before, force=True)
     assert mapped.features == dataset.features and mapped.to_list() == dataset.to_list()
     assert mapped.format["type"] == format
-
-
-@pytest.mark.parametrize("format", [None, "numpy", "torch"])
-def test_an_image_is_not_encoded_again(format):
-    need(format or "numpy")
-    jpeg = io.BytesIO()
-    need("PIL.Image").effect_noise((16, 16), 60).convert("RGB").save(jpeg, "JPEG", quality=99)
-    dataset = column([jpeg.getvalue(), None], Image()).with_format(format)
-    for function in (lambda row: {"x": row["x"]}, lambda row: {"has": row["x"] is None}):
-        mapped = dataset.map(function)
-        assert mapped.features["x"] == Image() and stored(mapped) == stored(dataset)
-
-
-def test_an_image_changed_in_place_is_stored():
-    need("PIL")
-
-    def paint(row):
-        row["x"].putpixel((0, 0), 9)
-        return row
-
-    assert column([np.zeros((2, 2), "uint8")], Image()).map(paint)[0]["x"].getpixel((0, 0)) == 9
 
 
 @pytest.mark.parametrize("batched", [False, True])
@@ -215,3 +193,18 @@ def test_a_failed_map_leaves_nothing_behind(tmp_path, failure):
 def test_flattening_indices_reads_no_values():
     dataset = column([1, None]).with_format("numpy", nulls="raise").select([1, 0])
     assert stored(dataset.add_column("y", [1, 2])) == [None, 1]
+
+
+@pytest.mark.parametrize("format", ["numpy", "torch", "pandas"])
+def test_labels_do_not_depend_on_the_format(format):
+    need(format)
+    dataset = column([3, None, 1], "int16").with_format(format, columns=["x"])
+    encoded = dataset.class_encode_column("x")
+    assert encoded.features["x"].names == ["1", "3"] and stored(encoded) == [1, None, 0]
+    aligned = encoded.align_labels_with_mapping({"3": 0, "1": 1}, "x")
+    assert stored(aligned) == [0, None, 1] and aligned.format == dataset.format
+
+
+def test_labels_keep_the_options():
+    encoded = column(["b", None, "a"]).with_format("numpy", nulls="mask", int_dtype="int8").class_encode_column("x")
+    assert encoded[:]["x"].tolist() == [1, None, 0] and encoded[:]["x"].dtype == "int8"

@@ -50,6 +50,13 @@ def unpack(value: Any) -> Any:
     return np.asarray(array) if isinstance(array, np.matrix) else array
 
 
+def without_object_arrays(value: Any) -> Any:
+    """Lists in their place, since stock's encoders do not look inside an object array."""
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        value = value.tolist()
+    return list(map(without_object_arrays, value)) if type(value) is list else value
+
+
 def _has_own_nulls(values: Any) -> bool:
     kept_in_numpy = (np.dtype, pd.SparseDtype, pd.PeriodDtype, pd.IntervalDtype)
     is_wrapper = isinstance(values, pd.arrays.NumpyExtensionArray) and not isinstance(values.dtype, pd.StringDtype)

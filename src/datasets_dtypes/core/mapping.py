@@ -2,14 +2,14 @@
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import partial, wraps
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from datasets.features.features import require_decoding
+from datasets.features.features import cast_to_python_objects, require_decoding
 from datasets.formatting import format_table, get_formatter
 from datasets.formatting.formatting import LazyDict
 
@@ -51,6 +51,21 @@ def prepare(
     if format == "tensorflow" and _filters_by_row(function):
         function = partial(_with_ragged_rows, function)
     return tables, around(function, call.inputs, call.outputs), None, None
+
+
+def ignores_format(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Show Python values to a method whose own `map` makes labels of what it sees, a NaN or a tensor's repr too."""
+
+    @wraps(method)
+    def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if self._format_type in (None, "custom") or not flag.declared():
+            return method(self, *args, **kwargs)
+        result = method(self.with_format(None), *args, **kwargs)
+        return result.with_format(
+            self._format_type, self._format_columns, self._output_all_columns, format_kwargs=self._format_kwargs
+        )
+
+    return wrapper
 
 
 def _filters_by_row(function: Any) -> bool:
@@ -133,16 +148,28 @@ class _Call:
         if name in self.decoded:
             if not returned.same(value, given[name]):
                 return False
-            if _are_image_files(value):  # the encoder would store their paths, whatever was done to them
-                return True
+            cells = table[name].to_pylist()
+            if _are_opened_from(value, cells if self.batched else cells[0]):
+                return True  # the encoder would store their paths, whatever was done to them
         # Read again, since the function may have changed its input in place.
-        return returned.same(value, self._read(table.select([name]))[name])
+        fresh = self._read(table.select([name]))[name]
+        return returned.same(value, fresh) or (name in self.decoded and returned.same(_files(value), _files(fresh)))
 
 
-def _are_image_files(value: Any) -> bool:
+def _files(value: Any) -> Any:
+    """Sounds, videos, scans and PDFs cannot be compared, but the files that they would be stored as can."""
+    value = interop.without_object_arrays(value)
+    if isinstance(value, Mapping):
+        return {key: _files(each) for key, each in value.items()}
     if isinstance(value, list):
-        return all(map(_are_image_files, value))
-    return interop.is_image(value) and bool(getattr(value, "filename", ""))
+        return list(map(_files, value))
+    return value if interop.is_array(value) or interop.is_image(value) else cast_to_python_objects(value)
+
+
+def _are_opened_from(images: Any, stored: Any) -> bool:
+    if isinstance(images, list) and isinstance(stored, list):
+        return len(images) == len(stored) and all(map(_are_opened_from, images, stored))
+    return interop.is_image(images) and stored == {"bytes": None, "path": getattr(images, "filename", "")}
 
 
 def _read_so_far(lazy: Any) -> dict[str, Any]:

@@ -54,7 +54,7 @@ def same(returned: Any, given: Any) -> bool:
     """Whether two formatted values have the same dtype, shape, values and nulls. In doubt, they do not."""
     if type(returned) in (bool, int, str, bytes, type(None)) and type(given) is type(returned):
         return bool(returned == given)
-    if returned is np.ma.masked or given is np.ma.masked:
+    if returned is given or returned is np.ma.masked or given is np.ma.masked:
         return returned is given
     if isinstance(given, Mapping):
         return (
@@ -65,8 +65,6 @@ def same(returned: Any, given: Any) -> bool:
     if isinstance(given, (list, tuple)) or isinstance(returned, (list, tuple)) or _holds_objects(given):
         return _same_items(returned, given)
     if interop.is_image(given):
-        if returned is given:
-            return True
         is_alike = interop.is_image(returned) and (returned.mode, returned.size) == (given.mode, given.size)
         return is_alike and returned.tobytes() == given.tobytes() and returned.getpalette() == given.getpalette()
     if isinstance(given, (str, bytes)):

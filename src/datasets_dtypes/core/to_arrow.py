@@ -111,7 +111,7 @@ class _Builder:
         keywords = {"try_type" if self.rule is Rule.PREVIOUS else "type": feature}
         if self.mixed_as_json:
             keywords["on_mixed_types"] = "use_json"
-        sequence = TypedSequence(values, **keywords)
+        sequence = TypedSequence(interop.without_object_arrays(values), **keywords)
         array = pa.array(sequence)
         self.typed.add(path)
         if is_column and feature is None:

@@ -96,6 +96,8 @@ WRITING = Group(
         Prepare(
             _DATASET, "Dataset._map_single", ("shard", "function", "input_columns", "remove_columns"), mapping.prepare
         ),
+        Decorate(_DATASET, "Dataset.class_encode_column", mapping.ignores_format),
+        Decorate(_DATASET, "Dataset.align_labels_with_mapping", mapping.ignores_format),
         Decorate("builder", "GeneratorBasedBuilder._prepare_split_single", writing.keeps_generated_values),
         Guard(
             "features.features", "generate_from_arrow_type", arrow_tensors.is_tensor_type, arrow_tensors.feature_for
