@@ -17,6 +17,7 @@ from . import data, worker
 
 FACTORS = (1, 10, 100)
 NAMES = ("tokens", "tabular")
+FIRST_ACCESSES = 15
 
 
 def _median_seconds(calls) -> float:
@@ -52,10 +53,11 @@ def growth(folder: Path, name: str, factor: int) -> dict[str, float]:
     keys = rng.integers(0, len(dataset), (500, 256))
     in_ram = [np.concatenate([array] * factor) for array in data.arrays(name).values()]
     return {
-        "first row": _median_seconds(first_access(len(dataset) // 2) for _ in range(7)),
-        "first batch": _median_seconds(first_access(key.tolist()) for key in keys[:7]),
+        "first row": _median_seconds(first_access(len(dataset) // 2) for _ in range(FIRST_ACCESSES)),
+        "first batch": _median_seconds(first_access(key.tolist()) for key in keys[:FIRST_ACCESSES]),
         "batch of the first epoch": first_epoch,
         "shuffled batch": _median_seconds(lambda key=key: dataset[key] for key in keys.tolist()),
+        "the same batch again": _median_seconds(lambda key=key: dataset[key] for key in [keys[0].tolist()] * 500),
         "NumPy indexing": _median_seconds(lambda key=key: [array[key] for array in in_ram] for key in keys),
         "epoch bytes": anonymous[-1] - anonymous[0],
     }

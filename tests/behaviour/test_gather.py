@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import datasets
-from datasets import Array2D, Dataset, List, Value
+from datasets import Array2D, Dataset, LargeList, List, Value
 from datasets.fingerprint import Hasher
 from datasets.formatting.formatting import NumpyArrowExtractor
 
@@ -26,14 +26,19 @@ rectangular = strategies.numbers.flatmap(
 )
 
 
+def maybe_saved(dataset, tmp_path_factory, data):
+    if not (files := data.draw(st.integers(0, 2), "files")):
+        return dataset
+    folder = tmp_path_factory.mktemp("saved")
+    dataset.save_to_disk(folder, num_shards=files)
+    return datasets.load_from_disk(folder)
+
+
 @seeded(150)
 @given(dataset=strategies.tables(rectangular, st.sampled_from([False, False, True]), min_rows=2), data=st.data())
 def test_gathering_equals_the_oracle(tmp_path_factory, dataset, data):
     type, rows = dataset.data["x"].type, oracle.python_values(dataset.data["x"])
-    if files := data.draw(st.integers(0, 2), "files"):
-        folder = tmp_path_factory.mktemp("saved")
-        dataset.save_to_disk(folder, num_shards=files)
-        dataset = datasets.load_from_disk(folder)
+    dataset = maybe_saved(dataset, tmp_path_factory, data)
     formatted = dataset.add_column("twin", dataset.data["x"]).with_format("numpy")
     positions = st.integers(-len(rows), len(rows) - 1)
     # Several requests, since each leaves behind what it learned of the chunks.
@@ -43,6 +48,41 @@ def test_gathering_equals_the_oracle(tmp_path_factory, dataset, data):
         oracle.assert_reads_as(formatted[picks[0]]["twin"], oracle.batch(type, [rows[picks[0]]])[0], "numpy")
         for row, cell in zip(formatted.__getitems__(picks), expected):
             oracle.assert_reads_as(row["x"], cell, "numpy")
+
+
+runs = st.one_of(
+    st.sampled_from(["string", "large_string", "binary", "large_binary"]).map(Value),
+    st.builds(List, strategies.numbers.map(Value)),
+    st.builds(LargeList, strategies.numbers.map(Value)),
+)
+
+
+@seeded(60)
+@given(dataset=strategies.tables(runs, st.sampled_from([False, False, True]), min_rows=2), data=st.data())
+def test_gathering_rows_of_any_length_equals_the_oracle(fmt, tmp_path_factory, dataset, data):
+    type, rows = dataset.data["x"].type, oracle.python_values(dataset.data["x"])
+    formatted = maybe_saved(dataset, tmp_path_factory, data).with_format(fmt)
+    for _ in range(3):
+        picks = data.draw(st.lists(st.integers(0, len(rows) - 1), min_size=1, max_size=4)) * 24
+        oracle.assert_reads_as(formatted[picks]["x"], oracle.batch(type, [rows[index] for index in picks]), fmt)
+
+
+def test_columns_and_chunks_from_different_places(tmp_path):
+    numbers = np.arange(60, dtype="int32").reshape(3, 20)
+    Dataset.from_dict({"a": numbers[0, :10], "b": numbers[1, :10]}).save_to_disk(tmp_path, num_shards=2)
+    in_memory = Dataset.from_dict({"a": numbers[0, 10:], "b": numbers[1, 10:]})
+    dataset = datasets.concatenate_datasets([datasets.load_from_disk(tmp_path), in_memory]).add_column("c", numbers[2])
+    dataset.set_format("numpy")
+    for key in ([1, 0], [9, 0], [9, 1], 7, [19, 2, 7], 12, [19, 2, 7], [11, 8, 3], 4):
+        check(np.stack(list(dataset[key].values())), numbers[:, key], "int32")
+
+
+@pytest.mark.parametrize("last_lengths", [[2, 3], [3, 3]])
+def test_a_large_request_that_ends_in_rows_of_other_lengths(last_lengths):
+    first, last = np.arange(40_000).reshape(-1, 2), [list(range(length)) for length in last_lengths]
+    dataset = datasets.concatenate_datasets([column(first), column(last)]).with_format("numpy")
+    for _ in range(2):
+        assert [row.tolist() for row in dataset[list(range(20_002))]["x"]] == first.tolist() + last
 
 
 @seeded(60)
@@ -118,16 +158,18 @@ def test_a_new_format_or_feature_holds_from_the_next_access():
 @pytest.fixture
 def saved(tmp_path):
     values = np.arange(20_000, dtype="int32").reshape(-1, 4)
-    column(values).save_to_disk(tmp_path, num_shards=2)
+    column(values).add_column("text", values[:, 0].astype(str)).save_to_disk(tmp_path, num_shards=2)
     return values, tmp_path
 
 
 def test_threads(saved):
     values, folder = saved
     dataset = datasets.load_from_disk(folder).with_format("numpy")
-    requests = np.random.default_rng(0).integers(0, len(values), (200, 3))
+    requests = np.random.default_rng(0).integers(0, len(values), (200, 30))
     with ThreadPoolExecutor(8) as pool:
-        check(np.stack([batch["x"] for batch in pool.map(dataset.__getitem__, requests)]), values[requests], "int32")
+        batches = list(pool.map(dataset.__getitem__, requests))
+    check(np.stack([batch["x"] for batch in batches]), values[requests], "int32")
+    check(np.stack([batch["text"].astype("int32") for batch in batches]), values[requests, 0], "int32")
 
 
 def test_reading_leaves_no_trace_in_pickles_or_hashes(saved):
@@ -146,7 +188,7 @@ def test_the_files_are_released_with_the_dataset(saved):
         return any(os.path.dirname(map.path) == str(saved[1]) for map in psutil.Process().memory_maps())
 
     dataset = datasets.load_from_disk(saved[1]).with_format("numpy").shuffle(seed=0)
-    results, table = [dataset[[1, 4000]], dataset[7], dataset[:5]], weakref.ref(dataset.data.table)
+    results, table = [dataset[[1, 4000]], dataset[7], dataset[:50]], weakref.ref(dataset.data.table)
     assert is_mapped()
     del dataset
     gc.collect()

@@ -73,7 +73,7 @@ def read(dataset: Any, key: Any, columns: Sequence[str] | None, output_all_colum
 
     names = known.names if columns is None else tuple(name for name in known.names if name in columns)
     reader, is_row = conversion.reader, isinstance(rows, int)
-    taken: dict[str, Array] = {}
+    taken: dict[str, Array | pa.Array] = {}
     if not isinstance(rows, range) and (reader.options.writable or not is_row):
         taken = index.take_row(names, rows) if isinstance(rows, int) else index.take(names, rows)
     table: Any = None
@@ -84,12 +84,12 @@ def read(dataset: Any, key: Any, columns: Sequence[str] | None, output_all_colum
 
     result = {}
     for name in names:
-        if name in taken:
+        if isinstance(values := taken.get(name), np.ndarray):
             leaf = plan.innermost(reader.plan(name, known.types[name]))
             assert isinstance(leaf, plan.Leaf)
-            result[name] = reader.numbers(leaf, taken[name])
+            result[name] = reader.numbers(leaf, values)
         else:
-            result[name] = conversion.column(name, table[name], is_row)
+            result[name] = conversion.column(name, table[name] if values is None else values, is_row)
     return result
 
 
