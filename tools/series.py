@@ -58,12 +58,13 @@ the new values are of that kind and in its range.""",
     ),
     Patch(
         "gather",
-        """Gather shuffled rows without a loop over rows or chunks
+        """Gather shuffled rows straight from Arrow's buffers
 
 A shuffled batch cost one Arrow slice for each row. The chunks of a mapped
 table lie in one buffer, so rectangular number columns can be copied out
-with one NumPy index operation. Column gains __array__, and a nested Column
-gives an array like any other.""",
+with one NumPy index operation, and strings and ragged lists as runs of
+bytes. Column gains __array__, and a nested Column gives an array like any
+other.""",
         tests=("test_gather",),
     ),
     Patch(

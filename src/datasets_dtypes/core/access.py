@@ -167,7 +167,3 @@ def getitems(dataset: Any, keys: list[int]) -> list[dict[str, Any]]:
     """The rows of a `DataLoader` batch. Iterating splits a tensor in one call, where indexing takes one a row."""
     batch = dataset[keys]
     return [dict(zip(batch, row)) for row in zip(*batch.values())]
-
-
-def splits_batches(dataset: Any) -> bool:
-    return serves(dataset)

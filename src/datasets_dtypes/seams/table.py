@@ -110,7 +110,7 @@ GATHER = Group(
     "gather",
     [
         Guard(_DATASET, "Dataset._getitem", access.serves, access.getitem),
-        Guard(_DATASET, "Dataset.__getitems__", access.splits_batches, access.getitems),
+        Guard(_DATASET, "Dataset.__getitems__", access.serves, access.getitems),
         Guard(_DATASET, "Column.__getitem__", column.serves, column.getitem),
         Property(_DATASET, "Column.__array__", column.array_method),
     ],
