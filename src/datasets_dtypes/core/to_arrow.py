@@ -197,12 +197,13 @@ class _Builder:
 
     def _lists(self, rows: list[Any], kinds: set[type], feature: Any, path: str) -> pa.Array:
         item = fit.item_feature(feature)
-        filled = [row for row in rows if row is not None and len(row)]
-        if kinds <= {list, tuple} and filled and type(filled[0][0]) in _SIMPLE and (not item or fit.is_plain(item)):
+        first = next(filter(None, rows), None) if kinds <= {list, tuple} else None
+        if first and type(first[0]) in _SIMPLE and (not item or fit.is_plain(item)):
             with suppress(pa.ArrowException, OverflowError, TypeError):
                 return pa.array(rows)  # tokenizer output and the like, at Arrow's own speed
         lengths = np.array([-1 if row is None else len(row) for row in rows], dtype=np.int64)
         # Empty rows have no say in the type, unless all are empty.
+        filled = [row for row in rows if row is not None and len(row)]
         parts = filled or [row for row in rows if isinstance(row, np.ndarray)][:1]
         values = self._build(_concatenated(parts), item, path)
         return layout.from_lengths(lengths, layout.joined(values))
