@@ -22,10 +22,10 @@ Keyed = Iterator[tuple[Any, Any]]
 
 
 class _WithRows:
-    """A step that yields `rows(step)` in place of its own rows. Its state stays its own."""
+    """A step that yields `rows(step)`, which have `features`, in place of its own rows. Its state stays its own."""
 
-    def __init__(self, step: Any, rows: Callable[[Any], Keyed]) -> None:
-        self.step, self.rows = step, rows
+    def __init__(self, step: Any, rows: Callable[[Any], Keyed], features: Any) -> None:
+        self.step, self.rows, self.features = step, rows, features
 
     def __iter__(self) -> Keyed:
         return self.rows(self.step)
@@ -202,7 +202,9 @@ def knowing_features(self: Any) -> Any:
         return self
     twin = copy.copy(self)
     twin.ex_iterable = copy.copy(rebatched)
-    twin.ex_iterable.ex_iterable = _WithRows(rebatched.ex_iterable, partial(_encoded_rows, self.features))
+    twin.ex_iterable.ex_iterable = _WithRows(
+        rebatched.ex_iterable, partial(_encoded_rows, self.features), self.features
+    )
     return twin
 
 
@@ -216,7 +218,7 @@ def around_rows(self: Any) -> Any:
     twin = copy.copy(self)
     twin.formatting = None
     if _is_a(self.ex_iterable, "FormattedExamplesIterable"):
-        twin.ex_iterable = _WithRows(self.ex_iterable, _unformatted_rows)
+        twin.ex_iterable = _WithRows(self.ex_iterable, _unformatted_rows, self.ex_iterable.features)
     if _own_function(self) is None:
         call = _RowCall(_row_formatter(self.formatting, self.ex_iterable), self.input_columns, self.batched)
         twin.function, twin.input_columns = around(self.function, call.inputs, call.outputs), None
