@@ -5,8 +5,8 @@ A chunk is looked at on first use, and costs at most 33 bytes for each column fr
 
 import weakref
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -24,11 +24,16 @@ _FEW_BLOCKS = 32
 _MAX_SELECTIONS = 32
 _PLANNER = plan.Planner(Options(), Backend())
 
-# A strip's class, the column that has it to itself or None, and the rest of its arguments.
-_Way = tuple[Any, ...]
-
 # By the id of the Arrow table, which the copies of a dataset share. Held here, no index enters a pickle or a hash.
 _indexes: dict[int, "TableIndex"] = {}
+
+
+class _Way(NamedTuple):
+    """How a column can be gathered. Columns with an equal way share a strip."""
+
+    make: Callable[..., Strip]
+    arguments: tuple[Any, ...]
+    only_for: str | None = None
 
 
 def index_of(table: Any) -> "TableIndex":
@@ -47,7 +52,7 @@ class TableIndex:
     def __init__(self, table: Any) -> None:
         self.schema, self.batches, self.batch_starts = table.table.schema, table._batches, table._offsets
         self.starts: Array = table._offsets
-        if self.starts[-1] > _BLOCK_ROWS * len(self.batches):
+        if len(self.batches) and np.diff(self.starts).max() > _BLOCK_ROWS:
             self.starts = np.union1d(self.starts, np.arange(0, self.starts[-1], _BLOCK_ROWS))
         self.ends = self.starts[1:]
         self.formatters: dict[Any, Any] = {}
@@ -100,10 +105,10 @@ class TableIndex:
         leaf, dims = plan.innermost(node), getattr(node, "dims", ())
         if isinstance(leaf, plan.Leaf) and leaf.stored.kind in "iuf" and leaf.kind == "number":
             if not dims:
-                yield Rectangles, None, leaf.stored, dims
-            yield Rectangles, name, leaf.stored, dims
+                yield _Way(Rectangles, (leaf.stored, dims))
+            yield _Way(Rectangles, (leaf.stored, dims), only_for=name)
         if Runs.suits(type):
-            yield Runs, name, type
+            yield _Way(Runs, (type,), only_for=name)
 
     def _strips_for(self, names: tuple[str, ...]) -> dict[_Way, Strip]:
         strips = self._strips.get(names)
@@ -112,7 +117,7 @@ class TableIndex:
             for name in names:
                 if way := next((way for way in self._ways(name) if (name, way) not in self._failed), None):
                     groups[way].append(name)
-            strips = {way: way[0](group, len(self.ends), *way[2:]) for way, group in groups.items()}
+            strips = {way: way.make(group, len(self.ends), *way.arguments) for way, group in groups.items()}
             if len(self._strips) >= _MAX_SELECTIONS:
                 self._strips.clear()
             self._strips[names] = strips

@@ -148,8 +148,7 @@ class _Call:
         if name in self.decoded:
             if not returned.same(value, given[name]):
                 return False
-            cells = table[name].to_pylist()
-            if _are_opened_from(value, cells if self.batched else cells[0]):
+            if _are_opened_from(value, table[name] if self.batched else table[name][0]):
                 return True  # the encoder would store their paths, whatever was done to them
         # Read again, since the function may have changed its input in place.
         fresh = self._read(table.select([name]))[name]
@@ -158,18 +157,21 @@ class _Call:
 
 def _files(value: Any) -> Any:
     """Sounds, videos, scans and PDFs cannot be compared, but the files that they would be stored as can."""
-    value = interop.without_object_arrays(value)
     if isinstance(value, Mapping):
         return {key: _files(each) for key, each in value.items()}
-    if isinstance(value, list):
+    if isinstance(value, list) or returned.holds_objects(value):
         return list(map(_files, value))
     return value if interop.is_array(value) or interop.is_image(value) else cast_to_python_objects(value)
 
 
 def _are_opened_from(images: Any, stored: Any) -> bool:
-    if isinstance(images, list) and isinstance(stored, list):
-        return len(images) == len(stored) and all(map(_are_opened_from, images, stored))
-    return interop.is_image(images) and stored == {"bytes": None, "path": getattr(images, "filename", "")}
+    """`stored` stays in Arrow, since its Python value would copy the bytes of every sound or image."""
+    if isinstance(images, list):
+        cells = stored.values if isinstance(stored, pa.ListScalar) else stored
+        is_list = isinstance(cells, (pa.Array, pa.ChunkedArray))
+        return is_list and len(images) == len(cells) and all(map(_are_opened_from, images, cells))
+    path = getattr(images, "filename", "") if interop.is_image(images) else ""
+    return bool(path) and stored.as_py() == {"bytes": None, "path": path}
 
 
 def _read_so_far(lazy: Any) -> dict[str, Any]:

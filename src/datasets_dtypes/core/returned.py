@@ -62,7 +62,7 @@ def same(returned: Any, given: Any) -> bool:
             and returned.keys() == given.keys()
             and all(same(returned[key], given[key]) for key in given)
         )
-    if isinstance(given, (list, tuple)) or isinstance(returned, (list, tuple)) or _holds_objects(given):
+    if isinstance(given, (list, tuple)) or isinstance(returned, (list, tuple)) or holds_objects(given):
         return _same_items(returned, given)
     if interop.is_image(given):
         is_alike = interop.is_image(returned) and (returned.mode, returned.size) == (given.mode, given.size)
@@ -78,7 +78,7 @@ def same(returned: Any, given: Any) -> bool:
     return type(given).__module__.startswith(("datetime", "decimal", "pandas")) and bool(returned == given)
 
 
-def _holds_objects(value: Any) -> bool:
+def holds_objects(value: Any) -> bool:
     return isinstance(value, np.ndarray) and value.dtype == object and value.ndim > 0
 
 

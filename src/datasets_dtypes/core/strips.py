@@ -139,7 +139,7 @@ class Runs(Strip):
         """The rows as one Arrow array, or nothing if its offsets would overflow."""
         spans = self.offsets.take(blocks, rows).astype(np.int64)
         offsets = layout.offsets_of(spans[:, 1] - spans[:, 0])
-        if offsets[-1] >> (8 * self.offsets.dtype.itemsize - 1):
+        if offsets[-1] > np.iinfo(self.offsets.dtype).max:
             return []
         starts, stops = (spans * self.item_bytes + self.bytes.origin.take(blocks, axis=0)).T.tolist()
         addresses = self.bytes.address.take(blocks).tolist()
