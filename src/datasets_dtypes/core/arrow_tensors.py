@@ -3,7 +3,6 @@
 `features` and `table` call this module, so it imports them late.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any
@@ -41,19 +40,8 @@ def as_lists(array: pa.Array) -> pa.Array:
     if type.permutation:
         order = np.arange(len(values)).reshape(count, *type.shape)
         values = values.take(order.transpose(0, *(axis + 1 for axis in type.permutation)).ravel())
-    lists = nested(values, [count, *_logical_shape(type)])
+    lists = layout.nested(values, [count, *_logical_shape(type)])
     return layout.spread(lists, ~layout.missing(storage)) if storage.null_count else lists
-
-
-def nested(values: pa.Array, shape: Sequence[int]) -> pa.Array:
-    """Flat values in C order as nested lists of this shape."""
-    if len(values) > np.iinfo(np.int32).max:
-        raise layout.too_many_values()
-    for axis in range(len(shape) - 1, 0, -1):
-        offsets = np.arange(math.prod(shape[:axis]) + 1, dtype=np.int32)
-        offsets *= shape[axis]
-        values = pa.ListArray.from_arrays(offsets, values)
-    return values
 
 
 def is_array_feature(feature: Any) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from . import arrow_tensors, layout
+from . import layout
 from .casts import Array
 
 
@@ -23,7 +23,7 @@ def to_arrow(array: Array, copy: bool = True) -> pa.Array | pa.ChunkedArray:
         if step < len(array):
             return pa.chunked_array([to_arrow(array[at : at + step], copy) for at in range(0, len(array), step)])
     values = _flat(array, copy)
-    return arrow_tensors.nested(values, array.shape) if array.ndim > 1 else values
+    return layout.nested(values, array.shape) if array.ndim > 1 else values
 
 
 def _flat(array: Array, copy: bool) -> pa.Array:

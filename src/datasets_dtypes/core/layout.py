@@ -1,5 +1,6 @@
 """Arrow's memory layouts, seen from NumPy. Slice offsets are corrected here and nowhere else."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -186,6 +187,17 @@ def from_lengths(lengths: Array, values: pa.Array, large: bool = False) -> pa.Ar
     if offsets[-1] > np.iinfo(np.int32).max:
         raise too_many_values()
     return pa.ListArray.from_arrays(offsets.astype(np.int32), values, mask=mask)
+
+
+def nested(values: pa.Array, shape: Sequence[int]) -> pa.Array:
+    """Flat values in C order as nested lists of this shape."""
+    if len(values) > np.iinfo(np.int32).max:
+        raise too_many_values()
+    for axis in range(len(shape) - 1, 0, -1):
+        offsets = np.arange(math.prod(shape[:axis]) + 1, dtype=np.int32)
+        offsets *= shape[axis]
+        values = pa.ListArray.from_arrays(offsets, values)
+    return values
 
 
 def too_many_values() -> OverflowError:
