@@ -91,7 +91,7 @@ def status() -> Status:
         importlib.import_module("datasets")
         if not (_is_built_in() or _bindings):
             return Status(False, _reason, "stock", versions)
-        package = "datasets.dtypes" if _is_built_in() else "datasets_dtypes.core"
+        package = "datasets.dtypes" if _is_built_in() else "datasets_dtypes.mode"
         mode = importlib.import_module(f"{package}.flag").mode()
     except (ImportError, ValueError) as error:
         return Status(False, f"datasets cannot be used: {error}", "stock", versions)

@@ -1,6 +1,7 @@
 import pytest
 
-from datasets_dtypes.core import cache, flag, formatter
+from datasets_dtypes.adapters.reading import fingerprints, formatter
+from datasets_dtypes.mode import flag
 from datasets_dtypes.seams.kinds import Guard, Prepare
 from tools import edits, upstream_tests
 
@@ -22,7 +23,7 @@ def test_a_seam_becomes_a_plain_call(tmp_path):
     [
         (Guard("a", "A.gone", flag.declared, None), "a.py has no A.gone"),
         (Guard("b", "A.read", flag.declared, None), "b.py is missing"),
-        (Prepare("a", "A.read", ("config_kwargs",), cache.salt_generator), "A.read.*config_kwargs"),
+        (Prepare("a", "A.read", ("config_kwargs",), fingerprints.salt_generator), "A.read.*config_kwargs"),
     ],
 )
 def test_a_moved_seam_is_named(tmp_path, seam, message):

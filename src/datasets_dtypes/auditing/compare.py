@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..core import changes, interop
-from ..core.casts import Array, objects
+from ..arrays import interop
+from ..arrays.casts import Array, objects
+from ..mode import changes
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any
 
 from datasets.utils.py_utils import size_str
 
-from ..core.changes import is_number
+from ..mode.changes import is_number
 from .compare import Damage
 
 

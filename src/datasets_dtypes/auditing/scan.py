@@ -11,10 +11,11 @@ from datasets.features.features import generate_from_arrow_type, require_decodin
 from datasets.formatting import get_format_type_from_alias, get_formatter
 from datasets.utils import tqdm
 
-from ..core import changes, flag, layout, plan
-from ..core.backends import BACKENDS, Backend
-from ..core.options import AS_STORED, Options
-from ..core.reader import Reader
+from ..arrays import layout, plan
+from ..arrays.backends import BACKENDS, Backend
+from ..arrays.options import AS_STORED, Options
+from ..features.reader import Reader
+from ..mode import changes, flag
 from . import compare, sources
 from .report import Field, Report
 

@@ -1,20 +1,11 @@
 """The one table of what is bound where."""
 
-from ..core import (
-    access,
-    arrow_tensors,
-    batches,
-    cache,
-    column,
-    flag,
-    format_state,
-    formatter,
-    mapping,
-    saving,
-    stream_options,
-    streams,
-    writing,
-)
+from ..adapters.options import format_state, saving
+from ..adapters.reading import access, column, fingerprints, formatter
+from ..adapters.streams import steps, stream_options
+from ..adapters.writing import dataset_map, entries, writer
+from ..features import arrow_tensors
+from ..mode import flag
 from .kinds import Decorate, Group, Guard, Prepare, Property, Seam, Setting
 
 
@@ -44,8 +35,8 @@ READING = Group(
         *_formatter_seams("torch_formatter", "TorchFormatter"),
         *_formatter_seams("jax_formatter", "JaxFormatter"),
         *_formatter_seams("tf_formatter", "TFFormatter"),
-        Prepare("fingerprint", "format_kwargs_for_fingerprint", ("kwargs",), cache.salt_transform),
-        Prepare("builder", "BuilderConfig.create_config_id", ("config_kwargs",), cache.salt_generator),
+        Prepare("fingerprint", "format_kwargs_for_fingerprint", ("kwargs",), fingerprints.salt_transform),
+        Prepare("builder", "BuilderConfig.create_config_id", ("config_kwargs",), fingerprints.salt_generator),
     ],
 )
 
@@ -68,15 +59,15 @@ OPTIONS = Group(
         ),
         Decorate(_STREAM, "_concatenate_iterable_datasets", stream_options.keeps_shared_format),
         Decorate(_STREAM, "_interleave_iterable_datasets", stream_options.keeps_shared_format),
-        Guard(_STREAM, "FormattedExamplesIterable.iter_arrow", streams.formats_itself, None),
-        Guard(_STREAM, "FormattedExamplesIterable.__iter__", streams.iterates, streams.iterate),
-        Prepare(_STREAM, "FormattedExamplesIterable._iter_arrow", ("self",), streams.knowing_features),
-        Prepare(_STREAM, "MappedExamplesIterable._iter", ("self",), streams.around_rows),
-        Prepare(_STREAM, "MappedExamplesIterable._iter_arrow", ("self",), streams.around_frames),
-        Guard(_STREAM, "IterableDataset.iter", streams.formats_batches, streams.iterate_batches),
-        Guard(_STREAM, "IterableDataset._resolve_features", streams.infers_features, streams.with_inferred_features),
-        Guard(_STREAM, "_apply_feature_types_on_example", flag.declared, streams.apply_features),
-        Guard(_STREAM, "_convert_to_arrow", flag.declared, streams.tables_from_rows),
+        Guard(_STREAM, "FormattedExamplesIterable.iter_arrow", steps.formats_itself, None),
+        Guard(_STREAM, "FormattedExamplesIterable.__iter__", steps.iterates, steps.iterate),
+        Prepare(_STREAM, "FormattedExamplesIterable._iter_arrow", ("self",), steps.knowing_features),
+        Prepare(_STREAM, "MappedExamplesIterable._iter", ("self",), steps.around_rows),
+        Prepare(_STREAM, "MappedExamplesIterable._iter_arrow", ("self",), steps.around_frames),
+        Guard(_STREAM, "IterableDataset.iter", steps.formats_batches, steps.iterate_batches),
+        Guard(_STREAM, "IterableDataset._resolve_features", steps.infers_features, steps.with_inferred_features),
+        Guard(_STREAM, "_apply_feature_types_on_example", flag.declared, steps.apply_features),
+        Guard(_STREAM, "_convert_to_arrow", flag.declared, steps.tables_from_rows),
     ],
 )
 
@@ -86,19 +77,22 @@ WRITING = Group(
         Guard(
             "arrow_writer",
             "ArrowWriter._write_batch|ArrowWriter.write_batch",
-            batches.converts,
-            batches.write,
+            writer.converts,
+            writer.write,
         ),
-        Prepare(_DATASET, "Dataset.from_dict", ("mapping", "features"), writing.prepare_dict),
-        Prepare(_DATASET, "Dataset.from_pandas", ("df",), writing.prepare_frame),
-        Prepare(_DATASET, "Dataset.add_column", ("column", "feature"), writing.prepare_column),
-        Prepare(_DATASET, "Dataset.add_item", ("item",), writing.prepare_item),
+        Prepare(_DATASET, "Dataset.from_dict", ("mapping", "features"), entries.prepare_dict),
+        Prepare(_DATASET, "Dataset.from_pandas", ("df",), entries.prepare_frame),
+        Prepare(_DATASET, "Dataset.add_column", ("column", "feature"), entries.prepare_column),
+        Prepare(_DATASET, "Dataset.add_item", ("item",), entries.prepare_item),
         Prepare(
-            _DATASET, "Dataset._map_single", ("shard", "function", "input_columns", "remove_columns"), mapping.prepare
+            _DATASET,
+            "Dataset._map_single",
+            ("shard", "function", "input_columns", "remove_columns"),
+            dataset_map.prepare,
         ),
-        Decorate(_DATASET, "Dataset.class_encode_column", mapping.ignores_format),
-        Decorate(_DATASET, "Dataset.align_labels_with_mapping", mapping.ignores_format),
-        Decorate("builder", "GeneratorBasedBuilder._prepare_split_single", writing.keeps_generated_values),
+        Decorate(_DATASET, "Dataset.class_encode_column", dataset_map.ignores_format),
+        Decorate(_DATASET, "Dataset.align_labels_with_mapping", dataset_map.ignores_format),
+        Decorate("builder", "GeneratorBasedBuilder._prepare_split_single", entries.keeps_generated_values),
         Guard(
             "features.features", "generate_from_arrow_type", arrow_tensors.is_tensor_type, arrow_tensors.feature_for
         ),

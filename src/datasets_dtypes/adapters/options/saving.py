@@ -18,8 +18,8 @@ from fsspec.core import url_to_fs
 
 from datasets import config
 
-from . import options
-from .backends import BACKENDS
+from ...arrays import options
+from ...arrays.backends import BACKENDS
 from .format_state import Checked, handles
 
 

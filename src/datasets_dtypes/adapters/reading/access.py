@@ -10,9 +10,10 @@ import pyarrow as pa
 
 from datasets import formatting
 
-from . import formatter, gather, layout, plan
-from .backends import BACKENDS
-from .casts import Array
+from ...arrays import gather, layout, plan
+from ...arrays.backends import BACKENDS
+from ...arrays.casts import Array
+from . import formatter
 
 
 _MAX_FORMATTERS = 16

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from . import flag
+from ...mode import flag
 
 
 _SALT = {"dtypes": "declared-1"}

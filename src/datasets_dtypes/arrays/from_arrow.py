@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from . import layout, leaves
+from . import layout, leaf_values
 from .casts import Array, objects
 from .plan import Leaf, Lists, Node, Struct
 
@@ -32,7 +32,7 @@ def _items(node: Leaf | Struct, array: pa.Array | pa.ChunkedArray, pack_text: bo
         return _structs(node, layout.chunks_of(array), pack_text)
     if isinstance(array.type, (pa.BaseExtensionType, pa.DictionaryType)):
         array = layout.chunked([layout.unwrap(chunk) for chunk in layout.chunks_of(array)])
-    return leaves.read(node, array)
+    return leaf_values.read(node, array)
 
 
 def _is_packable(node: Node, values: Array) -> bool:
@@ -46,7 +46,7 @@ def _structs(node: Struct, chunks: list[pa.Array], pack_text: bool) -> Array:
     chunks = [layout.unwrap(chunk) for chunk in chunks]
     if any(chunk.null_count for chunk in chunks):
         if node.nulls == "raise":
-            raise leaves.refuse_nulls(node.path)
+            raise leaf_values.refuse_nulls(node.path)
         # What lies under a null struct must not reach the dtype of its fields.
         missing = np.concatenate([layout.missing(chunk) for chunk in chunks])
         result = np.full(len(missing), None, dtype=object)
@@ -99,7 +99,7 @@ def _descend(node: Lists, lists: pa.Array, expand_to: int | None) -> tuple[Array
         lengths[~present] = expand_to
         values = layout.spread(values, np.repeat(present, lengths))
     elif lists.null_count and node.nulls == "raise":
-        raise leaves.refuse_nulls(node.path)
+        raise leaf_values.refuse_nulls(node.path)
     return lengths, values
 
 

@@ -11,10 +11,13 @@ import pyarrow as pa
 from datasets.features.features import Features, List, require_decoding, require_storage_cast
 from datasets.formatting import get_formatter
 
-from . import encode, flag, returned, stream_options, stream_rows, to_arrow
-from .backends import BACKENDS
-from .fit import Rule
-from .returned import around
+from ...arrays.backends import BACKENDS
+from ...features import encode, to_arrow
+from ...features.fit import Rule
+from ...mode import flag
+from ..writing import calls
+from ..writing.calls import around
+from . import stream_options, stream_rows
 from .stream_options import keywords_of
 
 
@@ -245,7 +248,7 @@ class _RowCall:
 
     def _is_unchanged(self, name: str, value: Any, row: dict[str, Any]) -> bool:
         # Formatted again, since the function may have changed its input in place.
-        return name in (self.input_columns or row) and returned.same(value, self.format(name, row[name]))
+        return name in (self.input_columns or row) and calls.same(value, self.format(name, row[name]))
 
 
 def around_frames(self: Any) -> Any:
@@ -259,7 +262,7 @@ def around_frames(self: Any) -> Any:
     def outputs(table: pa.Table, _given: Any, output: Any) -> Any:
         if mask is not None and isinstance(output, pa.Table):
             return table.append_column(mask, output[mask])
-        return returned.frame_to_table(output, table, read)
+        return calls.frame_to_table(output, table, read)
 
     twin = copy.copy(self)
     twin.formatting = type(self.formatting)("arrow")

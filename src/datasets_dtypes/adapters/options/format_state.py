@@ -8,9 +8,10 @@ from typing import Any
 from datasets.features.features import get_nested_type
 from datasets.formatting import get_format_type_from_alias
 
-from . import flag, options, plan
-from .backends import BACKENDS
-from .formatter import check_backend
+from ...arrays import options, plan
+from ...arrays.backends import BACKENDS
+from ...mode import flag
+from ..reading.formatter import check_backend
 
 
 _BY_PATH = ("dtype", "fill_null")

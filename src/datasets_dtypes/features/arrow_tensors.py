@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from . import flag, layout
+from ..arrays import layout
+from ..mode import flag
 
 
 def is_tensor_type(type: pa.DataType) -> bool:

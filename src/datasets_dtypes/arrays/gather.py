@@ -14,8 +14,8 @@ import pyarrow as pa
 from . import plan
 from .backends import Backend
 from .casts import Array
+from .copiers import Rectangles, Runs, Strip
 from .options import Options
-from .strips import Rectangles, Runs, Strip
 
 
 _BLOCK_ROWS = 4096  # larger chunks are looked at in parts, so that the cost follows the request

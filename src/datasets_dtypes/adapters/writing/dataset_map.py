@@ -13,9 +13,11 @@ from datasets.features.features import cast_to_python_objects, require_decoding
 from datasets.formatting import format_table, get_formatter
 from datasets.formatting.formatting import LazyDict
 
-from . import flag, interop, options, returned
-from .backends import BACKENDS
-from .returned import Returned, around
+from ...arrays import interop, options
+from ...arrays.backends import BACKENDS
+from ...mode import flag
+from . import calls
+from .calls import Returned, around
 
 
 def prepare(
@@ -120,7 +122,7 @@ class _Call:
 
     def outputs(self, table: pa.Table, given: Any, output: Any) -> Any:
         if not isinstance(output, Mapping):
-            return returned.frame_to_table(output, table, self._read)
+            return calls.frame_to_table(output, table, self._read)
         is_lazy = isinstance(output, LazyDict)
         values = _read_so_far(output) if is_lazy else dict(output)
         if self.batched and not all(map(_is_batch, values.values())):
@@ -146,20 +148,20 @@ class _Call:
             return False
         # Decoding is dear, so look at the function's own input first.
         if name in self.decoded:
-            if not returned.same(value, given[name]):
+            if not calls.same(value, given[name]):
                 return False
             if _are_opened_from(value, table[name] if self.batched else table[name][0]):
                 return True  # the encoder would store their paths, whatever was done to them
         # Read again, since the function may have changed its input in place.
         fresh = self._read(table.select([name]))[name]
-        return returned.same(value, fresh) or (name in self.decoded and returned.same(_files(value), _files(fresh)))
+        return calls.same(value, fresh) or (name in self.decoded and calls.same(_files(value), _files(fresh)))
 
 
 def _files(value: Any) -> Any:
     """Sounds, videos, scans and PDFs cannot be compared, but the files that they would be stored as can."""
     if isinstance(value, Mapping):
         return {key: _files(each) for key, each in value.items()}
-    if isinstance(value, list) or returned.holds_objects(value):
+    if isinstance(value, list) or calls.holds_objects(value):
         return list(map(_files, value))
     return value if interop.is_array(value) or interop.is_image(value) else cast_to_python_objects(value)
 

@@ -8,9 +8,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from . import changes, flag, from_arrow, options, plan
-from .backends import BACKENDS, Backend
-from .reader import Reader
+from ...arrays import from_arrow, options, plan
+from ...arrays.backends import BACKENDS, Backend
+from ...features.reader import Reader
+from ...mode import changes, flag
 
 
 # For each formatter class: its format, and the attribute in which it keeps the keywords of `with_format`.

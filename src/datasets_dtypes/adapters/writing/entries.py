@@ -11,8 +11,10 @@ import pyarrow as pa
 from datasets.exceptions import DatasetGenerationError
 from datasets.features.features import ClassLabel, Features, Value, get_nested_type, require_storage_cast
 
-from . import encode, fit, flag, frames, interop, layout, to_arrow
-from .to_arrow import Column
+from ...arrays import interop, layout
+from ...features import encode, fit, frames, to_arrow
+from ...features.to_arrow import Column
+from ...mode import flag
 
 
 def _declared_features(features: Any, info: Any) -> Any:

@@ -11,8 +11,9 @@ import pyarrow as pa
 from datasets.features.features import LargeList, List, Value, generate_from_arrow_type, get_nested_type
 from datasets.table import cast_array_to_feature
 
-from . import arrow_tensors, layout
-from .casts import Array, Misfit, cast
+from ..arrays import layout
+from ..arrays.casts import Array, Misfit, cast
+from . import arrow_tensors
 
 
 class Rule(Enum):

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from . import interop, notices
+from ..arrays import interop
+from . import notices
 
 
 def walk(path: str, value: Any) -> Iterator[tuple[str, Any]]:

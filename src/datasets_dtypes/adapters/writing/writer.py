@@ -9,10 +9,12 @@ import pyarrow as pa
 
 from datasets.features.features import Features, Value, get_nested_type
 
-from . import flag, layout, to_arrow
-from .fit import Rule
-from .returned import Returned
-from .to_arrow import Column
+from ...arrays import layout
+from ...features import to_arrow
+from ...features.fit import Rule
+from ...features.to_arrow import Column
+from ...mode import flag
+from .calls import Returned
 
 
 _NULL = Value("null")

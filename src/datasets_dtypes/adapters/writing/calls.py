@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from . import frames, interop
+from ...arrays import interop
+from ...features import frames
 
 
 class Returned(list[Any]):

@@ -13,10 +13,11 @@ import pyarrow as pa
 
 from datasets.features.features import ClassLabel, Value, get_nested_type
 
-from . import arrow_tensors, encode, fit, from_numpy, interop, layout
-from .casts import Array
+from ..arrays import from_numpy, interop, layout
+from ..arrays.casts import Array
+from ..arrays.plan import TOKEN_COLUMNS
+from . import arrow_tensors, encode, fit
 from .fit import Rule
-from .plan import TOKEN_COLUMNS
 
 
 _NONE = type(None)

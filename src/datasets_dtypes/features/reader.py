@@ -10,11 +10,12 @@ import pyarrow as pa
 
 from datasets.features.features import require_decoding
 
-from . import from_arrow, interop, layout, leaves, notices, plan
-from .backends import Backend, is_ragged
-from .casts import Array
-from .options import Options
-from .plan import Leaf, Node, Struct
+from ..arrays import from_arrow, interop, layout, leaf_values, plan
+from ..arrays.backends import Backend, is_ragged
+from ..arrays.casts import Array
+from ..arrays.options import Options
+from ..arrays.plan import Leaf, Node, Struct
+from ..mode import notices
 
 
 class Reader:
@@ -106,7 +107,7 @@ class Reader:
         if isinstance(array, np.ma.MaskedArray) and array.dtype.kind in "biuf":
             flat = layout.from_values(np.ravel(array.data), np.ravel(np.ma.getmaskarray(array)))
             leaf = self.number_leaf(path, array.dtype, is_field)
-            return self.export(leaf, leaves.read(leaf, flat).reshape(array.shape)[()])
+            return self.export(leaf, leaf_values.read(leaf, flat).reshape(array.shape)[()])
         if not isinstance(array, np.ndarray):
             return self.batch(self.planner.plan(path, array.type, is_field=is_field), array)
         if array.dtype == object:
@@ -135,7 +136,7 @@ class Reader:
 
     def numbers(self, leaf: Leaf, values: Array) -> Any:
         """Stored numbers without nulls, which are the caller's to give away."""
-        values = leaves.finish(leaf, values)
+        values = leaf_values.finish(leaf, values)
         return self.backend.tensor(values if values.ndim else values[()], leaf.asked)
 
     def number_leaf(self, path: str, dtype: np.dtype[Any], is_field: bool = False) -> Leaf:
@@ -154,7 +155,7 @@ class Reader:
         pixels = pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
         if leaf.asked is not None:
             dtype = self.backend.available(self.backend.carrier(leaf.asked, pixels.dtype))
-            pixels = leaves.converted(replace(leaf, dtype=dtype, truncate=True), pixels)
+            pixels = leaf_values.converted(replace(leaf, dtype=dtype, truncate=True), pixels)
         return self.backend.tensor(pixels, leaf.asked)
 
     def _warn_of_losses(self, leaf: Leaf) -> None:

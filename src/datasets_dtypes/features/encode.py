@@ -15,7 +15,8 @@ import pyarrow as pa
 
 from datasets.features.features import Value, cast_to_python_objects, encode_nested_example
 
-from . import fit, interop, layout
+from ..arrays import interop, layout
+from . import fit
 
 
 _PYTHON_TYPES = {"b": bool, "i": int, "u": int, "f": float}

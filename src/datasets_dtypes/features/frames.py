@@ -8,7 +8,8 @@ import pyarrow as pa
 
 from datasets.features.features import require_storage_cast
 
-from . import encode, fit, interop, layout, to_arrow
+from ..arrays import interop, layout
+from . import encode, fit, to_arrow
 
 
 def prepare(frame: pd.DataFrame, features: Any = None) -> pd.DataFrame:

@@ -21,10 +21,12 @@ from datasets.features.features import (
     require_decoding,
 )
 
-from . import encode, fit, formatter, from_arrow, interop, layout, plan, to_arrow
-from .backends import Backend
-from .fit import Rule
-from .options import AS_STORED, Options
+from ...arrays import from_arrow, interop, layout, plan
+from ...arrays.backends import Backend
+from ...arrays.options import AS_STORED, Options
+from ...features import encode, fit, to_arrow
+from ...features.fit import Rule
+from ..reading import formatter
 
 
 _EXACT = plan.Planner(Options(dtype=AS_STORED, nulls="raise"), Backend())

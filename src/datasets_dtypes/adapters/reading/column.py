@@ -7,7 +7,9 @@ import numpy as np
 
 from datasets import formatting
 
-from . import access, flag, formatter, gather, interop, layout, plan
+from ...arrays import gather, interop, layout, plan
+from ...mode import flag
+from . import access, formatter
 
 
 def _origin(column: Any) -> tuple[Any, list[str]]:

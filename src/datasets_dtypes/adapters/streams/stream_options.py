@@ -6,8 +6,10 @@ from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import Any
 
-from . import flag, format_state, options
-from .backends import BACKENDS
+from ...arrays import options
+from ...arrays.backends import BACKENDS
+from ...mode import flag
+from ..options import format_state
 
 
 def keywords_of(formatting: Any) -> Mapping[str, Any]:

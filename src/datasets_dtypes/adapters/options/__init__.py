@@ -1,0 +1,1 @@
+"""The format options of a `Dataset`: checked, carried along, saved and pickled."""

@@ -1,0 +1,1 @@
+"""From a key to formatted rows."""

@@ -1,0 +1,1 @@
+"""The same behaviour for `IterableDataset`."""

@@ -1,0 +1,1 @@
+"""The ways into a dataset, `map` among them."""

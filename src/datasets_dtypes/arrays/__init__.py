@@ -1,0 +1,1 @@
+"""Arrow <-> NumPy <-> the frameworks. Nothing here imports `datasets`."""
