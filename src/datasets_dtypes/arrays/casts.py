@@ -10,7 +10,7 @@ Array = NDArray[Any]
 DType = np.dtype[Any]
 
 
-class Misfit(ValueError):
+class ValueDoesNotFit(ValueError):
     """A value that the target dtype cannot hold. Callers add the column and the way out."""
 
     def __init__(self, value: object) -> None:
@@ -19,7 +19,7 @@ class Misfit(ValueError):
 
 
 def cast(values: Array, dtype: DType, *, truncate: bool = False, exact: bool = False) -> Array:
-    """Return `values` as `dtype`, without a copy if they are that already, or raise `Misfit`.
+    """Return `values` as `dtype`, without a copy if they are that already, or raise `ValueDoesNotFit`.
 
     Floats round unless `exact`, but never overflow. Fractions go into an int type only with `truncate`.
     """
@@ -37,7 +37,7 @@ def cast(values: Array, dtype: DType, *, truncate: bool = False, exact: bool = F
         limits = np.iinfo(dtype)
         for extreme in (int(values.min()), int(values.max())):
             if not limits.min <= extreme <= limits.max:
-                raise Misfit(extreme)
+                raise ValueDoesNotFit(extreme)
     return values.astype(dtype)
 
 
@@ -60,9 +60,9 @@ def _not_whole_in(floats: Array, dtype: DType) -> Array:
     return np.asarray(~((wide >= float(limits.min)) & (wide < float(limits.max + 1)) & (wide == np.trunc(wide))))
 
 
-def _refuse(values: Array, misfits: Array) -> None:
-    if misfits.any():
-        raise Misfit(values[misfits].flat[0].item())
+def _refuse(values: Array, wrong: Array) -> None:
+    if wrong.any():
+        raise ValueDoesNotFit(values[wrong].flat[0].item())
 
 
 def objects(items: list[Any]) -> Array:

@@ -59,7 +59,7 @@ class _Places:
         return result.view(self.dtype)
 
 
-class Strip:
+class Copier:
     """Columns that are gathered together."""
 
     min_rows = 1
@@ -70,14 +70,14 @@ class Strip:
         self.was_asked = False
 
     def learn(self, block: int, start: int, column: int, array: pa.Array) -> bool:
-        """Note where a block that begins at row `start` lies. False if it is not laid out as this strip needs."""
+        """Note where a block that begins at row `start` lies. False if it is not laid out as this copier needs."""
         raise NotImplementedError
 
     def take(self, blocks: Array, rows: Array) -> list[Array | pa.Array]:
         raise NotImplementedError
 
 
-class Rectangles(Strip):
+class FixedRows(Copier):
     """Numbers without nulls, in rows of one shape: flat columns that share their buffers, or one list column."""
 
     def __init__(self, names: list[str], blocks: int, dtype: DType, dims: tuple[int | None, ...]) -> None:
@@ -108,7 +108,7 @@ class Rectangles(Strip):
         return [window[at : at + 1].copy().view(dtype).reshape(shape) for at in places]
 
 
-class Runs(Strip):
+class VariableRows(Copier):
     """One column without nulls whose rows differ in length: strings, bytes, or lists of numbers."""
 
     min_rows = 24  # fewer are quicker to slice

@@ -14,7 +14,7 @@ import pyarrow as pa
 from . import plan
 from .backends import Backend
 from .casts import Array
-from .copiers import Rectangles, Runs, Strip
+from .copiers import Copier, FixedRows, VariableRows
 from .options import Options
 
 
@@ -29,9 +29,9 @@ _indexes: dict[int, "TableIndex"] = {}
 
 
 class _Way(NamedTuple):
-    """How a column can be gathered. Columns with an equal way share a strip."""
+    """How a column can be gathered. Columns with an equal way share a copier."""
 
-    make: Callable[..., Strip]
+    make: Callable[..., Copier]
     arguments: tuple[Any, ...]
     only_for: str | None = None
 
@@ -57,33 +57,33 @@ class TableIndex:
         self.ends = self.starts[1:]
         self.formatters: dict[Any, Any] = {}
         self._failed: set[tuple[str, _Way]] = set()
-        self._strips: dict[tuple[str, ...], dict[_Way, Strip]] = {}
+        self._copiers: dict[tuple[str, ...], dict[_Way, Copier]] = {}
 
     def take(self, names: tuple[str, ...], rows: Array) -> dict[str, Array | pa.Array]:
-        """Copies of these rows, for the columns that suit a strip: NumPy arrays if rectangular, else Arrow arrays."""
+        """Copies of these rows, for the columns that suit a copier: NumPy arrays if rectangular, else Arrow arrays."""
         if len(rows) > _SLAB_ROWS:
             return self._take_in_slabs(names, rows)
-        strips = self._strips_for(names)
-        blocks = self.ends.searchsorted(rows, "right") if strips else rows
+        copiers = self._copiers_for(names)
+        blocks = self.ends.searchsorted(rows, "right") if copiers else rows
         taken: dict[str, Array | pa.Array] = {}
-        for way, strip in strips.items():
-            if len(rows) < strip.min_rows:
+        for way, copier in copiers.items():
+            if len(rows) < copier.min_rows:
                 continue
-            known = strip.known.take(blocks)
+            known = copier.known.take(blocks)
             unknown = [] if known.all() else np.unique(blocks[~known]).tolist()
             # Learning many chunks costs more than slicing them once, so it waits for a second request.
-            is_worth_it, strip.was_asked = strip.was_asked or len(unknown) <= _FEW_BLOCKS, True
-            if is_worth_it and self._learn(way, strip, unknown):
-                taken.update(zip(strip.names, strip.take(blocks, rows)))
+            is_worth_it, copier.was_asked = copier.was_asked or len(unknown) <= _FEW_BLOCKS, True
+            if is_worth_it and self._learn(way, copier, unknown):
+                taken.update(zip(copier.names, copier.take(blocks, rows)))
         return taken
 
     def take_row(self, names: tuple[str, ...], row: int) -> dict[str, Array]:
-        strips = self._strips_for(names)
-        block = int(self.ends.searchsorted(row, "right")) if strips else 0
+        copiers = self._copiers_for(names)
+        block = int(self.ends.searchsorted(row, "right")) if copiers else 0
         taken: dict[str, Array] = {}
-        for way, strip in strips.items():
-            if isinstance(strip, Rectangles) and (strip.known[block] or self._learn(way, strip, [block])):
-                taken.update(zip(strip.names, strip.take_row(block, row)))
+        for way, copier in copiers.items():
+            if isinstance(copier, FixedRows) and (copier.known[block] or self._learn(way, copier, [block])):
+                taken.update(zip(copier.names, copier.take_row(block, row)))
         return taken
 
     def _take_in_slabs(self, names: tuple[str, ...], rows: Array) -> dict[str, Array]:
@@ -99,43 +99,43 @@ class TableIndex:
         return taken
 
     def _ways(self, name: str) -> Iterator[_Way]:
-        """The strips that a column's type allows, fastest first. Only its data can tell which of them it fits."""
+        """The copiers that a column's type allows, fastest first. Only its data can tell which of them it fits."""
         type = self.schema.field(name).type
         node = _PLANNER.plan(name, type)
         leaf, dims = plan.innermost(node), getattr(node, "dims", ())
         if isinstance(leaf, plan.Leaf) and leaf.stored.kind in "iuf" and leaf.kind == "number":
             if not dims:
-                yield _Way(Rectangles, (leaf.stored, dims))
-            yield _Way(Rectangles, (leaf.stored, dims), only_for=name)
-        if Runs.suits(type):
-            yield _Way(Runs, (type,), only_for=name)
+                yield _Way(FixedRows, (leaf.stored, dims))
+            yield _Way(FixedRows, (leaf.stored, dims), only_for=name)
+        if VariableRows.suits(type):
+            yield _Way(VariableRows, (type,), only_for=name)
 
-    def _strips_for(self, names: tuple[str, ...]) -> dict[_Way, Strip]:
-        strips = self._strips.get(names)
-        if strips is None:
+    def _copiers_for(self, names: tuple[str, ...]) -> dict[_Way, Copier]:
+        copiers = self._copiers.get(names)
+        if copiers is None:
             groups: dict[_Way, list[str]] = defaultdict(list)
             for name in names:
                 if way := next((way for way in self._ways(name) if (name, way) not in self._failed), None):
                     groups[way].append(name)
-            strips = {way: way.make(group, len(self.ends), *way.arguments) for way, group in groups.items()}
-            if len(self._strips) >= _MAX_SELECTIONS:
-                self._strips.clear()
-            self._strips[names] = strips
-        return strips
+            copiers = {way: way.make(group, len(self.ends), *way.arguments) for way, group in groups.items()}
+            if len(self._copiers) >= _MAX_SELECTIONS:
+                self._copiers.clear()
+            self._copiers[names] = copiers
+        return copiers
 
-    def _learn(self, way: _Way, strip: Strip, blocks: Sequence[int]) -> bool:
+    def _learn(self, way: _Way, copier: Copier, blocks: Sequence[int]) -> bool:
         for block in blocks:
             start, stop = int(self.starts[block]), int(self.ends[block])
             number = int(self.batch_starts.searchsorted(start, "right")) - 1
             batch = self.batches[number]
             if stop - start != len(batch):
                 batch = batch.slice(start - int(self.batch_starts[number]), stop - start)
-            columns = enumerate(strip.names)
-            if failed := [name for at, name in columns if not strip.learn(block, start, at, batch.column(name))]:
+            columns = enumerate(copier.names)
+            if failed := [name for at, name in columns if not copier.learn(block, start, at, batch.column(name))]:
                 self._failed.update((name, way) for name in failed)
-                self._strips.clear()  # to be grouped again
+                self._copiers.clear()  # to be grouped again
                 return False
-            strip.known[block] = True
+            copier.known[block] = True
         return True
 
 

@@ -137,6 +137,7 @@ def joined(array: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 
 def chunked(chunks: Sequence[pa.Array]) -> pa.Array | pa.ChunkedArray:
+    """These chunks as one column, with no copy."""
     return chunks[0] if len(chunks) == 1 else pa.chunked_array(chunks)
 
 
@@ -150,6 +151,7 @@ def values_view(array: pa.Array, dtype: DType) -> Array:
 
 
 def missing(array: pa.Array | pa.ChunkedArray) -> Array:
+    """Where the nulls are."""
     return np.asarray(joined(array.is_null()).to_numpy(zero_copy_only=False))
 
 

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from . import layout
-from .casts import Array, Misfit, cast, objects
-from .plan import Leaf, Unfit
+from .casts import Array, ValueDoesNotFit, cast, objects
+from .plan import Leaf, UnusableFill
 
 
 def refuse_nulls(path: str) -> ValueError:
@@ -20,7 +20,7 @@ def refuse_nulls(path: str) -> ValueError:
 def read(leaf: Leaf, array: pa.Array | pa.ChunkedArray) -> Array:
     """Strings come back as objects. The caller packs them once it knows which share an array."""
     if array.null_count:
-        if isinstance(leaf.fill, Unfit):
+        if isinstance(leaf.fill, UnusableFill):
             raise ValueError(leaf.fill.message)
         if leaf.fill is None and leaf.nulls == "raise":
             raise refuse_nulls(leaf.path)
@@ -45,16 +45,17 @@ def finish(leaf: Leaf, values: Array) -> Array:
 
 
 def converted(leaf: Leaf, values: Array) -> Array:
+    """Numbers in the plan's dtype, or an error that names the column, the value and the way out."""
     try:
         return cast(values, leaf.dtype, truncate=leaf.truncate)
-    except Misfit as misfit:
+    except ValueDoesNotFit as error:
         way_out = (
             'JAX has no 64-bit types until jax.config.update("jax_enable_x64", True).'
             if leaf.narrowed
             else f"Ask for a dtype that can, with dtype={{{leaf.path!r}: ...}}."
         )
         raise ValueError(
-            f"Column {leaf.path!r} holds {misfit.value!r}, which {leaf.dtype} cannot hold. {way_out}"
+            f"Column {leaf.path!r} holds {error.value!r}, which {leaf.dtype} cannot hold. {way_out}"
         ) from None
 
 
@@ -107,7 +108,7 @@ def _with_gaps(leaf: Leaf, values: Array, missing: Array) -> Array:
     try:
         if values.dtype.kind in "iu":
             values, gap = cast(values, leaf.nan_dtype, exact=True), np.nan
-    except Misfit:
+    except ValueDoesNotFit:
         pass
     values = values if gap is not None else values.astype(object)
     values[missing] = gap

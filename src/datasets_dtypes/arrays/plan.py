@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from . import layout
 from .backends import Backend
-from .casts import DType, Misfit, cast
+from .casts import DType, ValueDoesNotFit, cast
 from .options import AS_STORED, Options
 
 
@@ -67,12 +67,12 @@ class Lists:
 Node = Leaf | Struct | Lists
 
 
-def leaves(node: Node) -> Iterator[Leaf]:
+def leaves_of(node: Node) -> Iterator[Leaf]:
     if isinstance(node, Leaf):
         yield node
     else:
         for child in node.fields.values() if isinstance(node, Struct) else [node.item]:
-            yield from leaves(child)
+            yield from leaves_of(child)
 
 
 def paths(node: Node) -> Iterator[tuple[str, Node]]:
@@ -218,9 +218,9 @@ class Planner:
                 return layout.with_kernels(
                     pa.array(np.array([fill]) if isinstance(fill, np.generic) else [fill]).cast(leaf.type)
                 )[0]
-        except (Misfit, pa.ArrowException):
+        except (ValueDoesNotFit, pa.ArrowException):
             pass
-        return Unfit(
+        return UnusableFill(
             f"fill_null={fill!r} does not fit column {leaf.path!r}, which is read as "
             f"{leaf.dtype if leaf.kind == 'number' else leaf.type}. "
             f"Give each column a value that it can hold, with fill_null={{{leaf.path!r}: ...}}."
@@ -228,7 +228,7 @@ class Planner:
 
 
 @dataclass(frozen=True)
-class Unfit:
+class UnusableFill:
     """A fill value that its column cannot hold. An error in `with_format`, or later if a null needs it."""
 
     message: str

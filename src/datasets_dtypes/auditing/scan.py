@@ -88,7 +88,7 @@ class _Scanner:
 
     def add(self, split: str | None, name: str, array: Any, feature: Any) -> None:
         fields = {}
-        for leaf in plan.leaves(self.exact.planner.plan(name, array.type, feature)):
+        for leaf in plan.leaves_of(self.exact.planner.plan(name, array.type, feature)):
             is_decoded = leaf.kind == "decoded"
             declared = type(leaf.feature).__name__ if is_decoded else generate_from_arrow_type(leaf.type).dtype
             field = self.fields.setdefault((split, leaf.path), Field(split, leaf.path, declared, is_decoded))

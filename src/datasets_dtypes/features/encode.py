@@ -85,7 +85,7 @@ class Encoder:
             return None
         if isinstance(feature, dict):
             if not hasattr(given, "keys"):
-                raise _misfit(given, feature)
+                raise _does_not_fit(given, feature)
             return {name: self.value(child, given.get(name)) for name, child in feature.items()}
         item = fit.item_feature(feature)
         if interop.is_array(given):
@@ -112,14 +112,14 @@ class Encoder:
         if wanted is None:
             return given
         if wanted is not str and isinstance(given, (complex, np.complexfloating, datetime.date)):
-            raise _misfit(given, feature)
+            raise _does_not_fit(given, feature)
         try:
             result = _BOOLS[given.lower()] if wanted is bool and isinstance(given, str) else wanted(given)
         except (KeyError, ValueError, OverflowError):
-            raise _misfit(given, feature) from None
+            raise _does_not_fit(given, feature) from None
         must_be_exact = wanted is int or (wanted is bool and not self.casts)
         if must_be_exact and isinstance(given, (numbers.Real, decimal.Decimal)) and result != given:
-            raise _misfit(given, feature)
+            raise _does_not_fit(given, feature)
         return result
 
 
@@ -139,7 +139,7 @@ def _python_type(type: pa.DataType) -> Any:
     return str if layout.is_text(type) else None
 
 
-def _misfit(given: Any, feature: Any) -> Any:
+def _does_not_fit(given: Any, feature: Any) -> Any:
     shown = given.item() if isinstance(given, np.generic) else given
     dtype = f" of dtype {np.result_type(given)}" if isinstance(shown, complex) else ""
     wanted = feature if isinstance(feature, Value) else "a struct"

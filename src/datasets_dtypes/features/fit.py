@@ -12,7 +12,7 @@ from datasets.features.features import LargeList, List, Value, generate_from_arr
 from datasets.table import cast_array_to_feature
 
 from ..arrays import layout
-from ..arrays.casts import Array, Misfit, cast
+from ..arrays.casts import Array, ValueDoesNotFit, cast
 from . import arrow_tensors
 
 
@@ -157,13 +157,13 @@ class Fitter:
             exact = self.rule is Rule.SETTLED and (self._is_typed(path) or stored.kind != "f")
             try:
                 return layout.from_values(cast(values, wanted, exact=exact), nulls)
-            except Misfit as misfit:
-                raise self._misfit(misfit.value, target, path) from None
+            except ValueDoesNotFit as error:
+                raise self._does_not_fit(error.value, target, path) from None
         if array.null_count == len(array):
             return pa.nulls(len(array), target)
         if self.rule is Rule.SETTLED and layout.is_text(source) != layout.is_text(target):
             if not (layout.is_bytes(source) or layout.is_bytes(target)):
-                raise self._misfit(array.drop_null()[0].as_py(), target, path)
+                raise self._does_not_fit(array.drop_null()[0].as_py(), target, path)
         if stored is not None and stored.kind == "f" and layout.is_text(target):  # pandas' missing string
             values, nulls = _filled(array)
             array = layout.from_values(values, nulls | np.isnan(values))
@@ -176,10 +176,10 @@ class Fitter:
             midnights = result.cast(pa.date32()).cast(source)
             if not midnights.equals(array):
                 lost = next(value for value, midnight in zip(array, midnights) if value != midnight)
-                raise self._misfit(lost.as_py(), target, path)
+                raise self._does_not_fit(lost.as_py(), target, path)
         return result
 
-    def _misfit(self, value: object, target: pa.DataType, path: str) -> Exception:
+    def _does_not_fit(self, value: object, target: pa.DataType, path: str) -> Exception:
         name = generate_from_arrow_type(target).dtype
         origin = "the type of the first rows written" if self.rule is Rule.SETTLED else "the declared type"
         message = f"{_at(path)}{value!r} does not fit {name}, {origin}. Declare a type that holds it with features=."

@@ -26,11 +26,11 @@ class Reader:
         backend: Backend,
         options: Options,
         features: Any = None,
-        tokens: Any = None,
+        token_per_repo_id: Any = None,
         legacy: bool = False,
         quiet: bool = False,
     ) -> None:
-        self.backend, self.options, self.tokens, self.quiet = backend, options, tokens, quiet
+        self.backend, self.options, self.token_per_repo_id, self.quiet = backend, options, token_per_repo_id, quiet
         self.features = features or {}
         self.planner = plan.Planner(options, backend, self.features, legacy)
         self._plans: dict[Any, tuple[pa.DataType, Any, Node]] = {}
@@ -40,7 +40,7 @@ class Reader:
         feature, known = self.features.get(name), self._plans.get(name)
         if known is None or known[1] is not feature or not (known[0] is type or known[0].equals(type)):
             node = self.planner.plan(name, type, feature if require_decoding(feature) else None)
-            for leaf in plan.leaves(node):
+            for leaf in plan.leaves_of(node):
                 self._warn_of_losses(leaf)
             known = self._plans[name] = type, feature, node
         return known[2]
@@ -64,7 +64,9 @@ class Reader:
         if isinstance(item, Struct):
             return {name: self.export(field, value[name]) for name, field in item.fields.items()}
         if item.kind == "decoded":
-            return self.loose(item.path, item.feature.decode_example(value, token_per_repo_id=self.tokens), item)
+            return self.format_value(
+                item.path, item.feature.decode_example(value, token_per_repo_id=self.token_per_repo_id), item
+            )
         if self._is_numpy:
             return self.backend.tensor(value)
         if item.kind == "number" and not holds_objects:
@@ -77,7 +79,7 @@ class Reader:
             return value  # the frameworks lack these types
         return self.backend.ragged(value, convert)
 
-    def loose(self, path: str, value: Any, decoded: Leaf | None = None, is_field: bool = False) -> Any:
+    def format_value(self, path: str, value: Any, decoded: Leaf | None = None, is_field: bool = False) -> Any:
         """Format a value that no Arrow column stands behind: a decoded one, or one from a generator.
 
         Typed arrays keep their dtype, Python numbers get Arrow's, and other objects pass through.
@@ -87,17 +89,17 @@ class Reader:
         if isinstance(value, (str, bytes)):
             return self.backend.strings(value)
         if isinstance(value, Mapping):
-            return {key: self.loose(f"{path}.{key}", each, decoded, True) for key, each in value.items()}
+            return {key: self.format_value(f"{path}.{key}", each, decoded, True) for key, each in value.items()}
         if interop.is_image(value):
             return self._pixels(self.backend.image(np.array(value)), path, decoded)
         if isinstance(value, (bool, int, float, np.generic)):
-            return self._loose_array(path, np.array(value), is_field)
+            return self._numpy_value(path, np.array(value), is_field)
         if interop.is_array(value):
             return self._typed(path, value, decoded, is_field)
         if isinstance(value, (list, tuple)):
             if (numbers := _as_numbers(value)) is not None:
-                return self._loose_array(path, numbers, is_field)
-            return self.backend.stack([self.loose(path, each, decoded, is_field) for each in value])
+                return self._numpy_value(path, numbers, is_field)
+            return self.backend.stack([self.format_value(path, each, decoded, is_field) for each in value])
         return value
 
     def _typed(self, path: str, value: Any, decoded: Leaf | None, is_field: bool) -> Any:
@@ -111,8 +113,8 @@ class Reader:
         if not isinstance(array, np.ndarray):
             return self.batch(self.planner.plan(path, array.type, is_field=is_field), array)
         if array.dtype == object:
-            return self.loose(path, array.tolist(), decoded, is_field)
-        return self._loose_array(path, np.array(array), is_field)
+            return self.format_value(path, array.tolist(), decoded, is_field)
+        return self._numpy_value(path, np.array(array), is_field)
 
     def _keeps(self, path: str, tensor: Any, is_field: bool) -> bool:
         """Whether a framework's own tensor has the dtype that it should be read as."""
@@ -124,7 +126,7 @@ class Reader:
         leaf = self.number_leaf(path, np.dtype(name), is_field)
         return leaf.dtype == leaf.stored and leaf.asked in (None, name)
 
-    def _loose_array(self, path: str, array: Array, is_field: bool) -> Any:
+    def _numpy_value(self, path: str, array: Array, is_field: bool) -> Any:
         if array.dtype.kind in "US":
             return self.backend.strings(array[()])
         if array.dtype.kind == "c":
@@ -143,12 +145,12 @@ class Reader:
         key = path, dtype, is_field
         if key not in self._plans:
             type = pa.from_numpy_dtype(dtype)
-            leaf = next(plan.leaves(self.planner.plan(path, type, is_field=is_field)))
+            leaf = next(plan.leaves_of(self.planner.plan(path, type, is_field=is_field)))
             self._warn_of_losses(leaf)
             if len(self._plans) > 10_000:  # the keys of decoded JSON can be data
                 self._plans.clear()
             self._plans[key] = type, None, leaf
-        return next(plan.leaves(self._plans[key][2]))
+        return next(plan.leaves_of(self._plans[key][2]))
 
     def _pixels(self, pixels: Array, path: str, decoded: Leaf | None) -> Any:
         leaf = decoded or self.planner.plan_image(path)
@@ -179,7 +181,7 @@ class Reader:
 def _decodes(node: Node) -> bool:
     if isinstance(node, Leaf):
         return node.kind == "decoded"
-    return any(leaf.kind == "decoded" for leaf in plan.leaves(node))
+    return any(leaf.kind == "decoded" for leaf in plan.leaves_of(node))
 
 
 def _as_numbers(values: Any) -> Array | None:

@@ -61,9 +61,9 @@ OPTIONS = Group(
         Decorate(_STREAM, "_interleave_iterable_datasets", stream_options.keeps_shared_format),
         Guard(_STREAM, "FormattedExamplesIterable.iter_arrow", steps.formats_itself, None),
         Guard(_STREAM, "FormattedExamplesIterable.__iter__", steps.iterates, steps.iterate),
-        Prepare(_STREAM, "FormattedExamplesIterable._iter_arrow", ("self",), steps.knowing_features),
-        Prepare(_STREAM, "MappedExamplesIterable._iter", ("self",), steps.around_rows),
-        Prepare(_STREAM, "MappedExamplesIterable._iter_arrow", ("self",), steps.around_frames),
+        Prepare(_STREAM, "FormattedExamplesIterable._iter_arrow", ("self",), steps.with_encoded_rows),
+        Prepare(_STREAM, "MappedExamplesIterable._iter", ("self",), steps.with_row_wrapper),
+        Prepare(_STREAM, "MappedExamplesIterable._iter_arrow", ("self",), steps.with_frame_wrapper),
         Guard(_STREAM, "IterableDataset.iter", steps.formats_batches, steps.iterate_batches),
         Guard(_STREAM, "IterableDataset._resolve_features", steps.infers_features, steps.with_inferred_features),
         Guard(_STREAM, "_apply_feature_types_on_example", flag.declared, steps.apply_features),
@@ -103,9 +103,9 @@ WRITING = Group(
 GATHER = Group(
     "gather",
     [
-        Guard(_DATASET, "Dataset._getitem", access.serves, access.getitem),
-        Guard(_DATASET, "Dataset.__getitems__", access.serves, access.getitems),
-        Guard(_DATASET, "Column.__getitem__", column.serves, column.getitem),
+        Guard(_DATASET, "Dataset._getitem", access.can_read, access.getitem),
+        Guard(_DATASET, "Dataset.__getitems__", access.can_read, access.getitems),
+        Guard(_DATASET, "Column.__getitem__", column.can_read, column.getitem),
         Property(_DATASET, "Column.__array__", column.array_method),
     ],
 )

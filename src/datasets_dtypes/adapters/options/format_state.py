@@ -44,12 +44,14 @@ def check(format: str, keywords: Mapping[str, Any], features: Any, columns: Iter
             if value is not None and not _applies(option, nodes[path]):
                 raise ValueError(
                     f"{option}={{{path!r}: {value!r}}} does not apply to column {path!r}, which holds "
-                    f"{', '.join(str(leaf.type) for leaf in plan.leaves(nodes[path]))}. "
+                    f"{', '.join(str(leaf.type) for leaf in plan.leaves_of(nodes[path]))}. "
                     "Leave it out, or change the column with cast_column."
                 )
-    formatted = [leaf for name in features if columns is None or name in columns for leaf in plan.leaves(nodes[name])]
+    formatted = [
+        leaf for name in features if columns is None or name in columns for leaf in plan.leaves_of(nodes[name])
+    ]
     for leaf in formatted:
-        if isinstance(leaf.fill, plan.Unfit):
+        if isinstance(leaf.fill, plan.UnusableFill):
             raise ValueError(leaf.fill.message)
     if parsed.fill is not None and formatted and all(leaf.fill is None for leaf in formatted):
         raise ValueError(
@@ -70,8 +72,8 @@ def _nodes(format: str, keywords: Mapping[str, Any], features: Any) -> dict[str,
 
 def _applies(option: str, node: plan.Node) -> bool:
     if option == "dtype":
-        return any(leaf.kind in ("number", "decoded") for leaf in plan.leaves(node))
-    return any(leaf.fill is not None for leaf in plan.leaves(node))
+        return any(leaf.kind in ("number", "decoded") for leaf in plan.leaves_of(node))
+    return any(leaf.fill is not None for leaf in plan.leaves_of(node))
 
 
 def _edit_paths(keywords: Mapping[str, Any], edit: Callable[[str, str], Iterable[str]]) -> Checked:
@@ -85,6 +87,7 @@ def _edit_paths(keywords: Mapping[str, Any], edit: Callable[[str, str], Iterable
 
 
 def pruned(format: str, keywords: Mapping[str, Any], features: Any) -> Checked:
+    """The keywords without the columns and fields that are gone, or that an option no longer applies to."""
     nodes = _nodes(format, keywords, features)
 
     def surviving(option: str, path: str) -> list[str]:
@@ -105,6 +108,7 @@ def renamed(keywords: Mapping[str, Any], names: Mapping[str, str], columns: Iter
 
 
 def restricted(keywords: Mapping[str, Any], columns: Iterable[str]) -> Checked:
+    """The keywords for these columns alone."""
     return _edit_paths(keywords, lambda _, path: [path] if lies_in(path, columns) else [])
 
 

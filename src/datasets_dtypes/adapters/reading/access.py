@@ -21,7 +21,8 @@ _FEW_ROWS = 1000
 Rows = int | range | Array
 
 
-def serves(dataset: Any, key: Any = None, **overrides: Any) -> bool:
+def can_read(dataset: Any, key: Any = None, **overrides: Any) -> bool:
+    """Whether this access is ours, and not stock's."""
     format = dataset._format_type
     return (
         format in BACKENDS

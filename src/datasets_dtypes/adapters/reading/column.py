@@ -20,10 +20,10 @@ def _origin(column: Any) -> tuple[Any, list[str]]:
     return column, names
 
 
-def serves(column: Any, key: Any = None) -> bool:
+def can_read(column: Any, key: Any = None) -> bool:
     dataset, names = _origin(column)
     return (
-        access.serves(dataset, key)
+        access.can_read(dataset, key)
         and (dataset._format_columns is None or names[0] in dataset._format_columns)
         and (len(names) == 1 or flag.declared())
     )
@@ -54,7 +54,7 @@ def getitem(column: Any, key: Any) -> Any:
 
 def array_method(column: Any) -> Callable[..., Any]:
     """`Column.__array__`. NumPy reads a column that lacks it row by row, as it does in the other formats and modes."""
-    if not (flag.declared() and serves(column)):
+    if not (flag.declared() and can_read(column)):
         raise AttributeError("__array__")
 
     def __array__(dtype: Any = None, copy: bool | None = None) -> Any:

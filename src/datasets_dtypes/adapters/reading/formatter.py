@@ -74,8 +74,8 @@ def format_batch(formatter: Any, table: pa.Table) -> dict[str, Any]:
 def tensorize(formatter: Any, value: Any) -> Any:
     conversion = conversion_for(formatter)
     if not isinstance(value, Mapping):
-        return conversion.reader.loose("", value)
-    return {name: conversion.reader.loose(name, each) for name, each in value.items()}
+        return conversion.reader.format_value("", value)
+    return {name: conversion.reader.format_value(name, each) for name, each in value.items()}
 
 
 def extract_array(_extractor: Any, array: pa.Array | pa.ChunkedArray, name: str = "") -> Any:
@@ -135,7 +135,7 @@ class Conversion:
 
     def is_touched(self, name: str, type: pa.DataType) -> bool:
         node = self.reader.planner.plan(name, type, self.reader.features.get(name))
-        return any(leaf.touched for leaf in plan.leaves(node))
+        return any(leaf.touched for leaf in plan.leaves_of(node))
 
     def _legacy_column(self, name: str, array: pa.Array | pa.ChunkedArray, as_row: bool) -> Any:
         if self.reader.options.nulls == "raise":

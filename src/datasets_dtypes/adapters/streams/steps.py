@@ -85,9 +85,9 @@ def known_features(step: Any) -> dict[str, Any]:
     return known
 
 
-def _formatter(formatting: Any, features: Any = None, tokens: Any = None) -> Any:
+def _formatter(formatting: Any, features: Any = None, token_per_repo_id: Any = None) -> Any:
     return get_formatter(
-        formatting.format_type, features=features, token_per_repo_id=tokens, **keywords_of(formatting)
+        formatting.format_type, features=features, token_per_repo_id=token_per_repo_id, **keywords_of(formatting)
     )
 
 
@@ -197,7 +197,7 @@ def _encoded_rows(features: Any, step: Any) -> Keyed:
         yield key, {**row, **encode.FOR_TENSOR_STREAM.example(plain, row)}
 
 
-def knowing_features(self: Any) -> Any:
+def with_encoded_rows(self: Any) -> Any:
     """A twin of a formatting step, whose rows meet its features before they become Arrow tables and not after."""
     rebatched = self.ex_iterable
     converts_rows = _is_a(rebatched, "RebatchedArrowExamplesIterable") and not rebatched.ex_iterable.iter_arrow
@@ -214,7 +214,7 @@ def knowing_features(self: Any) -> Any:
 # MappedExamplesIterable
 
 
-def around_rows(self: Any) -> Any:
+def with_row_wrapper(self: Any) -> Any:
     """A twin of a `map` or `filter` step that formats rows for its function alone. Both share one state."""
     if not _converts(self.formatting):
         return self
@@ -251,7 +251,7 @@ class _RowCall:
         return name in (self.input_columns or row) and calls.same(value, self.format(name, row[name]))
 
 
-def around_frames(self: Any) -> Any:
+def with_frame_wrapper(self: Any) -> Any:
     """The same for the pandas and polars formats."""
     if not (self.formatting and self.formatting.format_type in ("pandas", "polars") and flag.declared()):
         return self

@@ -55,8 +55,8 @@ def storage_feature(feature: Any) -> Any:
 class Source:
     """Brings the rows that enter a formatted step into the form described above."""
 
-    def __init__(self, features: Any, tokens: Any) -> None:
-        self.features, self.tokens = features or {}, tokens
+    def __init__(self, features: Any, token_per_repo_id: Any) -> None:
+        self.features, self.token_per_repo_id = features or {}, token_per_repo_id
         self.decoded = {name for name, feature in self.features.items() if require_decoding(feature)}
         self._plans: dict[str, tuple[pa.DataType, plan.Node]] = {}
 
@@ -88,7 +88,7 @@ class Source:
     def _decode(self, name: str, value: Any) -> Any:
         if name not in self.decoded or value is None:
             return value
-        return decode_nested_example(self.features[name], value, token_per_repo_id=self.tokens)
+        return decode_nested_example(self.features[name], value, token_per_repo_id=self.token_per_repo_id)
 
     def _cells(self, name: str, array: Any) -> list[Any]:
         known = self._plans.get(name)
@@ -197,22 +197,22 @@ class RowFormatter:
             return reader.backend.stack(cells) if batched else cells[0]
         if batched:
             if reader.backend.name != "numpy" and all(map(reader.backend.is_tensor, value)):
-                return reader.loose(name, value)
+                return reader.format_value(name, value)
         elif (dtype := _scalar_dtype(feature, value)) is not None:
             return reader.numbers(reader.number_leaf(name, dtype), np.array(value, dtype))
         elif feature is None and type(value) in _KINDS and abs(value) < 2**63:
-            return reader.loose(name, value)
+            return reader.format_value(name, value)
         elif _is_text(feature, value):
             is_packed = reader.backend.name == "numpy" and not value.endswith("\0")
             return np.str_(value) if is_packed else reader.backend.strings(value)
         elif _is_typed_numbers(value):
-            return reader.loose(name, value)
+            return reader.format_value(name, value)
         elif value is None and feature is None:
             value = reader.options.fill_by_path.get(name, reader.options.fill)
         try:
             array = self._column(name, value if batched else [value])
         except (TypeError, ValueError, OverflowError, pa.ArrowException):
-            return reader.loose(name, value)  # a stream may carry what Arrow cannot
+            return reader.format_value(name, value)  # a stream may carry what Arrow cannot
         node = reader.plan(name, array.type)
         return reader.batch(node, array) if batched else reader.row(node, array)
 
@@ -229,7 +229,7 @@ class RowFormatter:
             return {key: self._decoded(reader, f"{path}.{key}", feature.get(key), each) for key, each in value.items()}
         if (item := fit.item_feature(feature)) is not None and isinstance(value, list):
             return reader.backend.stack([self._decoded(reader, path, item, each) for each in value])
-        return reader.loose(path, value)
+        return reader.format_value(path, value)
 
 
 def _is_typed_numbers(value: Any) -> bool:
