@@ -1,6 +1,7 @@
 # Each target sets up what it needs in .venv.
 PYTHON ?= python3
-PY := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)/python
+BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+PY := $(BIN)/python
 INSTALL := $(PY) -m pip install --quiet
 # The releases that the tests and the figures in the docs stand on.
 PINS := datasets==5.2.0 torch==2.13.0
@@ -20,6 +21,7 @@ quality: .venv/.dev
 	$(PY) -m ruff check .
 	$(PY) -m ruff format --check .
 	$(PY) -m mypy
+	$(BIN)/lint-imports --no-cache
 
 bench: .venv/.bench
 	$(PY) -m benchmarks $(ARGS)

@@ -73,7 +73,7 @@ def _add_docs(patch: Patch) -> None:
 
 
 def commit(patch: Patch) -> None:
-    seams = [seam for group in GROUPS if group.name == patch.group for seam in group.seams]
+    seams = [seam for group in GROUPS if group.name == patch.group for seam in group.seams()]
     modules = ["__init__", *(edits.core_module(function) for seam in seams for function in edits.functions_of(seam))]
     new = [file for module in modules for file in _add_core_module(module)]
     for name in patch.tests:

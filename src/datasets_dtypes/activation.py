@@ -1,14 +1,12 @@
 """Switch the package on and off, and say where it stands."""
 
 import importlib
-import importlib.metadata
-import importlib.util
 import os
-import platform
 import sys
 import threading
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from types import ModuleType
 
 import _datasets_dtypes_hook
 
@@ -18,9 +16,15 @@ from .seams import binding
 _PACKAGES = ("datasets-dtypes", "datasets", "pyarrow", "numpy", "pandas", "torch", "jax", "tensorflow", "polars")
 _MODES = {False: "declared", True: "legacy", "warn": "warn"}
 _NOT_STARTED = "the import hook did not run (pip install --target, or python -S); call datasets_dtypes.install()"
+_HOLDING_DATASETS = tuple(
+    f"{__package__}.{name}" for name in ("features", "adapters", "auditing", "loader", "seams.table", "seams.checking")
+)
+BUILT_IN_FLAG = "datasets.dtypes.mode.flag"  # in a `datasets` that has the change built in
 
 _lock = threading.RLock()
+_datasets: ModuleType | None = None  # the one that was last bound
 _bindings: list[binding.Binding] = []
+_off: dict[str, str] = {}
 _reason = f"{_datasets_dtypes_hook.DISABLE} is set" if _datasets_dtypes_hook.is_disabled() else _NOT_STARTED
 
 
@@ -28,43 +32,74 @@ _reason = f"{_datasets_dtypes_hook.DISABLE} is set" if _datasets_dtypes_hook.is_
 class Status:
     active: bool
     reason: str
-    mode: str  # "declared", "legacy", "warn", or "stock" when not active
+    mode: str  # "declared", "legacy", "warn", the flag's parts, or "stock" when not active
     versions: dict[str, str]
+    off: dict[str, str] = field(default_factory=dict)  # each group of seams that is not bound, and why
 
     def __str__(self) -> str:
         versions = ", ".join(f"{name} {version}" for name, version in self.versions.items())
         return f"{'active' if self.active else 'not active'}: {self.reason}\nmode: {self.mode}\nversions: {versions}"
 
 
-def _is_built_in() -> bool:
-    return "datasets.dtypes.flag" in sys.modules
-
-
 def install() -> bool:
     """Apply the change to `datasets`, importing it if need be, and say whether it is active. Safe to call twice."""
-    global _reason
+    global _datasets, _reason
     datasets = importlib.import_module("datasets")
     with _lock:
-        if _is_built_in() or _bindings:
+        if _datasets is not None and _datasets is not datasets:
+            _forget_datasets()
+        if BUILT_IN_FLAG in sys.modules or _bindings:
             return True
-        try:
-            bindings = _prepare(datasets)
-        except (binding.MissingSeam, ImportError, AttributeError) as error:
-            _reason = f"datasets {getattr(datasets, '__version__', '?')} is not supported: {error}"
-            warnings.warn(f"datasets-dtypes is not active, so dtypes are stock's. {_reason}", RuntimeWarning, 2)
-            return False
-        binding.apply(bindings)
-        _bindings.extend(bindings)
-        os.environ.pop(_datasets_dtypes_hook.DISABLE, None)  # workers must agree with this process
-        return True
+        _datasets, version = datasets, str(getattr(datasets, "__version__", "?"))
+        if version.partition(".")[0] in ("4", "5"):
+            _bind_groups(version)
+            _reason = _describe(version)
+        else:
+            _reason = f"datasets {version} is not supported: this release works with datasets>=4.0,<6"
+        if _off or not _bindings:
+            state = "is only partly active:" if _bindings else "is not active, so dtypes are stock's:"
+            warnings.warn(f"datasets-dtypes {state} {_reason}", RuntimeWarning, 2)
+        if _bindings:
+            os.environ.pop(_datasets_dtypes_hook.DISABLE, None)  # workers must agree with this process
+        return bool(_bindings)
 
 
-def _prepare(datasets: object) -> list[binding.Binding]:
-    if str(getattr(datasets, "__version__", "")).partition(".")[0] not in ("4", "5"):
-        raise binding.MissingSeam("this release works with datasets>=4.0,<6")
+def _forget_datasets() -> None:
+    """`datasets` was purged and imported again, and our modules still hold the old one."""
+    _bindings.clear()
+    for name in [name for name in sys.modules if name.startswith(_HOLDING_DATASETS)]:
+        del sys.modules[name]
+
+
+def _bind_groups(version: str) -> None:
+    from .adapters.internals import NEEDS
+    from .mode import cache
+    from .seams.checking import moved, release_of
     from .seams.table import GROUPS
 
-    return binding.prepare(seam for group in GROUPS for seam in group.seams)
+    _off.clear()
+    for group in GROUPS:
+        try:
+            if lost := next((name for name in group.builds_on if name in _off), None):
+                raise binding.MissingSeam(_off[lost])
+            if names := moved(NEEDS[group.name], release_of(version)):
+                raise binding.MissingSeam(f"{names[0]} is missing")
+            bindings = binding.prepare(group.seams())
+        except (binding.MissingSeam, ImportError, AttributeError) as error:
+            _off[group.name] = str(error)
+        else:
+            binding.apply(bindings)
+            _bindings.extend(bindings)
+    binding.update_importers(_bindings)
+    cache.unbound[:] = _off
+
+
+def _describe(version: str) -> str:
+    causes = [
+        f"{', '.join(name for name in _off if _off[name] == cause)} off, since in datasets {version} {cause}"
+        for cause in dict.fromkeys(_off.values())
+    ]
+    return "; ".join([f"bound at {len(_bindings)} places"] * bool(_bindings) + causes)
 
 
 def uninstall() -> None:
@@ -74,12 +109,35 @@ def uninstall() -> None:
         _datasets_dtypes_hook.stop()
         os.environ[_datasets_dtypes_hook.DISABLE] = "1"
         binding.revert(_bindings)
+        binding.update_importers(_bindings)
+        if _bindings and _datasets is not None:
+            vars(_datasets.config).pop("LEGACY_DTYPES", None)
         _bindings.clear()
+        _off.clear()
         _reason = "uninstall() was called"
 
 
 def status() -> Status:
-    """Whether the change is active and why, the mode, and the versions. Imports `datasets`."""
+    """Whether the change is active and why, the mode, what is off, and the versions. Imports `datasets`."""
+    versions = _versions()
+    try:
+        datasets = importlib.import_module("datasets")
+        is_built_in = BUILT_IN_FLAG in sys.modules
+        if not is_built_in and not _bindings:
+            return Status(False, _reason, "stock", versions, dict(_off))
+        if not is_built_in and datasets is not _datasets:
+            return Status(False, "datasets was imported again; call datasets_dtypes.install()", "stock", versions)
+        mode = importlib.import_module(BUILT_IN_FLAG if is_built_in else f"{__package__}.mode.flag").mode()
+    except (ImportError, ValueError, KeyError) as error:  # Arrow's KeyError, if it is imported twice
+        return Status(False, f"datasets cannot be used: {error}", "stock", versions)
+    reason = "this datasets has the change built in" if is_built_in else _reason
+    return Status(True, reason, _MODES.get(mode, f"declared, with legacy {mode}"), versions, dict(_off))
+
+
+def _versions() -> dict[str, str]:
+    import importlib.metadata  # late, since it is slow and each spawned process imports this module
+    import platform
+
     versions = {"python": platform.python_version()}
     for package in _PACKAGES:
         for name in (package, f"{package}-cpu"):
@@ -87,13 +145,4 @@ def status() -> Status:
                 versions[package] = importlib.metadata.version(name)
             except importlib.metadata.PackageNotFoundError:
                 pass
-    try:
-        importlib.import_module("datasets")
-        if not (_is_built_in() or _bindings):
-            return Status(False, _reason, "stock", versions)
-        package = "datasets.dtypes" if _is_built_in() else "datasets_dtypes.mode"
-        mode = importlib.import_module(f"{package}.flag").mode()
-    except (ImportError, ValueError) as error:
-        return Status(False, f"datasets cannot be used: {error}", "stock", versions)
-    reason = "this datasets has the change built in" if _is_built_in() else f"bound at {len(_bindings)} places"
-    return Status(True, reason, _MODES[mode], versions)
+    return versions

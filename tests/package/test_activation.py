@@ -93,15 +93,42 @@ def test_workers_follow_uninstall(tmp_path):
     assert run_script(tmp_path, script).split() == ["False", "True"]
 
 
-def test_a_missing_seam_leaves_stock_whole(tmp_path):
+def test_a_missing_seam_costs_only_its_groups(tmp_path):
     script = f"""
     import warnings, datasets, datasets_dtypes
     del datasets.Dataset.add_item
     with warnings.catch_warnings(record=True) as caught:
-        assert not datasets_dtypes.install()
-    assert "add_item" in str(caught[0].message) and "add_item" in datasets_dtypes.status().reason{REPORTS}
+        assert datasets_dtypes.install()
+    (warning,), status = caught, datasets_dtypes.status()
+    assert str(warning.message).startswith("datasets-dtypes") and "add_item" in str(warning.message)
+    assert "add_item" in status.off["writing"] and "add_item" in str(status) and "reading" not in status.off
+    assert not hasattr(datasets.Dataset.from_dict, "__wrapped__"){REPORTS}
     """
-    assert run_script(tmp_path, script, DATASETS_DTYPES_DISABLE="1").split() == STOCK
+    assert run_script(tmp_path, script, DATASETS_DTYPES_DISABLE="1").split() == FIXED
+
+
+def test_datasets_is_bound_again_after_a_purge(tmp_path):
+    script = f"""
+    import sys, datasets, datasets_dtypes, pyarrow
+    for dims in "2345":  # or stock itself refuses a second import
+        pyarrow.unregister_extension_type(f"datasets.features.features.Array{{dims}}DExtensionType")
+    for name in [name for name in sys.modules if name.partition(".")[0] == "datasets"]:
+        del sys.modules[name]{REPORTS}
+    assert datasets_dtypes.status().active and not datasets_dtypes.status().off
+    assert ds.map(lambda row: row).to_iterable_dataset().features == features
+    datasets.config.LEGACY_DTYPES = True{REPORTS}
+    """
+    assert run_script(tmp_path, script).split() == FIXED + STOCK
+
+
+def test_arrays_import_without_datasets(tmp_path):
+    script = """
+        import importlib, pkgutil, sys, datasets_dtypes.arrays as arrays
+        found = pkgutil.iter_modules(arrays.__path__, f"{arrays.__name__}.")
+        modules = [importlib.import_module(each.name) for each in found]
+        print(len(modules) > 5, "datasets" in sys.modules)
+    """
+    assert run_script(tmp_path, script).split() == ["True", "False"]
 
 
 def test_a_projects_own_datasets_module_is_left_alone(tmp_path):

@@ -36,22 +36,22 @@ class _Way(NamedTuple):
     only_for: str | None = None
 
 
-def index_of(table: Any) -> "TableIndex":
-    """The index of a `datasets` table. It goes when the table does, and lets go of the table's files."""
-    key = id(table.table)
+def index_of(table: pa.Table, batches: Sequence[pa.RecordBatch], offsets: Array) -> "TableIndex":
+    """The index of a table whose `batches` start at `offsets`. It goes with the table, and lets go of its files."""
+    key = id(table)
     index = _indexes.get(key)
     if index is None:
-        index = _indexes.setdefault(key, TableIndex(table))
-        weakref.finalize(table.table, _indexes.pop, key, None)
+        index = _indexes.setdefault(key, TableIndex(table.schema, batches, offsets))
+        weakref.finalize(table, _indexes.pop, key, None)
     return index
 
 
 class TableIndex:
     """No lock guards it, so it is safe under fork. Threads that race compute the same entries."""
 
-    def __init__(self, table: Any) -> None:
-        self.schema, self.batches, self.batch_starts = table.table.schema, table._batches, table._offsets
-        self.starts: Array = table._offsets
+    def __init__(self, schema: pa.Schema, batches: Sequence[pa.RecordBatch], offsets: Array) -> None:
+        self.schema, self.batches, self.batch_starts = schema, batches, offsets
+        self.starts: Array = offsets
         if len(self.batches) and np.diff(self.starts).max() > _BLOCK_ROWS:
             self.starts = np.union1d(self.starts, np.arange(0, self.starts[-1], _BLOCK_ROWS))
         self.ends = self.starts[1:]

@@ -11,6 +11,7 @@ from datasets.features.features import generate_from_arrow_type, require_decodin
 from datasets.formatting import get_format_type_from_alias, get_formatter
 from datasets.utils import tqdm
 
+from ..activation import BUILT_IN_FLAG
 from ..arrays import layout, plan
 from ..arrays.backends import BACKENDS, Backend
 from ..arrays.options import AS_STORED, Options
@@ -79,7 +80,7 @@ def _without_decoded(array: pa.Array, feature: Any) -> pa.Array | None:
 class _Scanner:
     def __init__(self, format: str) -> None:
         # A `datasets` with the change built in has a flag of its own.
-        self.flag = sys.modules.get("datasets.dtypes.flag", flag)
+        self.flag = sys.modules.get(BUILT_IN_FLAG, flag)
         with self.flag.forced(True):
             self.legacy = get_formatter(format)
         self.exact = Reader(Backend(), Options(dtype=AS_STORED))

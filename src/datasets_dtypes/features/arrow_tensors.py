@@ -1,7 +1,4 @@
-"""N-D arrays in Arrow: the `fixed_shape_tensor` type, and the shapes of Array2D to Array5D.
-
-`features` and `table` call this module, so it imports them late.
-"""
+"""N-D arrays in Arrow: the `fixed_shape_tensor` type, and the shapes of Array2D to Array5D."""
 
 from collections.abc import Callable, Sequence
 from functools import wraps
@@ -9,6 +6,8 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+
+from datasets.features import features
 
 from ..arrays import layout
 from ..mode import flag
@@ -24,8 +23,6 @@ def _logical_shape(type: pa.FixedShapeTensorType) -> list[int]:
 
 def feature_for(type: pa.FixedShapeTensorType) -> Any:
     """Array2D to Array5D where they reach, and fixed-length lists where not."""
-    from datasets.features import features
-
     shape, feature = _logical_shape(type), features.generate_from_arrow_type(type.value_type)
     if 2 <= len(shape) <= 5:
         return getattr(features, f"Array{len(shape)}D")(tuple(shape), feature.dtype)
@@ -46,9 +43,7 @@ def as_lists(array: pa.Array) -> pa.Array:
 
 
 def is_array_feature(feature: Any) -> bool:
-    from datasets.features.features import _ArrayXD
-
-    return isinstance(feature, _ArrayXD)
+    return isinstance(feature, (features.Array2D, features.Array3D, features.Array4D, features.Array5D))
 
 
 def has_shape(array: pa.Array, shape: Sequence[int | None]) -> bool:

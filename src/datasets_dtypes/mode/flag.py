@@ -2,64 +2,105 @@
 
 import multiprocessing
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, Literal
-
-import multiprocess
-
-from datasets import config
+from functools import lru_cache
+from types import ModuleType
+from typing import Any, NamedTuple
 
 
-Mode = bool | Literal["warn"]
+Mode = bool | str  # False, True, "warn", or parts joined by commas
 
-VARIABLE = "HF_DATASETS_LEGACY_DTYPES"
+NAME, VARIABLE = "LEGACY_DTYPES", "HF_DATASETS_LEGACY_DTYPES"
+PARTS = ("numpy", "torch", "jax", "tensorflow", "writing")
 _SPELLINGS: dict[str, Mode] = {
     **dict.fromkeys(["", "0", "false", "no", "off"], False),
     **dict.fromkeys(["1", "true", "yes", "on"], True),
     "warn": "warn",
 }
 
+
+class _Start(NamedTuple):
+    """The flag until this process assigns to it."""
+
+    mode: Mode
+    is_set: bool = False
+    is_inherited: bool = False
+
+
+_start = _Start(False)
+_config: dict[str, Any] = {}  # the attributes of `datasets.config`
 _forced: ContextVar[Mode | None] = ContextVar("legacy_dtypes", default=None)
-_workers_need_telling = False
 
 
-def parse(value: object, source: str) -> Mode:
-    spelling = "".join(str(value).split()).lower()
-    if spelling not in _SPELLINGS:
+@lru_cache(maxsize=64)
+def _parse(text: str, source: str) -> Mode:
+    spelling = "".join(text.split()).lower()
+    if spelling in _SPELLINGS:
+        return _SPELLINGS[spelling]
+    named = set(spelling.split(","))
+    if not named <= set(PARTS):
         raise ValueError(
-            f"{source} is {value!r}. Use 0, false, no or off (or leave it empty) for declared dtypes; "
-            "1, true, yes or on for legacy dtypes; or warn for legacy dtypes with warnings."
+            f"{source} is {text!r}. Use 0, false, no or off (or leave it empty) for declared dtypes; "
+            "1, true, yes or on for legacy dtypes; warn for legacy dtypes with warnings; or, for the old behaviour "
+            f"in some parts only, any of {', '.join(PARTS)}, joined by commas."
         )
-    return _SPELLINGS[spelling]
+    return ",".join(part for part in PARTS if part in named)
 
 
-def from_environment() -> Mode:
-    """The value that the flag starts from."""
-    global _workers_need_telling
-    _workers_need_telling |= VARIABLE in os.environ
-    _send_with_workers()
-    return parse(os.environ.get(VARIABLE, ""), VARIABLE)
+def attach(config: ModuleType) -> Callable[[str], Mode]:
+    """The `__getattr__` of `datasets.config`. It serves the flag's first value, so that any assignment shows."""
+    import multiprocess
+
+    global _config, _start
+    _config = vars(config)
+    if not _start.is_inherited:
+        _start = _Start(_parse(os.environ.get(VARIABLE, ""), VARIABLE), VARIABLE in os.environ)
+    # A child inherits its parent's `_config`, by pickle under spawn and forkserver. The environment would not do:
+    # a fork server keeps the one it started with.
+    for library in (multiprocessing, multiprocess):
+        library.current_process()._config["datasets_legacy_dtypes"] = _Messenger()
+    return _first_value
+
+
+def _first_value(name: str) -> Mode:
+    if name != NAME:
+        raise AttributeError(f"module 'datasets.config' has no attribute {name!r}")
+    return _start.mode
 
 
 def mode() -> Mode:
     """The mode that holds now. Callers ask at each access, since the flag can change at any time."""
-    global _workers_need_telling
-    forced = _forced.get()
-    if forced is not None:
-        return forced
-    value = config.LEGACY_DTYPES
-    if value is False:
-        return False
-    if not _workers_need_telling:
-        _workers_need_telling = True
-        _send_with_workers()
-    return True if value is True else parse(value, "datasets.config.LEGACY_DTYPES")
+    value = _forced.get()
+    if value is None:
+        value = _config.get(NAME, _start.mode)
+    return value if value is False or value is True else _parse(str(value), f"datasets.config.{NAME}")
+
+
+def is_set() -> bool:
+    """Whether anybody gave the flag a value, be it the default one."""
+    return _start.is_set or NAME in _config
 
 
 def declared() -> bool:
-    return mode() is False
+    """Whether the new behaviour is on, apart from any parts that the flag names."""
+    value = mode()
+    return value is not True and value != "warn"
+
+
+def has_part(part: str) -> bool:
+    value = mode()
+    return isinstance(value, str) and part in value.split(",")
+
+
+def writes_exactly() -> bool:
+    """Whether writing, casts and text are ours."""
+    return mode() is False or (declared() and not has_part("writing"))
+
+
+def warns() -> bool:
+    return mode() == "warn"
 
 
 @contextmanager
@@ -76,21 +117,12 @@ class _Messenger:
     """Pickles as the flag's value at that moment, and sets the flag where it is unpickled."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        is_off = not hasattr(config, "LEGACY_DTYPES")
-        if is_off or (mode() is False and not _workers_need_telling and VARIABLE not in os.environ):
-            return bool, ()  # spares unrelated child processes the import of `datasets`
-        return _adopt, (mode(),)
+        is_uninstalled = bool(_config) and "__getattr__" not in _config
+        return (bool, ()) if is_uninstalled else (_adopt, (mode(), is_set()))
 
 
-def _adopt(value: Mode) -> _Messenger:
-    global _workers_need_telling
-    _workers_need_telling = True
-    config.LEGACY_DTYPES = value
+def _adopt(value: Mode, was_set: bool) -> _Messenger:
+    global _start
+    _start = _Start(value, was_set, is_inherited=True)
+    _config.pop(NAME, None)  # the main module may have set it while it was imported again
     return _Messenger()
-
-
-def _send_with_workers() -> None:
-    # A child inherits its parent's `_config`, by pickle under spawn and forkserver. The environment would not do:
-    # a fork server keeps the one it started with.
-    for library in (multiprocessing, multiprocess):
-        library.current_process()._config["datasets_legacy_dtypes"] = _Messenger()

@@ -1,1 +1,1 @@
-"""Where the core meets `datasets`. `table` lists the seams, and `binding` applies them at run time."""
+"""Where our code meets `datasets`. `table` lists the seams, and `binding` applies them at run time."""

@@ -1,14 +1,15 @@
-"""Bind the seams into an imported `datasets`, all or none, and keep the originals."""
+"""Bind seams into an imported `datasets`, and keep the originals."""
 
 import importlib
 import inspect
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
-from .kinds import Decorate, Guard, Prepare, Property, Seam, Setting
+from .kinds import Decorate, Guard, Method, Prepare, Property, Seam, Setting
 
 
 _ABSENT = object()
@@ -29,60 +30,69 @@ class Binding:
 
 def prepare(seams: Iterable[Seam]) -> list[Binding]:
     """Every assignment that binding takes. Nothing is changed yet, so a missing seam leaves `datasets` as it was."""
-    return [binding for seam in seams for binding in _bindings(seam)]
+    return [_binding(seam) for seam in seams]
 
 
-def apply(bindings: Iterable[Binding]) -> None:
+def apply(bindings: Sequence[Binding]) -> None:
     for binding in bindings:
         setattr(binding.owner, binding.name, binding.replacement)
 
 
-def revert(bindings: Iterable[Binding]) -> None:
-    for binding in bindings:
+def revert(bindings: Sequence[Binding]) -> None:
+    for binding in reversed(bindings):
         if binding.original is _ABSENT:
             delattr(binding.owner, binding.name)
-            continue
-        setattr(binding.owner, binding.name, binding.original)
-        if inspect.ismodule(binding.owner):  # a module imported since then holds the replacement too
-            for module, name in _importers(binding.replacement):
-                setattr(module, name, binding.original)
+        else:
+            setattr(binding.owner, binding.name, binding.original)
 
 
-def _bindings(seam: Seam) -> list[Binding]:
+def update_importers(bindings: Sequence[Binding]) -> None:
+    """`from x import y` copies the reference, so give each module that holds a bound function the current one."""
+    functions = [each for each in bindings if inspect.ismodule(each.owner) and inspect.isfunction(each.original)]
+    modules = [module for name, module in list(sys.modules.items()) if name.partition(".")[0] in _PACKAGES]
+    by_id = {id(function): each for each in functions for function in (each.original, each.replacement)}
+    for module in modules:
+        for name, value in list(vars(module).items()):
+            if binding := by_id.get(id(value)):
+                setattr(module, name, getattr(binding.owner, binding.name))
+
+
+def _binding(seam: Seam) -> Binding:
     owner, name = _locate(seam)
     original = vars(owner).get(name, _ABSENT)
-    if isinstance(seam, Setting):
-        return [Binding(owner, name, original, seam.call() if original is _ABSENT else original)]
-    if isinstance(seam, Property):
-        return [Binding(owner, name, original, property(seam.call))]
     replacement: Any
-    if isinstance(original, (staticmethod, classmethod)):
+    if isinstance(seam, Setting):
+        replacement = seam.call(owner)
+    elif isinstance(seam, (Property, Method)):
+        if original is not _ABSENT:
+            raise MissingSeam(f"datasets.{seam.module}.{seam.names} has been added")
+        replacement = property(seam.call) if isinstance(seam, Property) else seam.call
+    elif isinstance(original, (staticmethod, classmethod)):
         replacement = type(original)(_wrap(seam, original.__func__))
     elif isinstance(original, property) and original.fget is not None:
         replacement = property(_wrap(seam, original.fget))
     else:
         replacement = _wrap(seam, original)
-    places = _importers(original) if inspect.ismodule(owner) else [(owner, name)]
-    return [Binding(place, alias, original, replacement) for place, alias in places]
+        replacement = _opaque(replacement) if inspect.ismodule(owner) else replacement
+    return Binding(owner, name, original, replacement)
 
 
 def _locate(seam: Seam) -> tuple[Any, str]:
-    try:
-        module = importlib.import_module(f"datasets.{seam.module}")
-    except ImportError:
-        raise MissingSeam(f"datasets.{seam.module} is missing") from None
-    for dotted in seam.names.split("|"):
-        class_name, _, name = dotted.rpartition(".")
-        owner = getattr(module, class_name, None) if class_name else module
-        if owner is not None and (name in vars(owner) or isinstance(seam, (Setting, Property))):
-            return owner, name
+    for module_name in seam.module.split("|"):
+        with suppress(ImportError):
+            module = importlib.import_module(f"datasets.{module_name}")
+            for dotted in seam.names.split("|"):
+                class_name, _, name = dotted.rpartition(".")
+                owner = getattr(module, class_name, None) if class_name else module
+                if owner is not None and (name in vars(owner) or isinstance(seam, (Setting, Property, Method))):
+                    return owner, name
     raise MissingSeam(f"datasets.{seam.module}.{seam.names} is missing")
 
 
-def _importers(function: Any) -> list[tuple[Any, str]]:
-    """Each module that holds `function`, since `from x import y` copies the reference."""
-    modules = [module for name, module in list(sys.modules.items()) if name.partition(".")[0] in _PACKAGES]
-    return [(module, name) for module in modules for name, value in list(vars(module).items()) if value is function]
+def _opaque(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Hashing a user's function follows closures and globals, which lead from a wrapper back to it without end."""
+    hidden = partial(function)
+    return wraps(function)(lambda *args, **kwargs: hidden(*args, **kwargs))
 
 
 def _wrap(seam: Seam, original: Callable[..., Any]) -> Callable[..., Any]:
@@ -105,7 +115,7 @@ def _guarded(seam: Guard, original: Callable[..., Any]) -> Callable[..., Any]:
 
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         while kwargs and len(args) < len(names) and names[len(args)] in kwargs:
-            args += (kwargs.pop(names[len(args)]),)  # by position, since the core has its own names for them
+            args += (kwargs.pop(names[len(args)]),)  # by position, since we have our own names for them
         if when() if arity == 0 else when(args[0]) if arity == 1 else when(*args, **kwargs):
             return call(*args, **kwargs)
         return original(*args, **kwargs)

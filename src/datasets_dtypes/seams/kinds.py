@@ -1,13 +1,14 @@
-"""The ways in which a seam calls the core. Each can be bound at run time, or written into the source as shown."""
+"""The ways in which a seam calls our code. Each can be bound at run time, or written into the source as shown."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from types import ModuleType
 from typing import Any
 
 
 @dataclass(frozen=True)
 class Seam:
-    module: str  # within `datasets`
+    module: str  # within `datasets`; of several joined by "|", the first that the release has
     names: str  # "function" or "Class.method"; of several joined by "|", the first that the release has
 
 
@@ -45,15 +46,23 @@ class Property(Seam):
 
 
 @dataclass(frozen=True)
-class Setting(Seam):
-    """`NAME = call()` as a new attribute of a module."""
+class Method(Seam):
+    """`name = call` as a new method of a class."""
 
-    call: Callable[[], Any]
+    call: Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Setting(Seam):
+    """`module.name = call(module)`, once `datasets` is imported."""
+
+    call: Callable[[ModuleType], Any]
 
 
 @dataclass(frozen=True)
 class Group:
-    """Seams that work without the later groups. Each group is one patch of the pull request."""
+    """Seams that are bound together or not at all. Each group is one follow-up of the pull request."""
 
     name: str
-    seams: list[Seam] = field(default_factory=list)
+    seams: Callable[[], list[Seam]]  # imports the adapters, which can fail if a name has moved
+    builds_on: tuple[str, ...] = ()

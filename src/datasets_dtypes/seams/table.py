@@ -1,55 +1,117 @@
-"""The one table of what is bound where."""
+"""The one table of what is bound where. Each group imports its own adapters, so that it can fail alone."""
 
-from ..adapters.options import format_state, saving
-from ..adapters.reading import access, column, fingerprints, formatter
-from ..adapters.streams import steps, stream_options
-from ..adapters.writing import dataset_map, entries, writer
-from ..features import arrow_tensors
 from ..mode import flag
-from .kinds import Decorate, Group, Guard, Prepare, Property, Seam, Setting
-
-
-def _formatter_seams(module: str, name: str) -> list[Seam]:
-    module = f"formatting.{module}"
-    return [
-        Guard(module, f"{name}._tensorize", formatter.converts_values, formatter.tensorize),
-        Guard(module, f"{name}.recursive_tensorize", formatter.converts_nests, formatter.tensorize),
-        Guard(module, f"{name}.format_row", formatter.converts_tables, formatter.format_row),
-        Guard(module, f"{name}.format_column", formatter.converts_tables, formatter.format_column),
-        Guard(module, f"{name}.format_batch", formatter.converts_tables, formatter.format_batch),
-    ]
+from .kinds import Decorate, Group, Guard, Method, Prepare, Property, Seam, Setting
 
 
 _EXTRACTOR = "formatting.formatting"
 _DATASET = "arrow_dataset"
 _STREAM = "iterable_dataset"
+_FORMATTERS = {"np": "NumpyFormatter", "torch": "TorchFormatter", "jax": "JaxFormatter", "tf": "TFFormatter"}
 
-READING = Group(
-    "reading",
-    [
-        Setting("config", "LEGACY_DTYPES", flag.from_environment),
+
+def _reading() -> list[Seam]:
+    from ..adapters.reading import fingerprints, formatter
+
+    steps = [
+        ("_tensorize", formatter.converts_values, formatter.tensorize),
+        ("recursive_tensorize", formatter.converts_nests, formatter.tensorize),
+        ("format_row", formatter.converts_tables, formatter.format_row),
+        ("format_column", formatter.converts_tables, formatter.format_column),
+        ("format_batch", formatter.converts_tables, formatter.format_batch),
+    ]
+    return [
+        Setting("config", "__getattr__", flag.attach),
         Guard(_EXTRACTOR, "NumpyArrowExtractor.extract_column", flag.declared, formatter.extract_column),
         Guard(_EXTRACTOR, "NumpyArrowExtractor.extract_batch", flag.declared, formatter.extract_batch),
         Guard(_EXTRACTOR, "NumpyArrowExtractor._arrow_array_to_numpy", flag.declared, formatter.extract_array),
-        *_formatter_seams("np_formatter", "NumpyFormatter"),
-        *_formatter_seams("torch_formatter", "TorchFormatter"),
-        *_formatter_seams("jax_formatter", "JaxFormatter"),
-        *_formatter_seams("tf_formatter", "TFFormatter"),
+        *(
+            Guard(f"formatting.{prefix}_formatter", f"{name}.{step}", when, call)
+            for prefix, name in _FORMATTERS.items()
+            for step, when, call in steps
+        ),
         Prepare("fingerprint", "format_kwargs_for_fingerprint", ("kwargs",), fingerprints.salt_transform),
         Prepare("builder", "BuilderConfig.create_config_id", ("config_kwargs",), fingerprints.salt_generator),
-    ],
-)
+    ]
 
-OPTIONS = Group(
-    "options",
-    [
+
+def _options() -> list[Seam]:
+    from ..adapters.options import format_state
+
+    return [
         Decorate(_DATASET, "Dataset.set_format", format_state.checks_options),
         *(
             Decorate(_DATASET, f"Dataset.{name}", format_state.options_follow_columns)
             for name in ("flatten", "remove_columns", "rename_column", "rename_columns", "select_columns")
         ),
+    ]
+
+
+def _saving() -> list[Seam]:
+    from ..adapters.options import pickling, saving
+
+    return [
         Decorate(_DATASET, "Dataset.save_to_disk", saving.saves_options),
         Decorate(_DATASET, "Dataset.load_from_disk", saving.loads_options),
+        Method(_DATASET, "Dataset.__getstate__", pickling.state_for_any_release),
+        Prepare(_DATASET, "Dataset.__setstate__", ("state",), pickling.state_with_options),
+    ]
+
+
+def _gather() -> list[Seam]:
+    from ..adapters.reading import access, column
+
+    return [
+        Guard(_DATASET, "Dataset._getitem", access.can_read, access.getitem),
+        Guard(_DATASET, "Dataset.__getitems__", access.can_read, access.getitems),
+        Guard(_DATASET, "Column.__getitem__", column.can_read, column.getitem),
+        Property(_DATASET, "Column.__array__", column.array_method),
+    ]
+
+
+def _shapes() -> list[Seam]:
+    from ..features import arrow_tensors
+
+    return [
+        Guard(
+            "features.features", "generate_from_arrow_type", arrow_tensors.is_tensor_type, arrow_tensors.feature_for
+        ),
+        Decorate("table", "cast_array_to_feature", arrow_tensors.keeps_shapes),
+    ]
+
+
+def _writing() -> list[Seam]:
+    from ..adapters.writing import entries
+
+    return [
+        Prepare(_DATASET, "Dataset.from_dict", ("mapping", "features"), entries.prepare_dict),
+        Prepare(_DATASET, "Dataset.from_pandas", ("df",), entries.prepare_frame),
+        Prepare(_DATASET, "Dataset.add_column", ("column", "feature"), entries.prepare_column),
+        Prepare(_DATASET, "Dataset.add_item", ("item",), entries.prepare_item),
+    ]
+
+
+def _map() -> list[Seam]:
+    from ..adapters.writing import dataset_map, entries, writer
+
+    return [
+        Guard("arrow_writer", "ArrowWriter._write_batch|ArrowWriter.write_batch", writer.converts, writer.write),
+        Prepare(
+            _DATASET,
+            "Dataset._map_single",
+            ("shard", "function", "input_columns", "remove_columns"),
+            dataset_map.prepare,
+        ),
+        Decorate(_DATASET, "Dataset.class_encode_column", dataset_map.ignores_format),
+        Decorate(_DATASET, "Dataset.align_labels_with_mapping", dataset_map.ignores_format),
+        Decorate("builder", "GeneratorBasedBuilder._prepare_split_single", entries.keeps_generated_values),
+    ]
+
+
+def _streams() -> list[Seam]:
+    from ..adapters.streams import steps, stream_options
+
+    return [
         Decorate(_DATASET, "Dataset.to_iterable_dataset", stream_options.streams_options),
         Decorate("dataset_dict", "IterableDatasetDict.with_format", stream_options.takes_options),
         Decorate(_STREAM, "IterableDataset.with_format", stream_options.takes_options),
@@ -68,46 +130,16 @@ OPTIONS = Group(
         Guard(_STREAM, "IterableDataset._resolve_features", steps.infers_features, steps.with_inferred_features),
         Guard(_STREAM, "_apply_feature_types_on_example", flag.declared, steps.apply_features),
         Guard(_STREAM, "_convert_to_arrow", flag.declared, steps.tables_from_rows),
-    ],
-)
+    ]
 
-WRITING = Group(
-    "writing",
-    [
-        Guard(
-            "arrow_writer",
-            "ArrowWriter._write_batch|ArrowWriter.write_batch",
-            writer.converts,
-            writer.write,
-        ),
-        Prepare(_DATASET, "Dataset.from_dict", ("mapping", "features"), entries.prepare_dict),
-        Prepare(_DATASET, "Dataset.from_pandas", ("df",), entries.prepare_frame),
-        Prepare(_DATASET, "Dataset.add_column", ("column", "feature"), entries.prepare_column),
-        Prepare(_DATASET, "Dataset.add_item", ("item",), entries.prepare_item),
-        Prepare(
-            _DATASET,
-            "Dataset._map_single",
-            ("shard", "function", "input_columns", "remove_columns"),
-            dataset_map.prepare,
-        ),
-        Decorate(_DATASET, "Dataset.class_encode_column", dataset_map.ignores_format),
-        Decorate(_DATASET, "Dataset.align_labels_with_mapping", dataset_map.ignores_format),
-        Decorate("builder", "GeneratorBasedBuilder._prepare_split_single", entries.keeps_generated_values),
-        Guard(
-            "features.features", "generate_from_arrow_type", arrow_tensors.is_tensor_type, arrow_tensors.feature_for
-        ),
-        Decorate("table", "cast_array_to_feature", arrow_tensors.keeps_shapes),
-    ],
-)
 
-GATHER = Group(
-    "gather",
-    [
-        Guard(_DATASET, "Dataset._getitem", access.can_read, access.getitem),
-        Guard(_DATASET, "Dataset.__getitems__", access.can_read, access.getitems),
-        Guard(_DATASET, "Column.__getitem__", column.can_read, column.getitem),
-        Property(_DATASET, "Column.__array__", column.array_method),
-    ],
-)
-
-GROUPS = [READING, OPTIONS, WRITING, GATHER]
+GROUPS = [
+    Group("reading", _reading),
+    Group("options", _options, builds_on=("reading",)),
+    Group("saving", _saving, builds_on=("options",)),
+    Group("gather", _gather, builds_on=("reading",)),
+    Group("shapes", _shapes, builds_on=("reading",)),
+    Group("writing", _writing, builds_on=("shapes",)),
+    Group("map", _map, builds_on=("writing",)),
+    Group("streams", _streams, builds_on=("options", "writing")),
+]

@@ -11,6 +11,7 @@ from datasets.formatting import get_format_type_from_alias
 from ...arrays import options, plan
 from ...arrays.backends import BACKENDS
 from ...mode import flag
+from .. import internals
 from ..reading.formatter import check_backend
 
 
@@ -121,7 +122,7 @@ def checks_options(set_format: Callable[..., None]) -> Callable[..., None]:
     signature = inspect.signature(set_format)
 
     @wraps(set_format)
-    def wrapper(self: Any, *args: Any, **kwargs: Any) -> None:
+    def wrapper(self: internals.Dataset, *args: Any, **kwargs: Any) -> None:
         given = signature.bind(self, *args, **kwargs).arguments
         format, columns = get_format_type_from_alias(given.get("type")), given.get("columns")
         keywords = dict(given.get("format_kwargs", {}))

@@ -20,6 +20,7 @@ from datasets import config
 
 from ...arrays import options
 from ...arrays.backends import BACKENDS
+from .. import internals
 from .format_state import Checked, handles
 
 
@@ -47,7 +48,7 @@ def saves_options(save_to_disk: Callable[..., None]) -> Callable[..., None]:
     signature = inspect.signature(save_to_disk)
 
     @wraps(save_to_disk)
-    def wrapper(self: Any, *args: Any, **kwargs: Any) -> None:
+    def wrapper(self: internals.Dataset, *args: Any, **kwargs: Any) -> None:
         format, keywords = self._format_type, self._format_kwargs
         if not handles(format, keywords):
             return save_to_disk(self, *args, **kwargs)

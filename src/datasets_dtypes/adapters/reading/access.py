@@ -13,6 +13,7 @@ from datasets import formatting
 from ...arrays import gather, layout, plan
 from ...arrays.backends import BACKENDS
 from ...arrays.casts import Array
+from .. import internals
 from . import formatter
 
 
@@ -21,7 +22,7 @@ _FEW_ROWS = 1000
 Rows = int | range | Array
 
 
-def can_read(dataset: Any, key: Any = None, **overrides: Any) -> bool:
+def can_read(dataset: internals.Dataset, key: Any = None, **overrides: Any) -> bool:
     """Whether this access is ours, and not stock's."""
     format = dataset._format_type
     return (
@@ -34,10 +35,14 @@ def can_read(dataset: Any, key: Any = None, **overrides: Any) -> bool:
     )
 
 
+def index_of(table: internals.Table) -> gather.TableIndex:
+    return gather.index_of(table.table, table._batches, table._offsets)
+
+
 class _Formatter:
     """A dataset's formatter, kept from one access to the next with its plans."""
 
-    def __init__(self, dataset: Any) -> None:
+    def __init__(self, dataset: internals.Dataset) -> None:
         self.features, self.source = dataset._info.features, dataset._format_kwargs
         # A copy, since `ds.format` hands out the dict itself.
         self.keywords = {
@@ -49,7 +54,7 @@ class _Formatter:
         self.names = tuple(self.types)
 
 
-def formatter_of(dataset: Any, index: gather.TableIndex) -> _Formatter:
+def formatter_of(dataset: internals.Dataset, index: gather.TableIndex) -> _Formatter:
     key = dataset._format_type, id(dataset._info.features)
     known = index.formatters.get(key)
     if known is None or known.source is not dataset._format_kwargs or known.keywords != known.source:
@@ -59,12 +64,12 @@ def formatter_of(dataset: Any, index: gather.TableIndex) -> _Formatter:
     return known
 
 
-def getitem(dataset: Any, key: Any, **_overrides: Any) -> Any:
+def getitem(dataset: internals.Dataset, key: Any, **_overrides: Any) -> Any:
     return read(dataset, key, dataset._format_columns, dataset._output_all_columns)
 
 
-def read(dataset: Any, key: Any, columns: Sequence[str] | None, output_all_columns: bool = False) -> Any:
-    index = gather.index_of(dataset._data)
+def read(dataset: internals.Dataset, key: Any, columns: Sequence[str] | None, output_all_columns: bool = False) -> Any:
+    index = index_of(dataset._data)
     known = formatter_of(dataset, index)
     conversion = formatter.conversion_for(known.stock)
     # Stock's results depend on how the rows are chunked, so the legacy modes leave the query to it.
@@ -109,14 +114,14 @@ def _joined_columns(table: pa.Table, names: list[str]) -> dict[str, Array]:
     return joined
 
 
-def resolve(dataset: Any, key: Any) -> Rows | None:
+def resolve(dataset: internals.Dataset, key: Any) -> Rows | None:
     """The rows of the dataset's table that `key` means, or None for a key that stock should read or refuse."""
     indices = dataset._indices
     count = (dataset._data if indices is None else indices).table.num_rows
     rows = _positions(key, count)
     if indices is None or rows is None or (isinstance(rows, range) and not rows):
         return rows
-    index = gather.index_of(indices)
+    index = index_of(indices)
     names = (index.schema.field(0).name,)
     mapped = None
     if not isinstance(rows, range):
@@ -150,7 +155,7 @@ def _positions(key: Any, count: int) -> Rows | None:
     return rows % count if lowest < 0 else rows
 
 
-def subtable(table: Any, rows: Rows, names: list[str]) -> pa.Table:
+def subtable(table: internals.Table, rows: Rows, names: list[str]) -> pa.Table:
     count = table.table.num_rows
     if isinstance(rows, int):
         return table.fast_slice(rows, 1)
@@ -165,7 +170,7 @@ def subtable(table: Any, rows: Rows, names: list[str]) -> pa.Table:
     return table.fast_gather(rows)
 
 
-def getitems(dataset: Any, keys: list[int]) -> list[dict[str, Any]]:
+def getitems(dataset: internals.Dataset, keys: list[int]) -> list[dict[str, Any]]:
     """The rows of a `DataLoader` batch. Iterating splits a tensor in one call, where indexing takes one a row."""
     batch = dataset[keys]
     return [dict(zip(batch, row)) for row in zip(*batch.values())]

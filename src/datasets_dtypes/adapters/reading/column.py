@@ -5,22 +5,24 @@ from typing import Any
 
 import numpy as np
 
+import datasets
 from datasets import formatting
 
-from ...arrays import gather, interop, layout, plan
+from ...arrays import interop, layout, plan
 from ...mode import flag
+from .. import internals
 from . import access, formatter
 
 
-def _origin(column: Any) -> tuple[Any, list[str]]:
+def _origin(column: Any) -> tuple[internals.Dataset, list[str]]:
     """The dataset behind a column, and the names that lead from it to the column."""
     names: list[str] = []
-    while hasattr(column, "column_name"):
+    while isinstance(column, datasets.Column):
         column, names = column.source, [column.column_name, *names]
     return column, names
 
 
-def can_read(column: Any, key: Any = None) -> bool:
+def can_read(column: internals.Column, key: Any = None) -> bool:
     dataset, names = _origin(column)
     return (
         access.can_read(dataset, key)
@@ -29,7 +31,7 @@ def can_read(column: Any, key: Any = None) -> bool:
     )
 
 
-def getitem(column: Any, key: Any) -> Any:
+def getitem(column: internals.Column, key: Any) -> Any:
     dataset, (name, *fields) = _origin(column)
     if not fields:
         return access.read(dataset, key, [name])[name]
@@ -38,7 +40,7 @@ def getitem(column: Any, key: Any) -> Any:
         table = formatting.query_table(dataset._data, key, indices=dataset._indices)
     else:
         table = access.subtable(dataset._data, rows, [name])
-    reader = formatter.conversion_for(access.formatter_of(dataset, gather.index_of(dataset._data)).stock).reader
+    reader = formatter.conversion_for(access.formatter_of(dataset, access.index_of(dataset._data)).stock).reader
     array = table[name]
     node = reader.plan(name, array.type)
     for field in fields:
@@ -52,7 +54,7 @@ def getitem(column: Any, key: Any) -> Any:
     )
 
 
-def array_method(column: Any) -> Callable[..., Any]:
+def array_method(column: internals.Column) -> Callable[..., Any]:
     """`Column.__array__`. NumPy reads a column that lacks it row by row, as it does in the other formats and modes."""
     if not (flag.declared() and can_read(column)):
         raise AttributeError("__array__")

@@ -1,24 +1,30 @@
-"""Keep the cached results of the two modes apart."""
+"""Add the mode to the fingerprints of the work whose results depend on it."""
 
 from collections.abc import Callable
 from typing import Any
 
-from ...mode import flag
+from ...arrays.backends import BACKENDS
+from ...mode import cache
+from .. import internals
 
 
-_SALT = {"dtypes": "declared-1"}
-# The transforms that convert values. `filter` and `flatten_indices` hand their own fingerprint to `map`.
+# By name, since tools such as profilers replace these methods. `filter` and `flatten_indices` hand their own
+# fingerprint to `map`.
 _CONVERTING = frozenset(
     f"Dataset.{name}" for name in ("_map_single", "filter", "flatten_indices", "batch", "add_column", "add_item")
 )
 
 
-def salt_transform(func: Callable[..., Any], kwargs: dict[str, Any]) -> dict[str, Any]:
-    """Add the mode to the arguments that a transform's fingerprint is made from."""
-    converts = getattr(func, "__qualname__", None) in _CONVERTING
-    return {**kwargs, **_SALT} if converts and flag.declared() else kwargs
+def salt_transform(func: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """The arguments that a transform's fingerprint is made from."""
+    if getattr(func, "__qualname__", None) not in _CONVERTING:
+        return kwargs
+    dataset: internals.Dataset = args[0] if args else kwargs["shard" if "shard" in kwargs else "self"]
+    salt = cache.salt(reads_tensors=dataset._format_type in BACKENDS)
+    return {**kwargs, **salt} if salt else kwargs
 
 
 def salt_generator(config_kwargs: dict[str, Any]) -> dict[str, Any]:
-    """Add the mode to the name of a generator's cache folder. Downloads stay shared by both modes."""
-    return {**config_kwargs, **_SALT} if "generator" in config_kwargs and flag.declared() else config_kwargs
+    """The arguments that name a generator's cache folder. Downloads stay shared by all modes."""
+    salt = cache.salt(reads_tensors=False) if "generator" in config_kwargs else None
+    return {**config_kwargs, **salt} if salt else config_kwargs

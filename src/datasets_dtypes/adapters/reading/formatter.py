@@ -8,18 +8,24 @@ from typing import Any
 
 import pyarrow as pa
 
+from datasets.formatting.jax_formatter import JaxFormatter
+from datasets.formatting.np_formatter import NumpyFormatter
+from datasets.formatting.tf_formatter import TFFormatter
+from datasets.formatting.torch_formatter import TorchFormatter
+
 from ...arrays import from_arrow, options, plan
 from ...arrays.backends import BACKENDS, Backend
 from ...features.reader import Reader
 from ...mode import changes, flag
+from .. import internals
 
 
 # For each formatter class: its format, and the attribute in which it keeps the keywords of `with_format`.
 _FORMATTERS = {
-    "NumpyFormatter": ("numpy", "np_array_kwargs"),
-    "TorchFormatter": ("torch", "torch_tensor_kwargs"),
-    "JaxFormatter": ("jax", "jnp_array_kwargs"),
-    "TFFormatter": ("tensorflow", "tf_tensor_kwargs"),
+    NumpyFormatter: ("numpy", "np_array_kwargs"),
+    TorchFormatter: ("torch", "torch_tensor_kwargs"),
+    JaxFormatter: ("jax", "jnp_array_kwargs"),
+    TFFormatter: ("tensorflow", "tf_tensor_kwargs"),
 }
 _STEPS = ("_tensorize", "_recursive_tensorize", "recursive_tensorize", "_consolidate", "numpy_arrow_extractor")
 
@@ -27,8 +33,7 @@ _STEPS = ("_tensorize", "_recursive_tensorize", "recursive_tensorize", "_consoli
 @cache
 def stock_class(cls: type) -> Any:
     """Which of the four formatters `cls` is or derives from, if any."""
-    is_stock = (base for base in cls.__mro__ if base.__module__.startswith("datasets.formatting."))
-    return next((base for base in is_stock if base.__name__ in _FORMATTERS), None)
+    return next((base for base in cls.__mro__ if base in _FORMATTERS), None)
 
 
 @cache
@@ -36,8 +41,8 @@ def _overrides_a_step(cls: type) -> bool:
     return any(step in vars(base) for base in cls.__mro__[: cls.__mro__.index(stock_class(cls))] for step in _STEPS)
 
 
-def _format_of(formatter: Any) -> tuple[str, Mapping[str, Any]]:
-    format, attribute = _FORMATTERS[stock_class(formatter.__class__).__name__]
+def _format_of(formatter: internals.Formatter) -> tuple[str, Mapping[str, Any]]:
+    format, attribute = _FORMATTERS[stock_class(formatter.__class__)]
     return format, vars(formatter).get(attribute) or {}
 
 
@@ -46,32 +51,32 @@ def is_needed(format: str | None, keywords: Mapping[str, Any]) -> bool:
     return flag.mode() is not True or options.any_new(format, keywords)
 
 
-def converts_values(formatter: Any) -> bool:
+def converts_values(formatter: internals.Formatter) -> bool:
     return flag.declared() or options.any_new(*_format_of(formatter))
 
 
-def converts_tables(formatter: Any) -> bool:
+def converts_tables(formatter: internals.Formatter) -> bool:
     """A subclass that overrides one of stock's steps keeps going through those steps, value by value."""
     return is_needed(*_format_of(formatter)) and not _overrides_a_step(formatter.__class__)
 
 
-def converts_nests(formatter: Any) -> bool:
+def converts_nests(formatter: internals.Formatter) -> bool:
     return converts_values(formatter) and not _overrides_a_step(formatter.__class__)
 
 
-def format_row(formatter: Any, table: pa.Table) -> dict[str, Any]:
+def format_row(formatter: internals.Formatter, table: pa.Table) -> dict[str, Any]:
     return conversion_for(formatter).table(table, as_row=True)
 
 
-def format_column(formatter: Any, table: pa.Table) -> Any:
+def format_column(formatter: internals.Formatter, table: pa.Table) -> Any:
     return conversion_for(formatter).column(table.schema.field(0).name, table.column(0), as_row=False)
 
 
-def format_batch(formatter: Any, table: pa.Table) -> dict[str, Any]:
+def format_batch(formatter: internals.Formatter, table: pa.Table) -> dict[str, Any]:
     return conversion_for(formatter).table(table, as_row=False)
 
 
-def tensorize(formatter: Any, value: Any) -> Any:
+def tensorize(formatter: internals.Formatter, value: Any) -> Any:
     conversion = conversion_for(formatter)
     if not isinstance(value, Mapping):
         return conversion.reader.format_value("", value)
@@ -90,21 +95,23 @@ def extract_batch(extractor: Any, table: pa.Table) -> dict[str, Any]:
     return {name: extract_array(extractor, array, name) for name, array in zip(table.column_names, table.columns)}
 
 
-def conversion_for(formatter: Any) -> "Conversion":
+def conversion_for(formatter: internals.Formatter) -> "Conversion":
     known: Conversion | None = vars(formatter).get("_conversion")
     if known is None or not known.is_current() or known.stock.features is not formatter.features:
-        known = formatter._conversion = Conversion(formatter)
+        known = vars(formatter)["_conversion"] = Conversion(formatter)
     return known
 
 
 class Conversion:
     """What one formatter does in one mode."""
 
-    def __init__(self, formatter: Any) -> None:
+    def __init__(self, formatter: internals.Formatter) -> None:
         self.stock_class = stock_class(formatter.__class__)
         format, keywords = _format_of(formatter)
         passed_on = {name: value for name, value in keywords.items() if name not in options.NAMES}
-        backend = BACKENDS[format]({**passed_on, "device": formatter.device} if format == "jax" else passed_on)
+        backend = BACKENDS[format](
+            {**passed_on, "device": vars(formatter)["device"]} if format == "jax" else passed_on
+        )
         parsed = options.parse(keywords)
         check_backend(parsed, backend)
 
@@ -116,11 +123,11 @@ class Conversion:
         self._announced: set[str] = set()
 
         self.stock = copy.copy(formatter)
-        self.stock._conversion = None
+        vars(self.stock)["_conversion"] = None
         if parsed.dtype is not None:
             is_foreign = options.is_new(format, "dtype", keywords["dtype"])
             passed_on["dtype"] = backend.own_dtype(parsed.dtype) if is_foreign else keywords["dtype"]
-        setattr(self.stock, _FORMATTERS[self.stock_class.__name__][1], passed_on)
+        setattr(self.stock, _FORMATTERS[self.stock_class][1], passed_on)
 
     def is_current(self) -> bool:
         return self.mode == flag.mode() and self.settings == self.reader.backend.settings()

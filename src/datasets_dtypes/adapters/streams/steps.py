@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from datasets import iterable_dataset as upstream
 from datasets.features.features import Features, List, require_decoding, require_storage_cast
 from datasets.formatting import get_formatter
 
@@ -15,13 +16,12 @@ from ...arrays.backends import BACKENDS
 from ...features import encode, to_arrow
 from ...features.fit import Rule
 from ...mode import flag
+from .. import internals
+from ..internals import FormattedStep, Keyed, MappedStep, Step, Stream
 from ..writing import calls
 from ..writing.calls import around
 from . import stream_options, stream_rows
 from .stream_options import keywords_of
-
-
-Keyed = Iterator[tuple[Any, Any]]
 
 
 class _WithRows:
@@ -37,69 +37,69 @@ class _WithRows:
         return getattr(self.step, name)
 
 
-def _is_tensor(formatting: Any) -> bool:
+def _is_tensor(formatting: internals.Formatting | None) -> bool:
     return formatting is not None and formatting.format_type in BACKENDS
 
 
-def _converts(formatting: Any) -> bool:
+def _converts(formatting: internals.Formatting | None) -> bool:
     return _is_tensor(formatting) and (flag.declared() or bool(keywords_of(formatting)))
 
 
-def _sources(step: Any) -> Sequence[Any]:
+def sources(step: Step) -> Sequence[Step]:
     return [step.ex_iterable] if hasattr(step, "ex_iterable") else getattr(step, "ex_iterables", ())
 
 
-def _is_a(step: Any, name: str) -> bool:
-    return any(cls.__name__ == name for cls in type(step).__mro__)
+def is_rebatched(step: Step) -> bool:
+    return isinstance(step, upstream.RebatchedArrowExamplesIterable)
 
 
 def _yields_arrow(step: Any) -> bool:
     # Some releases offer Arrow for any rebatched step, by converting its rows one at a time.
-    while _is_a(step, "RebatchedArrowExamplesIterable") and not getattr(step, "force_convert_to_arrow", False):
+    while is_rebatched(step) and not getattr(step, "force_convert_to_arrow", False):
         step = step.ex_iterable
     return bool(step.iter_arrow)
 
 
-def _follows_a_conversion(step: Any) -> bool:
-    return any(_converts(getattr(each, "formatting", None)) or _follows_a_conversion(each) for each in _sources(step))
+def _follows_a_conversion(step: Step) -> bool:
+    return any(_converts(getattr(each, "formatting", None)) or _follows_a_conversion(each) for each in sources(step))
 
 
-def _own_function(step: Any) -> str | None:
-    """The name of a step's function, if it is one with which `datasets` itself moves values around."""
+def _own_function(step: Any) -> Any:
+    """A step's function, if it is one with which `datasets` itself moves values around."""
     function: Any = getattr(step, "mask_function", None) or getattr(step, "function", None)
     function = function.func if isinstance(function, partial) else function
-    return function.__name__ if getattr(function, "__module__", None) == "datasets.iterable_dataset" else None
+    return function if getattr(function, "__module__", None) == upstream.__name__ else None
 
 
 def known_features(step: Any) -> dict[str, Any]:
     """The last features known before `step`. A `map` forgets them, though most columns pass through it untouched."""
     if features := getattr(step, "features", None):
         return dict(features)
-    known = {name: feature for source in _sources(step) for name, feature in known_features(source).items()}
+    known = {name: feature for source in sources(step) for name, feature in known_features(source).items()}
     function = _own_function(step)
-    if function == "_rename_columns_fn":
+    if function is upstream._rename_columns_fn:
         names = step.function.keywords["column_mapping"]
         return {**known, **{names[name]: feature for name, feature in known.items() if name in names}}
-    if function in ("_batch_fn", "batch_fn"):
+    if function is not None and function.__name__ in ("_batch_fn", "batch_fn"):  # a local function, at first
         return {name: List(feature) for name, feature in known.items()}
     return known
 
 
-def _formatter(formatting: Any, features: Any = None, token_per_repo_id: Any = None) -> Any:
+def _formatter(formatting: internals.Formatting, features: Any = None, token_per_repo_id: Any = None) -> Any:
     return get_formatter(
         formatting.format_type, features=features, token_per_repo_id=token_per_repo_id, **keywords_of(formatting)
     )
 
 
-def _row_formatter(formatting: Any, step: Any) -> stream_rows.RowFormatter:
+def _row_formatter(formatting: internals.Formatting, step: Any) -> stream_rows.RowFormatter:
     return stream_rows.RowFormatter(_formatter(formatting), known_features(step))
 
 
-def _declared_features(step: Any) -> Any:
+def _declared_features(step: FormattedStep) -> Any:
     return step.features or (step.ex_iterable.features if step.ex_iterable.is_typed else None)
 
 
-def _checked(step: Any, items: Iterable[tuple[Any, Any]]) -> Keyed:
+def _checked(step: FormattedStep, items: Iterable[tuple[Any, Any]]) -> Keyed:
     """Pass rows or tables on, after checking the first against options that `with_format` could not check."""
     is_due = not getattr(step.formatting, "is_checked", True) and not _follows_a_conversion(step)
     for key, item in items:
@@ -109,7 +109,7 @@ def _checked(step: Any, items: Iterable[tuple[Any, Any]]) -> Keyed:
         yield key, item
 
 
-def _tables(step: Any) -> Keyed:
+def _tables(step: FormattedStep) -> Keyed:
     return _checked(step, step._iter_arrow() if step.features else step.ex_iterable.iter_arrow())
 
 
@@ -125,11 +125,11 @@ def _with_exact_rows(step: Any) -> Any:
     return twin
 
 
-def _unformatted_rows(step: Any) -> Keyed:
+def _unformatted_rows(step: FormattedStep) -> Keyed:
     source = stream_rows.Source(_declared_features(step), step.token_per_repo_id)
     is_arrow = _yields_arrow(step.ex_iterable)
     # Only a rebatched step can resume in the middle of a table. Older releases put none before a `filter`.
-    if is_arrow and _is_a(step.ex_iterable, "RebatchedArrowExamplesIterable"):
+    if is_arrow and is_rebatched(step.ex_iterable):
         for key, table in _tables(step):
             for row in source.from_table(table):
                 yield key, row
@@ -142,11 +142,13 @@ def _unformatted_rows(step: Any) -> Keyed:
 # FormattedExamplesIterable
 
 
-def formats_itself(step: Any) -> bool:
+def formats_itself(step: FormattedStep) -> bool:
+    """Whether a formatting step must not hand its Arrow tables on for stock to format."""
     return _converts(step.formatting)
 
 
-def iterates(step: Any) -> bool:
+def iterates(step: FormattedStep) -> bool:
+    """Whether the rows of a formatting step are ours to yield."""
     if _converts(step.formatting):
         return True
     if step.ex_iterable.iter_arrow:
@@ -154,7 +156,7 @@ def iterates(step: Any) -> bool:
     return flag.mode() == "warn" if _is_tensor(step.formatting) else _follows_a_conversion(step)
 
 
-def iterate(step: Any) -> Keyed:
+def iterate(step: FormattedStep) -> Keyed:
     if not _converts(step.formatting):
         yield from _in_stock_format(step)
     elif _yields_arrow(step.ex_iterable):
@@ -168,15 +170,15 @@ def iterate(step: Any) -> Keyed:
             yield key, {name: rows.format(name, value, batched=False) for name, value in row.items()}
 
 
-def _in_stock_format(step: Any) -> Keyed:
+def _in_stock_format(step: FormattedStep) -> Keyed:
     """The python format after a formatted step, or a tensor format in warning mode."""
-    from datasets.iterable_dataset import _apply_feature_types_on_example  # which imports this module
-
     rows = _row_formatter(step.formatting, step) if _is_tensor(step.formatting) else None
     for key, example in step.ex_iterable:
         row = stream_rows.as_python(example)
         if step.features and not step.ex_iterable.is_typed:
-            row = _apply_feature_types_on_example(row, step.features, token_per_repo_id=step.token_per_repo_id)
+            row = upstream._apply_feature_types_on_example(
+                row, step.features, token_per_repo_id=step.token_per_repo_id
+            )
         if rows is None:
             yield key, row
             continue
@@ -197,10 +199,10 @@ def _encoded_rows(features: Any, step: Any) -> Keyed:
         yield key, {**row, **encode.FOR_TENSOR_STREAM.example(plain, row)}
 
 
-def with_encoded_rows(self: Any) -> Any:
+def with_encoded_rows(self: FormattedStep) -> FormattedStep:
     """A twin of a formatting step, whose rows meet its features before they become Arrow tables and not after."""
     rebatched = self.ex_iterable
-    converts_rows = _is_a(rebatched, "RebatchedArrowExamplesIterable") and not rebatched.ex_iterable.iter_arrow
+    converts_rows = is_rebatched(rebatched) and not rebatched.ex_iterable.iter_arrow
     if not (converts_rows and self.features and flag.declared()):
         return self
     twin = copy.copy(self)
@@ -214,13 +216,13 @@ def with_encoded_rows(self: Any) -> Any:
 # MappedExamplesIterable
 
 
-def with_row_wrapper(self: Any) -> Any:
+def with_row_wrapper(self: MappedStep) -> MappedStep:
     """A twin of a `map` or `filter` step that formats rows for its function alone. Both share one state."""
     if not _converts(self.formatting):
         return self
     twin = copy.copy(self)
     twin.formatting = None
-    if _is_a(self.ex_iterable, "FormattedExamplesIterable"):
+    if isinstance(self.ex_iterable, upstream.FormattedExamplesIterable):
         twin.ex_iterable = _WithRows(self.ex_iterable, _unformatted_rows, self.ex_iterable.features)
     if _own_function(self) is None:
         call = _RowCall(_row_formatter(self.formatting, self.ex_iterable), self.input_columns, self.batched)
@@ -251,7 +253,7 @@ class _RowCall:
         return name in (self.input_columns or row) and calls.same(value, self.format(name, row[name]))
 
 
-def with_frame_wrapper(self: Any) -> Any:
+def with_frame_wrapper(self: MappedStep) -> MappedStep:
     """The same for the pandas and polars formats."""
     if not (self.formatting and self.formatting.format_type in ("pandas", "polars") and flag.declared()):
         return self
@@ -273,11 +275,11 @@ def with_frame_wrapper(self: Any) -> Any:
 # IterableDataset
 
 
-def formats_batches(stream: Any) -> bool:
+def formats_batches(stream: Stream) -> bool:
     return _converts(stream._formatting)
 
 
-def iterate_batches(stream: Any, batch_size: int, drop_last_batch: bool = False) -> Iterator[Any]:
+def iterate_batches(stream: Stream, batch_size: int, drop_last_batch: bool = False) -> Iterator[Any]:
     step = stream._prepare_ex_iterable_for_iteration(batch_size=batch_size, drop_last_batch=drop_last_batch)
     if _yields_arrow(step.ex_iterable):
         formatter = _formatter(step.formatting, _declared_features(step), step.token_per_repo_id)
@@ -311,11 +313,11 @@ def tables_from_rows(iterable: Any, batch_size: int | None, drop_last_batch: boo
         yield key, pa.Table.from_arrays(arrays, names=list(batch))
 
 
-def infers_features(stream: Any) -> bool:
+def infers_features(stream: Stream) -> bool:
     return stream._info.features is None and not stream._ex_iterable.is_typed and flag.declared()
 
 
-def with_inferred_features(stream: Any) -> Any:
+def with_inferred_features(stream: Stream) -> Any:
     known, head = _last_types(stream._ex_iterable), stream.with_format(None)._head()
     columns = {name: to_arrow.column(name, values, known.get(name), Rule.PREVIOUS) for name, values in head.items()}
     return stream.cast(Features({name: column.feature for name, column in columns.items()}))

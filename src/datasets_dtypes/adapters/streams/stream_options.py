@@ -9,16 +9,17 @@ from typing import Any
 from ...arrays import options
 from ...arrays.backends import BACKENDS
 from ...mode import flag
+from .. import internals
 from ..options import format_state
 
 
-def keywords_of(formatting: Any) -> Mapping[str, Any]:
+def keywords_of(formatting: internals.Formatting | None) -> Mapping[str, Any]:
     return getattr(formatting, "format_kwargs", {})
 
 
-def _set_keywords(stream: Any, keywords: Mapping[str, Any], is_checked: bool | None = None) -> None:
+def _set_keywords(stream: internals.Stream, keywords: Mapping[str, Any], is_checked: bool | None = None) -> None:
     stream._formatting = copy.copy(stream._formatting)
-    stream._formatting.format_kwargs = format_state.Checked(keywords)
+    stream._formatting.format_kwargs = dict(keywords)
     if is_checked is not None:
         stream._formatting.is_checked = is_checked
 
@@ -42,7 +43,7 @@ def takes_options(with_format: Callable[..., Any]) -> Callable[..., Any]:
     return wrapper
 
 
-def check_first_row(formatting: Any, row: Mapping[str, Any]) -> None:
+def check_first_row(formatting: internals.Formatting, row: Mapping[str, Any]) -> None:
     """Where a stream has no features, its first row is the first chance to check the names of columns."""
     for option, value in keywords_of(formatting).items():
         for path in options.by_path(value):
@@ -55,7 +56,7 @@ def keeps_options(method: Callable[..., Any]) -> Callable[..., Any]:
     signature = inspect.signature(method)
 
     @wraps(method)
-    def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
+    def wrapper(self: internals.Stream, *args: Any, **kwargs: Any) -> Any:
         result = method(self, *args, **kwargs)
         if keywords := keywords_of(self._formatting):
             given = signature.bind(self, *args, **kwargs).arguments
@@ -90,7 +91,7 @@ def streams_options(to_iterable_dataset: Callable[..., Any]) -> Callable[..., An
     """Hand a dataset's options on to its stream."""
 
     @wraps(to_iterable_dataset)
-    def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
+    def wrapper(self: internals.Dataset, *args: Any, **kwargs: Any) -> Any:
         if not format_state.handles(self._format_type, self._format_kwargs):
             return to_iterable_dataset(self, *args, **kwargs)
         plain = copy.copy(self)

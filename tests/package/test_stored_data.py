@@ -1,0 +1,60 @@
+"""What release 0.1.0 wrote opens here, and what we pickle opens in stock."""
+
+import json
+import pickle
+import pickletools
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import datasets
+
+from ..behaviour.helpers import check, column, run_script
+
+
+FILES = Path(__file__).with_name("release_0_1")
+# A pickle holds upstream's own objects, and a stream's differ from one release of it to the next.
+same_upstream = pytest.mark.skipif(datasets.__version__ != "5.2.0", reason="the files were written on datasets 5.2.0")
+
+
+def assert_whole(batch, first=0):
+    check(batch["n"], [1, -1, 3, 4][first:], "int16")
+    check(batch["w"], [0.5, 1.5, 2.5, 3.5][first:], "float16")
+    check(batch["day"], ["2020-01-01", "2020-01-02", "2020-01-02", "2020-01-02"][first:], "datetime64[D]")
+
+
+def test_saved_options():
+    assert_whole(datasets.load_from_disk(FILES / "saved")[:])
+
+
+@same_upstream
+def test_a_pickled_dataset():
+    dataset = pickle.loads((FILES / "dataset.pickle").read_bytes())
+    assert_whole(dataset[:])
+    assert_whole(pickle.loads(pickle.dumps(dataset))[:])
+    check(dataset.map(lambda row: {}, remove_columns="w")[:]["n"], [1, -1, 3, 4], "int16")
+
+
+@same_upstream
+def test_a_pickled_stream_and_its_state():
+    stream = pickle.loads((FILES / "stream.pickle").read_bytes())
+    assert_whole(next(stream.iter(4)))
+    stream.load_state_dict(json.loads((FILES / "state_dict.json").read_text()))
+    rows = list(stream)
+    assert_whole({name: np.stack([row[name] for row in rows]) for name in rows[0]}, first=1)
+
+
+def test_new_pickles_name_no_module_of_ours_and_read_in_stock(tmp_path):
+    dataset = column([1, None], "int8").with_format("numpy", fill_null={"x": 0})
+    for name, each in {"dataset": dataset, "stream": dataset.to_iterable_dataset()}.items():
+        (tmp_path / name).write_bytes(pickled := pickle.dumps(each))
+        assert not [word for _, word, _ in pickletools.genops(pickled) if "dtypes" in str(word)]
+        check(next(pickle.loads(pickled).iter(2))["x"], [1, 0], "int8")
+    assert pickle.loads(pickle.dumps(dataset)).rename_column("x", "y")[1]["y"] == 0
+    script = """
+        import pathlib, pickle
+        for name in ("dataset", "stream"):
+            print(next(iter(pickle.loads(pathlib.Path(name).read_bytes())))["x"])
+    """
+    assert run_script(tmp_path, script, DATASETS_DTYPES_DISABLE="1").split() == ["1", "1"]
