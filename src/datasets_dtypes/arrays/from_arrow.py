@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from .. import formatting
 from . import layout, leaf_values
 from .casts import Array, objects
 from .plan import Leaf, Lists, Node, Struct
@@ -21,8 +22,15 @@ class _Level:
 
 def read(node: Node, array: pa.Array | pa.ChunkedArray, pack_text: bool = True) -> Array:
     """All rows of `array` as one NumPy array. Without `pack_text`, strings stay Python objects."""
+    item = node
     if isinstance(node, Lists):
-        return _lists(node, layout.chunks_of(array), pack_text)
+        item, array = node.item, layout.chunked(layout.chunks_of(array))
+    if isinstance(item, Leaf) and item.is_as_stored and not array.null_count:
+        values = formatting.column_to_numpy(array)
+        if values is not None and values.dtype == item.dtype:  # else the rows are ragged, or hold nulls
+            return values
+    if isinstance(node, Lists):
+        return _lists(node, array, pack_text)
     values = _items(node, array, pack_text)
     return values.astype(str) if pack_text and _is_packable(node, values) else values
 
@@ -69,15 +77,10 @@ def _rows(node: Node, array: pa.Array | pa.ChunkedArray, pack_text: bool) -> lis
     return list(map(np.str_, values) if pack_text and _is_packable(node, values) else values)
 
 
-def _lists(node: Lists, chunks: list[pa.Array], pack_text: bool) -> Array:
-    count = sum(map(len, chunks))
-    rectangles = [layout.rectangle(chunk, node.dims) for chunk in chunks if len(chunk)] or [
-        layout.rectangle(chunks[0], node.dims)
-    ]
-    shapes = {rectangle and rectangle[0] for rectangle in rectangles}
-    if len(shapes) == 1 and (shape := shapes.pop()):
-        items = layout.chunked([rectangle[1] for rectangle in rectangles if rectangle])
-        return read(node.item, items, pack_text).reshape(count, *shape)
+def _lists(node: Lists, array: pa.Array | pa.ChunkedArray, pack_text: bool) -> Array:
+    count, chunks = len(array), layout.chunks_of(array)
+    if rectangle := formatting.common_rectangle(array, list(node.dims)):
+        return read(node.item, rectangle[1], pack_text).reshape(count, *rectangle[0])
 
     levels = []
     for declared, expands in zip(node.dims, node.expands):

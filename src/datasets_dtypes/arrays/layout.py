@@ -9,7 +9,6 @@ import pyarrow as pa
 from .casts import Array, DType
 
 
-_SLAB = 1 << 16  # rows checked at a time, so that the check needs little memory
 _WITHOUT_KERNELS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 _NUMBERS: dict[int, DType] = {
     pa.from_numpy_dtype(dtype).id: dtype for dtype in map(np.dtype, "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8".split())
@@ -211,27 +210,3 @@ def spread(values: pa.Array, present: Array) -> pa.Array:
     if len(values) == 0:
         return pa.nulls(len(present), values.type)
     return take(values, from_values(np.cumsum(present) - 1, ~present))
-
-
-def rectangle(array: pa.Array, dims: Sequence[int | None]) -> tuple[tuple[int, ...], pa.Array] | None:
-    """The shape that all rows share and their innermost values, or None if lists are null or differ in length."""
-    shape = []
-    for declared in dims:
-        array = unwrap(array)
-        if array.null_count:
-            return None
-        count, size = len(array), list_size(array.type)
-        if count == 0:
-            start, size = 0, declared or 0
-        elif size is not None:
-            start = array.offset * size
-        else:
-            offsets = array.offsets.to_numpy()
-            start, size = int(offsets[0]), int(offsets[1] - offsets[0])
-            for first in range(1, count, _SLAB):
-                slab = offsets[first : first + _SLAB + 1]
-                if (slab[1:] - slab[:-1] != size).any():
-                    return None
-        shape.append(size)
-        array = array.values.slice(start, count * size)
-    return tuple(shape), unwrap(array)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ..formatting import flat_to_numpy
 from . import layout
 from .casts import Array, ValueDoesNotFit, cast, objects
 from .plan import Leaf, UnusableFill
@@ -68,7 +69,8 @@ def _raw(leaf: Leaf, array: pa.Array | pa.ChunkedArray, copy: bool) -> Array:
 
 def _numbers(leaf: Leaf, array: pa.Array | pa.ChunkedArray) -> Array:
     if leaf.dtype == leaf.stored:
-        return finish(leaf, _raw(leaf, array, copy=leaf.writable))
+        is_copied = leaf.writable and layout.number_dtype(array.type) is not None
+        return finish(leaf, flat_to_numpy(array) if is_copied else _raw(leaf, array, copy=leaf.writable))
     chunks = layout.chunks_of(array)
     if len(chunks) == 1 or leaf.dtype.kind not in "biuf":
         return finish(leaf, _raw(leaf, array, copy=False))

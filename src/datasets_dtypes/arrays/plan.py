@@ -4,24 +4,18 @@ import datetime
 import numbers
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 
+from ..formatting import TOKEN_COLUMNS, list_dims
 from . import layout
 from .backends import Backend
 from .casts import DType, ValueDoesNotFit, cast
 from .options import AS_STORED, Options
 
-
-# The writer narrows these by name to save disk. Nobody declared the narrow type, and training breaks on it.
-TOKEN_COLUMNS = {
-    "input_ids": pa.int32(),
-    "attention_mask": pa.int8(),
-    "token_type_ids": pa.int8(),
-    "special_tokens_mask": pa.int8(),
-}
 
 Kind = Literal["number", "temporal", "text", "bytes", "null", "object", "decoded"]
 _OBJECT = np.dtype(object)
@@ -44,6 +38,17 @@ class Leaf:
     writable: bool = True
     touched: bool = False  # by an option that legacy mode honours
     feature: Any = None  # the decoder
+
+    @cached_property
+    def is_as_stored(self) -> bool:
+        """Whether these are numbers that no option and no format does anything to."""
+        is_plain = self.fill is None and self.nulls == "nan" and self.writable
+        return (
+            is_plain
+            and self.kind == "number"
+            and self.dtype == self.stored
+            and layout.number_dtype(self.type) is not None
+        )
 
 
 @dataclass(frozen=True)
@@ -123,7 +128,7 @@ class Planner:
             if isinstance(type, pa.ExtensionType) and hasattr(type, "ndims"):  # Array2D to Array5D
                 dims += type.shape
                 fixed_shape += [type.shape[0] is not None] * type.ndims
-                type, feature = _innermost_type(type.storage_type), None
+                type, feature = list_dims(type)[1], None
             elif isinstance(type, pa.BaseExtensionType):
                 type = type.storage_type
             elif isinstance(type, pa.DictionaryType):
@@ -241,10 +246,6 @@ def _suits(fill: Any, leaf: Leaf) -> bool:
         return leaf.dtype.kind == "M"
     kinds: dict[str, Any] = {"number": (numbers.Real, np.bool_), "text": str, "bytes": bytes}
     return isinstance(fill, kinds.get(leaf.kind, ()))
-
-
-def _innermost_type(type: pa.DataType) -> pa.DataType:
-    return _innermost_type(type.value_type) if layout.is_list(type) else type
 
 
 def _natural(type: pa.DataType) -> tuple[Kind, DType, DType]:

@@ -15,7 +15,7 @@ from datasets.features.features import ClassLabel, Value, get_nested_type
 
 from ..arrays import from_numpy, interop, layout
 from ..arrays.casts import Array
-from ..arrays.plan import TOKEN_COLUMNS
+from ..formatting import TOKEN_COLUMNS
 from . import arrow_tensors, encode, fit
 from .fit import Rule
 

@@ -22,8 +22,8 @@ def _reading() -> list[Seam]:
     ]
     return [
         Setting("config", "__getattr__", flag.attach),
-        Guard(_EXTRACTOR, "NumpyArrowExtractor.extract_column", flag.declared, formatter.extract_column),
-        Guard(_EXTRACTOR, "NumpyArrowExtractor.extract_batch", flag.declared, formatter.extract_batch),
+        Prepare(_EXTRACTOR, "NumpyArrowExtractor.extract_column", ("pa_table",), formatter.with_wide_tokens),
+        Prepare(_EXTRACTOR, "NumpyArrowExtractor.extract_batch", ("pa_table",), formatter.with_wide_tokens),
         Guard(_EXTRACTOR, "NumpyArrowExtractor._arrow_array_to_numpy", flag.declared, formatter.extract_array),
         *(
             Guard(f"formatting.{prefix}_formatter", f"{name}.{step}", when, call)

@@ -18,7 +18,6 @@ from . import formatter
 
 
 _MAX_FORMATTERS = 16
-_FEW_ROWS = 1000
 Rows = int | range | Array
 
 
@@ -86,8 +85,6 @@ def read(dataset: internals.Dataset, key: Any, columns: Sequence[str] | None, ou
     table: Any = None
     if len(taken) < len(names):
         table = subtable(dataset._data, rows, [name for name in names if name not in taken])
-    if isinstance(rows, range) and len(rows) > _FEW_ROWS:
-        taken = _joined_columns(table, [name for name in names if _is_as_stored(reader.plan(name, known.types[name]))])
 
     result = {}
     for name in names:
@@ -98,20 +95,6 @@ def read(dataset: internals.Dataset, key: Any, columns: Sequence[str] | None, ou
         else:
             result[name] = conversion.column(name, table[name] if values is None else values, is_row)
     return result
-
-
-def _is_as_stored(node: plan.Node) -> bool:
-    return isinstance(node, plan.Leaf) and node.stored.kind in "iuf" and node.dtype == node.stored
-
-
-def _joined_columns(table: pa.Table, names: list[str]) -> dict[str, Array]:
-    """Flat columns without nulls that lie in several chunks. Joining them within their table is the cheapest copy."""
-    joined = {}
-    for name in names:
-        column, dtype = table[name], layout.number_dtype(table[name].type)
-        if dtype is not None and column.num_chunks > 1 and not column.null_count:
-            joined[name] = layout.values_view(table.select([name]).combine_chunks()[name].chunk(0), dtype)
-    return joined
 
 
 def resolve(dataset: internals.Dataset, key: Any) -> Rows | None:

@@ -15,7 +15,9 @@ from datasets.formatting.torch_formatter import TorchFormatter
 
 from ...arrays import from_arrow, options, plan
 from ...arrays.backends import BACKENDS, Backend
+from ...arrays.casts import Array
 from ...features.reader import Reader
+from ...formatting import widen_token_columns
 from ...mode import changes, flag
 from .. import internals
 
@@ -83,16 +85,12 @@ def tensorize(formatter: internals.Formatter, value: Any) -> Any:
     return {name: conversion.reader.format_value(name, each) for name, each in value.items()}
 
 
-def extract_array(_extractor: Any, array: pa.Array | pa.ChunkedArray, name: str = "") -> Any:
-    return from_arrow.read(plan.Planner(options.Options(), Backend()).plan(name, array.type), array)
+def extract_array(_extractor: object, array: pa.Array | pa.ChunkedArray) -> Array:
+    return from_arrow.read(plan.Planner(options.Options(), Backend()).plan("", array.type), array)
 
 
-def extract_column(extractor: Any, table: pa.Table) -> Any:
-    return extract_array(extractor, table.column(0), table.column_names[0])
-
-
-def extract_batch(extractor: Any, table: pa.Table) -> dict[str, Any]:
-    return {name: extract_array(extractor, array, name) for name, array in zip(table.column_names, table.columns)}
+def with_wide_tokens(pa_table: pa.Table) -> pa.Table:
+    return widen_token_columns(pa_table) if flag.declared() else pa_table
 
 
 def conversion_for(formatter: internals.Formatter) -> "Conversion":
