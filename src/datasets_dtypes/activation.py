@@ -77,19 +77,17 @@ def _bind_groups(version: str) -> None:
     from .seams.checking import moved, release_of
     from .seams.table import GROUPS
 
+    release = release_of(version)
     _off.clear()
     for group in GROUPS:
         try:
             if lost := next((name for name in group.builds_on if name in _off), None):
                 raise binding.MissingSeam(_off[lost])
-            if names := moved(NEEDS[group.name], release_of(version)):
+            if names := moved(NEEDS[group.name], release):
                 raise binding.MissingSeam(f"{names[0]} is missing")
-            bindings = binding.prepare(group.seams())
+            _bindings.extend(binding.bind(seam for seam in group.seams() if seam.since <= release))
         except (binding.MissingSeam, ImportError, AttributeError) as error:
             _off[group.name] = str(error)
-        else:
-            binding.apply(bindings)
-            _bindings.extend(bindings)
     binding.update_importers(_bindings)
     cache.unbound[:] = _off
 

@@ -140,7 +140,7 @@ def test_a_column_as_an_array(fmt):
     check(np.asarray(dataset.with_format(fmt)["x"], dtype="float32"), [[1, 2]], "float32")
     check(np.asarray(dataset.with_format(fmt).select([])["x"]), np.empty((0, 0)), "int16")
     with mode(True):
-        assert not hasattr(dataset.with_format(fmt)["x"], "__array__")
+        assert not hasattr(dataset.with_format(fmt)["x"], "__array_struct__")
 
 
 def test_a_new_format_or_feature_holds_from_the_next_access():

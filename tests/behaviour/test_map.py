@@ -167,9 +167,7 @@ def test_without_trying_the_original_type(batched):
     assert mapped.features == {"x": Value("int64"), "same": Value("int8")}
 
 
-@pytest.mark.parametrize(
-    "first, later", [(True, 0.25), (1, "007"), (np.float16(1), 1e6), (np.float32(1), np.float64(0.1))]
-)
+@pytest.mark.parametrize("first, later", [(True, 0.25), (1, "007")])
 def test_a_later_batch_is_not_forced_into_the_first_ones_type(first, later):
     with pytest.raises(ValueError, match="Column 'y'.*first rows.*features="):
         column([0, 1]).map(lambda row: {"y": later if row["x"] else first}, writer_batch_size=1)

@@ -45,6 +45,7 @@ class Dataset(Protocol):
     def __len__(self) -> int: ...
     def __getitem__(self, key: Any) -> Any: ...
     def with_format(self, *args: Any, **kwargs: Any) -> "Self": ...
+    def set_format(self, *args: Any, **kwargs: Any) -> None: ...
     def map(self, *args: Any, **kwargs: Any) -> "Self": ...
 
 
@@ -62,6 +63,12 @@ class Formatter(Protocol):
     def format_row(self, pa_table: pa.Table) -> Any: ...
     def format_batch(self, pa_table: pa.Table) -> Any: ...
     def recursive_tensorize(self, data_struct: Any) -> Any: ...
+
+
+class Builder(Protocol):
+    config: Any
+    info: Info
+    _output_dir: str
 
 
 class Formatting(Protocol):
@@ -126,9 +133,10 @@ _DATASET, _STREAM, _FEATURES = "arrow_dataset", "iterable_dataset", "features.fe
 _FORMAT_STATE = Need(_DATASET, "Dataset.__init__", "_format_type _format_kwargs _format_columns _output_all_columns")
 _INFO = Need(_DATASET, "DatasetInfoMixin.__init__", "_info")
 _DATA = Need(_DATASET, "Dataset.__init__", "_data _indices")
+_FINGERPRINT = Need(_DATASET, "Dataset.__init__", "_fingerprint")
 _CONVERSION = [
     Need(_FEATURES, "", "generate_from_arrow_type get_nested_type require_decoding require_storage_cast"),
-    Need(_FEATURES, "", "cast_to_python_objects encode_nested_example"),
+    Need(_FEATURES, "", "cast_to_python_objects decode_nested_example encode_nested_example"),
     Need("table", "", "cast_array_to_feature"),
     Need("arrow_writer", "TypedSequence", "get_inferred_type"),
     Need("arrow_writer", "TypedSequence.__init__", "try_type"),
@@ -165,7 +173,7 @@ NEEDS: dict[str, list[Need]] = {
         Need(_FEATURES, "", "get_nested_type"),
         Need("formatting", "", "get_format_type_from_alias"),
     ],
-    "saving": [Need("config", "", "DATASET_STATE_JSON_FILENAME")],
+    "saving": [Need("config", "", "DATASET_STATE_JSON_FILENAME"), _FINGERPRINT],
     "gather": [
         _FORMAT_STATE,
         _INFO,
@@ -182,20 +190,19 @@ NEEDS: dict[str, list[Need]] = {
     "map": [
         _FORMAT_STATE,
         _DATA,
-        Need(_DATASET, "Dataset.__init__", "_fingerprint"),
+        _FINGERPRINT,
         Need(_DATASET, "", "get_indices_from_mask_function _concatenate_map_style_datasets"),
+        Need(_DATASET, "Dataset._map_single", "input_columns remove_columns try_original_type"),
         Need(_DATASET, "Dataset.map", "<lambda> _concatenate_map_style_datasets"),
         Need("formatting", "", "get_formatter"),
         Need("formatting.formatting", "LazyDict.__init__", "keys_to_format pa_table"),
         Need("arrow_writer", "ArrowWriter.__init__", "_features _schema _path _fs _num_examples _num_bytes"),
         Need("arrow_writer", "ArrowWriter.__init__", "pa_writer current_examples current_rows update_features"),
         Need("arrow_writer", "ArrowWriter", "write_examples_on_file write_rows_on_file write_batch"),
-        Need("arrow_writer", "ArrowWriter", "_write_batch", since=(4, 8, 5)),
         Need("builder", "GeneratorBasedBuilder", "_prepare_split _prepare_split_single"),
         Need("builder", "DatasetBuilder.__init__", "_output_dir"),
     ],
     "streams": [
-        Need(_FEATURES, "", "decode_nested_example"),
         Need("formatting", "", "get_formatter"),
         Need(_STREAM, "", "_rename_columns_fn _convert_to_arrow _apply_feature_types_on_example"),
         Need(_STREAM, "", "_concatenate_iterable_datasets _interleave_iterable_datasets"),

@@ -1,12 +1,13 @@
 """NumPy -> torch, JAX and TensorFlow. Each back end states only what its framework does differently."""
 
+import math
 import sys
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
 
-from .casts import Array, DType, objects
+from .casts import Array, DType, Limits, objects
 from .options import COMMON_DTYPES
 
 
@@ -37,6 +38,20 @@ class Backend:
         if self.name != "numpy" and asked.startswith(("bfloat16", "float8_")):
             return stored if stored.kind == "f" and stored.itemsize <= 4 else np.dtype("float32")
         return np.dtype(asked)
+
+    def limits(self, asked: str) -> Limits | None:
+        """Those of bfloat16, and of the floats and ints below 16 and 8 bits. Casts to them check nothing."""
+        if asked in ("int2", "int4", "uint2", "uint4"):
+            info = sys.modules["ml_dtypes"].iinfo(asked)
+            return Limits(info.min - 1, info.max + 1)
+        if not asked.startswith(("bfloat16", "float8_", "float6_", "float4_")):
+            return None
+        info = self._float_info(asked)
+        half_a_step = float(info.eps) * 2.0 ** math.floor(math.log2(info.max)) / 2
+        return Limits(float(info.min) - half_a_step, float(info.max) + half_a_step, True, "fn" not in asked)
+
+    def _float_info(self, name: str) -> Any:
+        return sys.modules["ml_dtypes"].finfo(name)
 
     def default_dtype(self, stored: DType) -> DType:
         return stored
@@ -93,6 +108,9 @@ class Torch(_Framework):
         if not isinstance(getattr(torch, name), torch.dtype):
             raise TypeError(name)
         return getattr(torch, name)
+
+    def _float_info(self, name: str) -> Any:
+        return sys.modules["torch"].finfo(self._lookup(name))
 
     def default_dtype(self, stored: DType) -> DType:
         # Lossless, and torch cannot even add these two.
@@ -175,7 +193,8 @@ class TensorFlow(_Framework):
 
     def tensor(self, values: Any, asked: str | None = None) -> Any:
         tf = sys.modules["tensorflow"]
-        tensor = tf.convert_to_tensor(np.asarray(values), **self.kwargs)
+        values = np.asarray(values)
+        tensor = tf.convert_to_tensor(values, values.dtype, **self.kwargs)  # or `dtype_hint=` would cast unchecked
         return tensor if asked is None or tensor.dtype.name == asked else tf.cast(tensor, asked)
 
     def strings(self, values: Any) -> Any:

@@ -1,6 +1,7 @@
-"""Casts between NumPy's number types that never change a value silently."""
+"""Whether a number fits a dtype is decided here, and casts between them never change a value silently."""
 
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,6 +40,37 @@ def cast(values: Array, dtype: DType, *, truncate: bool = False, exact: bool = F
             if not limits.min <= extreme <= limits.max:
                 raise ValueDoesNotFit(extreme)
     return values.astype(dtype)
+
+
+class Limits(NamedTuple):
+    """The values that a type which NumPy lacks can hold: those between two bounds, and perhaps these."""
+
+    below: float
+    above: float
+    has_nan: bool = False
+    has_infinity: bool = False
+
+    def check(self, values: Array) -> None:
+        wrong = ~((values > np.float64(self.below)) & (values < np.float64(self.above)))
+        if wrong.any():
+            _refuse(values, wrong & ~(self.has_nan & np.isnan(values)) & ~(self.has_infinity & np.isinf(values)))
+
+
+def has_nan(dtype: DType) -> bool:
+    return dtype.kind == "c" or "float" in dtype.name
+
+
+def holds(dtype: DType, value: bool | int | float) -> bool:
+    """Whether `cast` surely takes this Python number, with no array made. In doubt, ask `cast`."""
+    kind, lowest, highest = _ranges(dtype)
+    return type(value) is kind and lowest <= value <= highest
+
+
+@cache
+def _ranges(dtype: DType) -> tuple[type, float, float]:
+    if dtype.kind == "f":
+        return float, float(np.finfo(dtype).min), float(np.finfo(dtype).max)
+    return (bool, 0, 1) if dtype.kind == "b" else (int, np.iinfo(dtype).min, np.iinfo(dtype).max)
 
 
 def _to_float(values: Array, dtype: DType, exact: bool) -> Array:

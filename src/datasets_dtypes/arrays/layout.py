@@ -1,7 +1,7 @@
 """Arrow's memory layouts, seen from NumPy. Slice offsets are corrected here and nowhere else."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -74,6 +74,48 @@ def rebuilt(array: pa.Array, convert: Callable[[pa.Array], pa.Array]) -> pa.Arra
     values = rebuilt(array.values, convert)
     buffers = array.buffers()[: type.num_buffers]
     return pa.Array.from_buffers(_holding(type, values.type), len(array), buffers, -1, array.offset, [values])
+
+
+def leaves(array: pa.Array | pa.ChunkedArray, path: str = "") -> Iterator[tuple[str, pa.Array]]:
+    """The innermost values of each chunk, with the path of their field, such as ".a.b"."""
+    for chunk in map(unwrap, chunks_of(array)):
+        if is_list(chunk.type):
+            yield from leaves(flatten(chunk), path)
+        elif isinstance(chunk.type, pa.StructType):
+            for field, child in zip(chunk.type, chunk.flatten()):
+                yield from leaves(child, f"{path}.{field.name}")
+        else:
+            yield path, chunk
+
+
+def leaf_types(type: pa.DataType, path: str = "") -> Iterator[tuple[str, pa.DataType]]:
+    """The types of `leaves`."""
+    type = getattr(type, "storage_type", type)
+    if is_list(type):
+        yield from leaf_types(type.value_type, path)
+    elif isinstance(type, pa.StructType):
+        for field in type:
+            yield from leaf_types(field.type, f"{path}.{field.name}")
+    else:
+        yield path, type
+
+
+def breaks_writing(array: pa.Array) -> bool:
+    """Whether this valid array may trip Arrow up: lists that start above 0 (before 21.0), or no values."""
+    array = getattr(array, "storage", array)
+    if isinstance(array.type, pa.StructType):
+        return any(breaks_writing(array.field(index)) for index in range(array.type.num_fields))
+    if not is_list(array.type):
+        return False
+    if len(array) == 0 or len(array.values) == 0:
+        return True
+    return (list_size(array.type) is None and array.offsets[0].as_py() > 0) or breaks_writing(array.values)
+
+
+def repacked(array: pa.Array | pa.ChunkedArray) -> pa.ChunkedArray:
+    """The same values in new buffers that hold nothing else."""
+    chunks = array.chunks if isinstance(array, pa.ChunkedArray) else [array]
+    return pa.chunked_array([take(chunk, pa.array(np.arange(len(chunk)))) for chunk in chunks], array.type)
 
 
 def without_extensions(array: pa.Array) -> pa.Array:
@@ -157,6 +199,15 @@ def missing(array: pa.Array | pa.ChunkedArray) -> Array:
 def from_values(values: Array, nulls: Array | None = None, type: pa.DataType | None = None) -> pa.Array:
     """A 1-D NumPy array as an Arrow array, which may share its memory."""
     return pa.array(values, type=type, mask=nulls if nulls is not None and nulls.any() else None)
+
+
+def filled(array: pa.Array) -> tuple[Array, Array]:
+    """The numbers, with zeros for nulls, and where the nulls are."""
+    values = values_view(array, np.dtype(number_dtype(array.type)))
+    if not array.null_count:
+        return values, np.zeros(len(array), dtype=bool)
+    nulls = missing(array)
+    return np.where(nulls, values.dtype.type(0), values), nulls
 
 
 def lengths(lists: pa.Array) -> Array:

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from ..formatting import flat_to_numpy
 from . import layout
-from .casts import Array, ValueDoesNotFit, cast, objects
+from .casts import Array, ValueDoesNotFit, cast, has_nan, objects
 from .plan import Leaf, UnusableFill
 
 
@@ -48,6 +48,8 @@ def finish(leaf: Leaf, values: Array) -> Array:
 def converted(leaf: Leaf, values: Array) -> Array:
     """Numbers in the plan's dtype, or an error that names the column, the value and the way out."""
     try:
+        if leaf.limits:
+            leaf.limits.check(values)
         return cast(values, leaf.dtype, truncate=leaf.truncate)
     except ValueDoesNotFit as error:
         way_out = (
@@ -55,9 +57,8 @@ def converted(leaf: Leaf, values: Array) -> Array:
             if leaf.narrowed
             else f"Ask for a dtype that can, with dtype={{{leaf.path!r}: ...}}."
         )
-        raise ValueError(
-            f"Column {leaf.path!r} holds {error.value!r}, which {leaf.dtype} cannot hold. {way_out}"
-        ) from None
+        dtype = leaf.asked if leaf.limits else leaf.dtype
+        raise ValueError(f"Column {leaf.path!r} holds {error.value!r}, which {dtype} cannot hold. {way_out}") from None
 
 
 def _raw(leaf: Leaf, array: pa.Array | pa.ChunkedArray, copy: bool) -> Array:
@@ -85,16 +86,16 @@ def _numbers(leaf: Leaf, array: pa.Array | pa.ChunkedArray) -> Array:
 def _numbers_with_nulls(leaf: Leaf, array: pa.Array | pa.ChunkedArray) -> Array:
     values, missing = _raw(leaf, array, copy=True), layout.missing(array)
     values[missing] = 0
-    if leaf.fill is not None or leaf.nulls == "mask" or leaf.dtype.kind in "fc":
+    if leaf.fill is not None or leaf.nulls == "mask" or has_nan(leaf.dtype):
         values = converted(leaf, values)
         if leaf.fill is not None:
             values[missing] = leaf.fill
             return finish(leaf, values)
-        if values.dtype.kind in "fc":
+        if has_nan(values.dtype):
             values[missing] = np.nan
         values.flags.writeable = leaf.writable
         return np.ma.MaskedArray(values, mask=missing) if leaf.nulls == "mask" else values
-    if leaf.asked is not None and leaf.dtype.kind in "biu":
+    if leaf.asked is not None and (leaf.dtype.kind in "biu" or leaf.limits):
         raise ValueError(
             f"Column {leaf.path!r} holds a null, which {leaf.dtype} cannot hold. "
             "Replace it with fill_null=, ask for a float dtype, or use nulls='mask' in the numpy format."

@@ -13,7 +13,7 @@ import pyarrow as pa
 from ..formatting import TOKEN_COLUMNS, list_dims
 from . import layout
 from .backends import Backend
-from .casts import DType, ValueDoesNotFit, cast
+from .casts import DType, Limits, ValueDoesNotFit, cast
 from .options import AS_STORED, Options
 
 
@@ -30,6 +30,7 @@ class Leaf:
     stored: DType  # how the buffer is read
     dtype: DType  # what NumPy hands on
     asked: str | None = None  # the dtype that an option names
+    limits: Limits | None = None  # of that dtype, if NumPy lacks it
     narrowed: bool = False  # to 32 bits, by JAX without x64
     truncate: bool = False
     fill: Any = None
@@ -42,7 +43,7 @@ class Leaf:
     @cached_property
     def is_as_stored(self) -> bool:
         """Whether these are numbers that no option and no format does anything to."""
-        is_plain = self.fill is None and self.nulls == "nan" and self.writable
+        is_plain = self.fill is None and self.nulls == "nan" and self.writable and self.limits is None
         return (
             is_plain
             and self.kind == "number"
@@ -199,6 +200,7 @@ class Planner:
             kind="number",
             dtype=available,
             asked=asked,
+            limits=self.backend.limits(asked) if asked else None,
             narrowed=available != dtype,
             truncate=specific is None and stored.kind == "f" and dtype.kind in "iu",
             nulls=options.nulls,
@@ -218,6 +220,8 @@ class Planner:
             return None
         try:
             if leaf.kind == "number" and np.asarray(fill).dtype.kind in "biuf" and np.ndim(fill) == 0:
+                if leaf.limits:
+                    leaf.limits.check(np.asarray([fill]))
                 return cast(np.asarray([fill]), leaf.dtype)[0]
             if leaf.kind in ("temporal", "object") or (leaf.kind != "number" and _suits(fill, leaf)):
                 return layout.with_kernels(

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from datasets.features.features import generate_from_arrow_type, require_decoding
 from datasets.formatting import get_format_type_from_alias, get_formatter
@@ -57,11 +58,25 @@ def _batches(split: sources.Split, limit: int | None) -> Iterator[tuple[pa.Table
     left = sys.maxsize if limit is None else limit
     for table, features in split.tables:
         table = table.slice(0, min(left, len(table)))
-        step = max(1, len(table) * _MAX_BATCH_BYTES // max(table.nbytes, _MAX_BATCH_BYTES))
-        for start in range(0, max(1, len(table)), step):
-            yield table.slice(start, step), features
+        yield from ((part, features) for part in _small_parts(table))
         if (left := left - len(table)) == 0:
             return
+
+
+def _small_parts(table: pa.Table) -> Iterator[pa.Table]:
+    if len(table) > 1 and max(table.nbytes, _padded_text_bytes(table)) > _MAX_BATCH_BYTES:
+        yield from _small_parts(table[: len(table) // 2])
+        yield from _small_parts(table[len(table) // 2 :])
+    else:
+        yield table
+
+
+def _padded_text_bytes(table: pa.Table) -> int:
+    """NumPy makes each string of an array as wide as its longest, at four bytes a character."""
+    leaves = (values for column in table.columns for _, values in layout.leaves(column))
+    texts = [each for each in leaves if layout.is_text(each.type) or layout.is_bytes(each.type)]
+    longest = max((pc.max(pc.binary_length(layout.with_kernels(each))).as_py() or 0 for each in texts), default=0)
+    return 4 * longest * sum(map(len, texts))
 
 
 def _without_decoded(array: pa.Array, feature: Any) -> pa.Array | None:

@@ -87,9 +87,11 @@ def keeps_shapes(cast_array_to_feature: Callable[..., Any]) -> Callable[..., Any
     def wrapper(array: Any, feature: Any, *args: Any, **kwargs: Any) -> Any:
         if is_tensor_type(array.type):
             array = layout.chunked([as_lists(chunk) for chunk in layout.chunks_of(array)])
-        if is_array_feature(feature) and flag.declared() and array.type != feature():
+        if is_array_feature(feature) and flag.writes_exactly() and array.type != feature():
             for chunk in layout.chunks_of(array):
                 check_shape(chunk, feature.shape)
+        if layout.list_size(array.type) == 0 and array.type == features.get_nested_type(feature):
+            return array  # Arrow refuses to put such lists together again
         return cast_array_to_feature(array, feature, *args, **kwargs)
 
     return wrapper

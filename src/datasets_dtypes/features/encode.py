@@ -13,13 +13,18 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from datasets.features.features import Value, cast_to_python_objects, encode_nested_example
+from datasets.features.features import ClassLabel, Value, cast_to_python_objects, encode_nested_example
 
-from ..arrays import interop, layout
+from ..arrays import from_numpy, interop, layout
 from . import fit
 
 
-_PYTHON_TYPES = {"b": bool, "i": int, "u": int, "f": float}
+_PYTHON_TYPES: dict[str, type] = {
+    "bool": bool,
+    **{f"{sign}int{bits}": int for sign in ("", "u") for bits in (8, 16, 32, 64)},
+    **dict.fromkeys(["float16", "float32", "float64"], float),
+    **dict.fromkeys(["string", "large_string", "string_view"], str),
+}
 _BOOLS = {"true": True, "1": True, "false": False, "0": False}
 _ERRORS = (
     pa.ArrowInvalid,
@@ -52,6 +57,10 @@ def _is_nan(value: object) -> bool:
     return isinstance(value, (float, np.floating)) and math.isnan(value)
 
 
+def by_stock(feature: Any, given: Any) -> Any:
+    return encode_nested_example(feature, cast_to_python_objects(given), level=1)
+
+
 @dataclass(frozen=True)
 class Encoder:
     as_lists: bool = False  # arrays become lists, for the python format
@@ -73,35 +82,36 @@ class Encoder:
     def value(self, feature: Any, given: Any) -> Any:
         if isinstance(feature, Value):
             return self.scalar(feature, given)
-        # Like stock, judge a list by its first item. The writer checks the rest, without a Python loop.
-        if type(given) is list and given and isinstance(item := getattr(feature, "feature", None), Value):
-            if type(given[0]) is _python_type(item.pa_type):
+        if type(given) is list and isinstance(item := getattr(feature, "feature", None), (Value, ClassLabel)):
+            if {_PYTHON_TYPES.get(item.dtype), type(None)}.issuperset(map(type, given)):
                 return list(given)
         if is_missing(given):
             return None
         if not fit.is_plain(feature):
-            return encode_nested_example(feature, cast_to_python_objects(given), level=1)
+            return by_stock(feature, given)
         if _is_nan(given):
             return None
         if isinstance(feature, dict):
+            if type(given) is tuple and len(given) == len(feature):  # as Arrow reads it
+                given = dict(zip(feature, given))
             if not hasattr(given, "keys"):
-                raise _does_not_fit(given, feature)
+                raise fit.DoesNotFit(given, "a struct")
             return {name: self.value(child, given.get(name)) for name, child in feature.items()}
         item = fit.item_feature(feature)
         if interop.is_array(given):
             array = interop.unpack(given)
             if not isinstance(array, np.ndarray):
-                given = array.to_pylist()
-            elif array.dtype.kind in "biufMm" and _holds_numbers(item) and not self.as_lists:
+                return self.value(feature, array.to_pylist())
+            if array.dtype.kind in "biufMm" and _holds_numbers(item) and not self.as_lists:
                 return array.copy()
-            else:
-                given = array.tolist() if array.dtype.kind in "biufOSU" and fit.is_plain(item) else list(array)
-        if isinstance(item, Value) and len(given) and type(given[0]) is _python_type(item.pa_type):
-            return list(given)
+            is_simple = array.dtype.kind in "biufOSU" and not fit.has_encoder(item)
+            return self.value(feature, array.tolist() if is_simple and array.ndim else list(array))
+        if type(given) is not list:  # a set, a tuple, or any other iterable
+            return self.value(feature, list(given))
         return [self.value(item, each) for each in given]
 
     def scalar(self, feature: Value, given: Any) -> Any:
-        wanted = _python_type(feature.pa_type)
+        wanted = _PYTHON_TYPES.get(feature.dtype)
         if type(given) is wanted:
             return given
         if interop.is_array(given):
@@ -111,15 +121,18 @@ class Encoder:
             return None
         if wanted is None:
             return given
-        if wanted is not str and isinstance(given, (complex, np.complexfloating, datetime.date)):
-            raise _does_not_fit(given, feature)
+        if wanted is not str and isinstance(given, datetime.date):
+            raise fit.DoesNotFit(given, feature)
+        if wanted is not str and isinstance(given, (complex, np.complexfloating)):
+            raise from_numpy.lacking(np.result_type(given))
         try:
             result = _BOOLS[given.lower()] if wanted is bool and isinstance(given, str) else wanted(given)
-        except (KeyError, ValueError, OverflowError):
-            raise _does_not_fit(given, feature) from None
-        must_be_exact = wanted is int or (wanted is bool and not self.casts)
-        if must_be_exact and isinstance(given, (numbers.Real, decimal.Decimal)) and result != given:
-            raise _does_not_fit(given, feature)
+        except (KeyError, TypeError, ValueError, OverflowError):
+            raise fit.DoesNotFit(given, feature) from None
+        is_number = isinstance(given, (numbers.Real, decimal.Decimal))
+        if is_number and result != given and wanted is not str and not (wanted is bool and self.casts):
+            # The conversion changed it. Whether it may is decided as for a whole column.
+            fit.Fitter(fit.Rule.DECLARED).fit(pa.array([float(given)]), feature)
         return result
 
 
@@ -133,14 +146,18 @@ def _holds_numbers(feature: Any) -> bool:
     return isinstance(feature, Value) and not layout.is_text(feature.pa_type)
 
 
-def _python_type(type: pa.DataType) -> Any:
-    if (dtype := layout.number_dtype(type)) is not None:
-        return _PYTHON_TYPES[dtype.kind]
-    return str if layout.is_text(type) else None
-
-
-def _does_not_fit(given: Any, feature: Any) -> Any:
-    shown = given.item() if isinstance(given, np.generic) else given
-    dtype = f" of dtype {np.result_type(given)}" if isinstance(shown, complex) else ""
-    wanted = feature if isinstance(feature, Value) else "a struct"
-    return pa.ArrowInvalid(f"{shown!r}{dtype} does not fit {wanted}. Declare a type that holds it with features=.")
+def is_encoded(type: pa.DataType, feature: Any) -> bool:
+    """Whether values that Arrow gave this type are of the feature's own kind, so that `Encoder` would only be slow."""
+    if pa.types.is_null(type):
+        return True
+    if isinstance(feature, dict):
+        return isinstance(type, pa.StructType) and all(is_encoded(each.type, feature.get(each.name)) for each in type)
+    if (item := fit.item_feature(feature)) is not None:
+        return layout.is_list(type) and is_encoded(type.value_type, item)
+    if feature is None or type.num_fields:
+        return False
+    wanted = _PYTHON_TYPES.get(feature.dtype)
+    if layout.is_text(type):
+        return wanted in (str, None) or isinstance(feature, ClassLabel)
+    is_number = layout.number_dtype(type) is not None
+    return wanted is not str and is_number == (wanted is not None) or (wanted is None and pa.types.is_integer(type))

@@ -1,14 +1,24 @@
 """Fit an Arrow array to a feature without changing a value."""
 
-from collections.abc import Container
+from collections.abc import Callable, Container
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from datasets.features.features import LargeList, List, Value, generate_from_arrow_type, get_nested_type
+from datasets.features.features import (
+    ClassLabel,
+    LargeList,
+    List,
+    Value,
+    decode_nested_example,
+    generate_from_arrow_type,
+    get_nested_type,
+)
 from datasets.table import cast_array_to_feature
 
 from ..arrays import layout
@@ -20,13 +30,31 @@ class Rule(Enum):
     """Where the feature comes from, which decides what happens to values that it does not suit."""
 
     DECLARED = auto()  # the user gave it: floats may round to it, and any other change is an error
-    SETTLED = auto()  # an earlier batch decided it: any change is an error
+    WIDENED = auto()  # it is the common type of these values and others: any change is an error
     PREVIOUS = auto()  # `map` overwrites the column: the values get a new type instead
 
 
 def is_plain(feature: Any) -> bool:
     """Whether the feature's own level needs no encoder. Images, Json and class labels do."""
     return isinstance(feature, (dict, List, LargeList, Value)) or arrow_tensors.is_array_feature(feature)
+
+
+def has_part(feature: Any, matches: Callable[[Any], bool]) -> bool:
+    """Whether the feature, or any within it, matches."""
+    if matches(feature):
+        return True
+    if isinstance(feature, dict):
+        return any(has_part(child, matches) for child in feature.values())
+    return isinstance(feature, (List, LargeList)) and has_part(feature.feature, matches)
+
+
+def has_encoder(feature: Any) -> bool:
+    """Whether any part of it takes objects that Arrow has no type for."""
+    return feature is not None and has_part(feature, lambda part: not (is_plain(part) or _is_label(part)))
+
+
+def _is_label(feature: Any) -> bool:
+    return isinstance(feature, ClassLabel)
 
 
 def item_feature(feature: Any) -> Any:
@@ -61,13 +89,30 @@ def feature_of(type: pa.DataType, previous: Any) -> Any:
     return feature
 
 
+class DoesNotFit(pa.ArrowInvalid):  # type: ignore[misc]
+    """A value that a type cannot hold. Those who chose the type catch it, to say why they did."""
+
+    def __init__(self, value: object, target: object, path: str = "") -> None:
+        super().__init__(value, target, path)
+        self.value, self.target, self.path = value, target, path
+
+    def __str__(self) -> str:
+        name = generate_from_arrow_type(self.target) if isinstance(self.target, pa.DataType) else self.target
+        return (
+            f"{at(self.path)}{self.value!r} does not fit {getattr(name, 'dtype', name)}, the declared type. "
+            "Declare a type that holds it with features=."
+        )
+
+
 @dataclass(frozen=True)
 class Fitter:
     rule: Rule
     typed: Container[str] | None = None  # the paths whose values brought their own dtype; None for all
 
     def fit(self, array: Any, feature: Any, path: str = "") -> Any:
-        if feature is None or array.type == (target := get_nested_type(feature)):
+        if feature is None:
+            return array
+        if array.type == (target := get_nested_type(feature)) and not has_part(feature, _is_label):
             return array
         if isinstance(array, pa.ChunkedArray) and array.num_chunks > 1 and self.rule is not Rule.PREVIOUS:
             return pa.chunked_array([self.fit(chunk, feature, path) for chunk in array.chunks])
@@ -75,7 +120,7 @@ class Fitter:
         if pa.types.is_null(array.type):
             return pa.nulls(len(array), target)
         if not is_plain(feature):
-            return array if self.rule is Rule.PREVIOUS else cast_array_to_feature(array, feature)
+            return self._encoded(array, feature)
         is_tensor = isinstance(array.type, pa.FixedShapeTensorType)
         plain = arrow_tensors.as_lists(array) if is_tensor else layout.unwrap(array)
 
@@ -91,7 +136,26 @@ class Fitter:
             return self._values(plain, target, path)
         if plain.null_count == len(plain):
             return pa.nulls(len(plain), target)
-        raise TypeError(f"{_at(path)}couldn't cast values of type {array.type} to {target}. Declare their own type.")
+        if self.rule is Rule.WIDENED:
+            raise DoesNotFit(plain.drop_null()[0].as_py(), target, path)
+        raise TypeError(f"{at(path)}couldn't cast values of type {array.type} to {target}. Declare their own type.")
+
+    def _encoded(self, array: pa.Array, feature: Any) -> pa.Array:
+        if self.rule is Rule.WIDENED and type(feature).__name__ == "Json" and array.type != feature():
+            source = generate_from_arrow_type(array.type)
+            values = (decode_nested_example(source, value) for value in array.to_pylist())
+            return pa.array([None if value is None else feature.encode_example(value) for value in values], feature())
+        if self.rule is not Rule.PREVIOUS:
+            return (
+                array if array.type == feature() and not _is_label(feature) else cast_array_to_feature(array, feature)
+            )
+        if not _is_label(feature):
+            return array
+        if array.type == pa.int64() or layout.is_text(array.type):
+            return feature.cast_storage(array)
+        with suppress(ValueError):  # narrower ints that are no labels keep their own dtype
+            return feature.cast_storage(array) if pa.types.is_integer(array.type) else array
+        return array
 
     def _is_typed(self, path: str) -> bool:
         return self.typed is None or path in self.typed
@@ -114,7 +178,7 @@ class Fitter:
         extra = [name for name in children if name not in feature]
         if extra and self.rule is not Rule.PREVIOUS:
             raise TypeError(
-                f"{_at(path)}couldn't cast the fields {extra}, which are not among {list(feature)}. Declare them."
+                f"{at(path)}couldn't cast the fields {extra}, which are not among {list(feature)}. Declare them."
             )
         names = list(children if extra else feature)
         if not names:
@@ -131,7 +195,7 @@ class Fitter:
         if wrong is not None and len(wrong) == 0:
             return _fixed_lists(values, lengths, size)
         if wrong is not None and self.rule is not Rule.PREVIOUS:
-            raise TypeError(f"{_at(path)}a list has length {wrong[0]}, but the feature declares length {size}.")
+            raise TypeError(f"{at(path)}a list has length {wrong[0]}, but the feature declares length {size}.")
         return layout.from_lengths(lengths, values, large=isinstance(feature, LargeList))
 
     def _previous(self, array: pa.Array, target: pa.DataType, path: str) -> pa.Array:
@@ -150,22 +214,19 @@ class Fitter:
         source = array.type
         stored, wanted = layout.number_dtype(source), layout.number_dtype(target)
         if stored is not None and wanted is not None:
-            values, nulls = _filled(array)
-            if self.rule is Rule.SETTLED and stored.kind == "f" and wanted.kind in "iu":
-                nulls |= np.isnan(values)  # how the null of an int column was read
-                values = np.where(nulls, 0, values)
-            exact = self.rule is Rule.SETTLED and (self._is_typed(path) or stored.kind != "f")
+            values, nulls = layout.filled(array)
+            # Ints round only into the narrow float that the column had, as they do beside floats in one batch.
+            exact = self.rule is Rule.WIDENED and (stored.kind == "f" or wanted.itemsize == 8)
             try:
                 return layout.from_values(cast(values, wanted, exact=exact), nulls)
             except ValueDoesNotFit as error:
-                raise self._does_not_fit(error.value, target, path) from None
+                raise DoesNotFit(error.value, target, path) from None
         if array.null_count == len(array):
             return pa.nulls(len(array), target)
-        if self.rule is Rule.SETTLED and layout.is_text(source) != layout.is_text(target):
-            if not (layout.is_bytes(source) or layout.is_bytes(target)):
-                raise self._does_not_fit(array.drop_null()[0].as_py(), target, path)
+        if self.rule is Rule.WIDENED:
+            return _reversibly(array, target, path)
         if stored is not None and stored.kind == "f" and layout.is_text(target):  # pandas' missing string
-            values, nulls = _filled(array)
+            values, nulls = layout.filled(array)
             array = layout.from_values(values, nulls | np.isnan(values))
         if pa.types.is_duration(source) and target == pa.time64("ns"):
             times = array.cast(pa.duration("ns")).cast(pa.int64()).cast(target)
@@ -176,17 +237,27 @@ class Fitter:
             midnights = result.cast(pa.date32()).cast(source)
             if not midnights.equals(array):
                 lost = next(value for value, midnight in zip(array, midnights) if value != midnight)
-                raise self._does_not_fit(lost.as_py(), target, path)
+                raise DoesNotFit(lost.as_py(), target, path)
         return result
 
-    def _does_not_fit(self, value: object, target: pa.DataType, path: str) -> Exception:
-        name = generate_from_arrow_type(target).dtype
-        origin = "the type of the first rows written" if self.rule is Rule.SETTLED else "the declared type"
-        message = f"{_at(path)}{value!r} does not fit {name}, {origin}. Declare a type that holds it with features=."
-        return pa.ArrowInvalid(message)  # type: ignore[no-any-return]
+
+def _reversibly(array: pa.Array, target: pa.DataType, path: str) -> pa.Array:
+    """A cast that could be undone: 42 may become "42", and "007" may not become 7."""
+    try:
+        result = array.cast(target)
+        changed = pc.filter(array, pc.not_equal(result.cast(array.type), array))
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        changed = array.drop_null()
+    if len(changed) > 1:  # to find the one at fault
+        for half in (changed[: len(changed) // 2], changed[len(changed) // 2 :]):
+            _reversibly(half, target, path)
+    if len(changed):
+        raise DoesNotFit(changed[0].as_py(), target, path)
+    return result
 
 
-def _at(path: str) -> str:
+def at(path: str) -> str:
+    """The start of a message about a field."""
     return f"in field {path[1:]!r}, " if path else ""
 
 
@@ -198,17 +269,8 @@ def _fixed_lists(values: pa.Array, lengths: Array, size: int) -> pa.Array:
     return pa.Array.from_buffers(pa.list_(values.type, size), len(lengths), [validity], children=[values])
 
 
-def _filled(array: pa.Array) -> tuple[Array, Array]:
-    """The numbers, with zeros for nulls, and where the nulls are."""
-    values = layout.values_view(array, np.dtype(layout.number_dtype(array.type)))
-    if not array.null_count:
-        return values, np.zeros(len(array), dtype=bool)
-    nulls = layout.missing(array)
-    return np.where(nulls, values.dtype.type(0), values), nulls
-
-
 def _count_zeros(array: pa.Array) -> int:
-    return len(array) - int(np.count_nonzero(_filled(array)[0]))
+    return len(array) - int(np.count_nonzero(layout.filled(array)[0]))
 
 
 def _kind(type: pa.DataType) -> object:

@@ -1,5 +1,6 @@
 """Prepare a pandas DataFrame for Arrow, which refuses tensors and N-D arrays in its cells."""
 
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -8,15 +9,20 @@ import pyarrow as pa
 
 from datasets.features.features import require_storage_cast
 
-from ..arrays import interop, layout
-from . import encode, fit, to_arrow
+from ..arrays import layout
+from . import encode, fit, plain, to_arrow
 
 
 def prepare(frame: pd.DataFrame, features: Any = None) -> pd.DataFrame:
     """A shallow copy, in which the columns that Arrow would refuse or change are converted already."""
     prepared = frame
-    for position, (name, series) in enumerate(frame.items()):
-        array = _convert(str(name), series, (features or {}).get(name))
+    for position, (name, dtype) in enumerate(zip(frame.columns, frame.dtypes)):
+        feature = (features or {}).get(name)
+        if feature is not None and (not fit.is_plain(feature) or require_storage_cast(feature)):
+            feature = None  # `from_pandas` casts these itself
+        if feature is None and not (isinstance(dtype, np.dtype) and (dtype.kind in "Oc" or not dtype.isnative)):
+            continue
+        array = _convert(str(name), frame.iloc[:, position], feature)
         if array is not None:
             prepared = frame.copy(deep=False) if prepared is frame else prepared
             chunks = [layout.without_extensions(chunk) for chunk in layout.chunks_of(array)]
@@ -25,10 +31,8 @@ def prepare(frame: pd.DataFrame, features: Any = None) -> pd.DataFrame:
 
 
 def _convert(name: str, series: pd.Series, feature: Any) -> Any:
-    if feature is not None and (not fit.is_plain(feature) or require_storage_cast(feature)):
-        feature = None  # `from_pandas` casts these itself
-    is_odd_number = isinstance(series.dtype, np.dtype) and (series.dtype.kind == "c" or not series.dtype.isnative)
-    if is_odd_number or (series.dtype == object and any(map(_holds_arrays, series))):
+    is_numpy = isinstance(series.dtype, np.dtype)
+    if is_numpy and not _suits_arrow(series.to_numpy()):
         return to_arrow.column(name, series, feature).array
     if feature is None:
         return None
@@ -40,10 +44,15 @@ def _convert(name: str, series: pd.Series, feature: Any) -> Any:
     return to_arrow.column(name, array, feature).array
 
 
-def _holds_arrays(cell: Any) -> bool:
-    if isinstance(cell, dict):
-        return any(map(_holds_arrays, cell.values()))
-    if isinstance(cell, (list, tuple)):
-        return _holds_arrays(next((item for item in cell if item is not None), None))
-    is_odd_scalar = isinstance(cell, (complex, np.complexfloating)) or to_arrow.has_nanoseconds(cell)
-    return is_odd_scalar or interop.is_array(cell)
+def _suits_arrow(values: Any) -> bool:
+    if values.dtype != object:
+        return values.dtype.kind not in "cSUV" and bool(values.dtype.isnative)
+    first = next((cell for cell in values if cell is not None and type(cell) is not float), None)
+    if type(first) in (str, bytes, bool, int):
+        return True
+    cells = values.tolist()
+    if type(first) is not np.ndarray or not set(map(type, cells)) <= {np.ndarray, type(None)}:
+        return plain.are_plain(cells)
+    rows = [cell for cell in cells if cell is not None]
+    is_alike = set(map(attrgetter("ndim"), rows)) == {1} and len(set(map(attrgetter("dtype"), rows))) == 1
+    return is_alike and _suits_arrow(next(filter(len, rows), first))

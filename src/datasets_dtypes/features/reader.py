@@ -157,7 +157,9 @@ class Reader:
         pixels = pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
         if leaf.asked is not None:
             dtype = self.backend.available(self.backend.carrier(leaf.asked, pixels.dtype))
-            pixels = leaf_values.converted(replace(leaf, dtype=dtype, truncate=True), pixels)
+            pixels = leaf_values.converted(
+                replace(leaf, dtype=dtype, truncate=True, limits=self.backend.limits(leaf.asked)), pixels
+            )
         return self.backend.tensor(pixels, leaf.asked)
 
     def _warn_of_losses(self, leaf: Leaf) -> None:

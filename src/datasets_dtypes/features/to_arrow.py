@@ -5,32 +5,30 @@ import decimal
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
-from typing import Any, NamedTuple
+from operator import attrgetter
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from datasets.features.features import ClassLabel, Value, get_nested_type
+import datasets
+from datasets.features.features import Value, get_nested_type
 
 from ..arrays import from_numpy, interop, layout
 from ..arrays.casts import Array
 from ..formatting import TOKEN_COLUMNS
-from . import arrow_tensors, encode, fit
+from . import arrow_tensors, encode, fit, plain, widening
 from .fit import Rule
+from .widening import Column
 
 
 _NONE = type(None)
-_SIMPLE = {bool, int, float, str, bytes}
 _TEMPORAL = (datetime.date, datetime.time, datetime.timedelta)
 _SCALARS = (bool, int, float, complex, str, bytes, bytearray, decimal.Decimal, np.generic, *_TEMPORAL)
-_NORMAL = {*_SIMPLE, list, tuple, dict, _NONE}
+_NUMBERS = {np.dtype(code).type for code in "?bhilqBHILQefd"}
+_NORMAL = {*plain.SCALARS, *plain.CONTAINERS, *_NUMBERS, set, np.str_}
 _SMALL = {pa.large_string(): pa.string(), pa.large_binary(): pa.binary()}
-
-
-class Column(NamedTuple):
-    array: Any
-    feature: Any
 
 
 class _NotOurs(Exception):
@@ -49,7 +47,7 @@ def column(
 ) -> Column:
     """Convert one column. The result shares no memory with a mutable array."""
     with encode.naming(name):
-        builder = _Builder(rule, mixed_as_json, encodes_objects)
+        builder = _Builder(name, rule, mixed_as_json, encodes_objects)
         array = builder.part(values, feature, "")
         array = fit.Fitter(rule, builder.typed).fit(array, feature)
         if feature is not None and rule is not Rule.PREVIOUS:
@@ -59,13 +57,33 @@ def column(
         return Column(array, builder.inferred or fit.feature_of(array.type, feature))
 
 
+def encoded_column(name: str, values: Any, feature: Any, **options: Any) -> Column:
+    """A column that a user hands over directly. It may hold class names, paths of images, or "7" for 7."""
+    if feature is None or isinstance(values, (pa.Array, pa.ChunkedArray)):
+        return column(name, values, feature, **options)
+    with encode.naming(name):
+        values = _as_sequence(values)
+        if not fit.has_encoder(feature):
+            with suppress(pa.ArrowException, OverflowError, TypeError):
+                natural = _Builder(name, Rule.DECLARED, encodes_objects=False).part(values, None, "")
+                if encode.is_encoded(natural.type, feature):
+                    return column(name, natural, feature)
+        if interop.is_array(values):
+            values = interop.unpack(values)
+            values = values if isinstance(values, np.ndarray) else values.to_pylist()
+        return column(name, [encode.FOR_WRITER.value(feature, value) for value in values], feature, **options)
+
+
 def array(name: str, values: list[Any], feature: Any, rule: Rule) -> Any:
     """The same as `column`, for callers that convert row by row and need no feature back."""
-    first = values[0][0] if type(values[0]) is list and values[0] else values[0]
-    if feature is None and len(values) == 1 and type(first) in _SIMPLE:
-        with suppress(pa.ArrowException, OverflowError):
-            return pa.array(values)
-    return column(name, values, feature, rule).array
+    result = plain.to_arrow(values) if feature is None else None
+    return column(name, values, feature, rule).array if result is None else result
+
+
+def _as_sequence(values: Any) -> Any:
+    if isinstance(values, datasets.Column):
+        return values[:]
+    return values if isinstance(values, list) or interop.is_array(values) else list(values)
 
 
 def _narrowed(array: Any, narrow: pa.DataType, previous: Any) -> Any:
@@ -84,18 +102,15 @@ def _narrowed(array: Any, narrow: pa.DataType, previous: Any) -> Any:
 class _Builder:
     """Gives values their natural Arrow type. The feature only tells it which parts need an encoder."""
 
-    def __init__(self, rule: Rule, mixed_as_json: bool, encodes_objects: bool) -> None:
-        self.rule, self.mixed_as_json, self.encodes_objects = rule, mixed_as_json, encodes_objects
+    def __init__(self, name: str, rule: Rule, mixed_as_json: bool = False, encodes_objects: bool = True) -> None:
+        self.name, self.rule, self.mixed_as_json, self.encodes_objects = name, rule, mixed_as_json, encodes_objects
         self.typed: set[str] = set()
         self.inferred: Any = None
         self._bytes_are_text = False
 
     def part(self, values: Any, feature: Any, path: str) -> Any:
         """A whole column, or one field of a struct."""
-        if interop.is_instance(values, "datasets", "Column"):
-            values = values[:]
-        elif not isinstance(values, list) and not interop.is_array(values):
-            values = list(values)
+        values = _as_sequence(values)
         try:
             return self._build(values, feature, path)
         except _NotOurs:
@@ -105,14 +120,12 @@ class _Builder:
             return self._by_stock(values, feature, path, is_column=not path)
 
     def _by_stock(self, values: Any, feature: Any, path: str, is_column: bool = False) -> Any:
-        from datasets.arrow_writer import TypedSequence  # which imports this module
-
         if not self.encodes_objects:
             raise TypeError("it holds objects that Arrow has no type for.")
         keywords = {"try_type" if self.rule is Rule.PREVIOUS else "type": feature}
         if self.mixed_as_json:
             keywords["on_mixed_types"] = "use_json"
-        sequence = TypedSequence(interop.without_object_arrays(values), **keywords)
+        sequence = datasets.arrow_writer.TypedSequence(interop.without_object_arrays(values), **keywords)
         array = pa.array(sequence)
         self.typed.add(path)
         if is_column and feature is None:
@@ -122,20 +135,23 @@ class _Builder:
     def _build(self, values: Any, feature: Any, path: str) -> Any:
         if isinstance(values, (pa.Array, pa.ChunkedArray)):
             return self._typed(values, path)
-        if feature is not None and not fit.is_plain(feature) and not isinstance(feature, ClassLabel):
+        if feature is not None and not fit.is_plain(feature) and fit.has_encoder(feature):
             return self._by_stock(values, feature, path)
         if not isinstance(values, list):
             values = self._unpack(values)
             if isinstance(values, np.ndarray) and values.ndim == 0:
                 raise TypeError("it is a 0-d array, where a column needs one value for each row.")
             if not isinstance(values, np.ndarray):
-                return self._labelled(self._typed(_plain_arrow(values), path), feature, path)
+                return self._typed(_plain_arrow(values), path)
             if values.dtype != object:
-                return self._labelled(self._typed(from_numpy.to_arrow(values), path), feature, path)
+                return self._typed(from_numpy.to_arrow(values), path)
             values = values.tolist()
+        if not fit.has_encoder(feature) and not self._bytes_are_text:
+            if (array := plain.to_arrow(values, self.mixed_as_json and feature is None)) is not None:
+                return array
 
         kinds = set(map(type, values))
-        if not kinds <= _NORMAL:
+        if not kinds <= _NORMAL and not (kinds == {np.ndarray} and all(map(attrgetter("ndim"), values))):
             values = [self._normal(value) for value in values]
             kinds = set(map(type, values))
         kinds.discard(_NONE)
@@ -145,20 +161,16 @@ class _Builder:
 
         if kinds and all(issubclass(kind, Mapping) for kind in kinds):
             return self._structs(values, feature, path)
-        if kinds and all(issubclass(kind, (list, tuple, np.ndarray, pa.Array, pa.ChunkedArray)) for kind in kinds):
-            return self._lists(values, kinds, feature, path)
+        if kinds and all(
+            issubclass(kind, (list, tuple, set, np.ndarray, pa.Array, pa.ChunkedArray)) for kind in kinds
+        ):
+            return self._lists(values, feature, path)
         if not all(issubclass(kind, _SCALARS) for kind in kinds):
             raise _NotOurs
-        return self._labelled(self._scalars(values, kinds, feature, path), feature, path)
+        return self._scalars(values, kinds, feature, path)
 
     def _typed(self, array: Any, path: str) -> Any:
-        self.typed.update(_paths(array.type, path))
-        return array
-
-    def _labelled(self, array: Any, feature: Any, path: str) -> Any:
-        """Class names become numbers, and numbers are checked against the classes, both by stock's code."""
-        if isinstance(feature, ClassLabel) and (array.type == pa.int64() or layout.is_text(array.type)):
-            return feature.cast_storage(layout.joined(array))
+        self.typed.update(inner for inner, _ in layout.leaf_types(array.type, path))
         return array
 
     def _unpack(self, value: Any) -> Any:
@@ -190,23 +202,23 @@ class _Builder:
                 raise _NotOurs  # JSON would round an array's floats, so those stay a struct
         features = feature if isinstance(feature, dict) else {}
         fields = [
-            self.part([None if row is None else row.get(name) for row in rows], features.get(name), f"{path}.{name}")
-            for name in names
+            self.part([row.get(name) for row in present], features.get(name), f"{path}.{name}") for name in names
         ]
-        mask = pa.array([row is None for row in rows]) if len(present) < len(rows) else None
-        return pa.StructArray.from_arrays([layout.joined(field) for field in fields], names=names, mask=mask)
+        fields = list(map(layout.joined, fields))
+        if len(present) == len(rows):
+            return pa.StructArray.from_arrays(fields, names=names)
+        # Nulls under a null struct would make pandas turn the ints beside them into floats.
+        missing = np.array([row is None for row in rows])
+        places = pa.array(np.maximum(np.cumsum(~missing) - 1, 0))
+        fields = [layout.take(field, places) for field in fields]
+        return pa.StructArray.from_arrays(fields, names=names, mask=pa.array(missing))
 
-    def _lists(self, rows: list[Any], kinds: set[type], feature: Any, path: str) -> pa.Array:
-        item = fit.item_feature(feature)
-        first = next(filter(None, rows), None) if kinds <= {list, tuple} else None
-        if first and type(first[0]) in _SIMPLE and (not item or fit.is_plain(item)):
-            with suppress(pa.ArrowException, OverflowError, TypeError):
-                return pa.array(rows)  # tokenizer output and the like, at Arrow's own speed
+    def _lists(self, rows: list[Any], feature: Any, path: str) -> pa.Array:
         lengths = np.array([-1 if row is None else len(row) for row in rows], dtype=np.int64)
         # Empty rows have no say in the type, unless all are empty.
         filled = [row for row in rows if row is not None and len(row)]
         parts = filled or [row for row in rows if isinstance(row, np.ndarray)][:1]
-        values = self._build(_concatenated(parts), item, path)
+        values = self._build(_concatenated(parts), fit.item_feature(feature), path)
         return layout.from_lengths(lengths, layout.joined(values))
 
     def _scalars(self, values: list[Any], kinds: set[type], feature: Any, path: str) -> pa.Array:
@@ -220,7 +232,7 @@ class _Builder:
         try:
             array = pa.array(values)
         except (pa.ArrowException, OverflowError, TypeError):
-            return self._mixed_scalars(values, feature)
+            return self._mixed_scalars(values, kinds, feature, path)
         if kinds & {pd.Timestamp, pd.Timedelta} and any(map(has_nanoseconds, values)):
             is_duration = pa.types.is_duration(array.type)
             return pa.array(values, pa.duration("ns") if is_duration else pa.timestamp("ns", array.type.tz))
@@ -231,8 +243,10 @@ class _Builder:
                 pass
         return array
 
-    def _mixed_scalars(self, values: list[Any], feature: Any) -> pa.Array:
+    def _mixed_scalars(self, values: list[Any], kinds: set[type], feature: Any, path: str) -> pa.Array:
         """Values that Arrow finds no type for may still fit the feature, as 2**64-1 does uint64."""
+        if kinds == {int, float} and (feature is None or self.rule is not Rule.DECLARED):
+            return self._mixed_numbers(values, feature, path)
         if not isinstance(feature, Value):
             raise _NotOurs
         if self.rule is Rule.DECLARED:
@@ -259,22 +273,24 @@ class _Builder:
         if np.void in kinds or not all(issubclass(kind, (np.generic, int, float, complex)) for kind in kinds):
             raise _NotOurs
         dtype = np.result_type(*typed, *({complex} & kinds))
-        if len(kinds) == 1 or dtype.kind == "c":
-            nulls = np.array([value is None for value in values])
-            array = np.array([0 if value is None else value for value in values], dtype=dtype)
-            return self._typed(from_numpy.to_arrow(np.ma.MaskedArray(array, nulls) if nulls.any() else array), path)
-        # Several types: NumPy's own if it holds them all exactly, else the one that Python numbers get.
-        items = [value.item() if isinstance(value, np.generic) else value for value in values]
-        items = items if dtype.kind == "b" else [int(item) if isinstance(item, bool) else item for item in items]
-        wanted = Value(dtype.name)
-        array = self._scalars(items, set(map(type, items)) - {_NONE}, feature or wanted, path)
-        if not any(isinstance(item, float) for item in items) and dtype.kind == "f":
-            return self._typed(array, path)  # NumPy's common type for int64 and uint64 is a float
-        try:
-            exact = dtype.kind == "f" or not pa.types.is_floating(array.type)
-            return self._typed(fit.Fitter(Rule.SETTLED).fit(array, wanted) if exact else array, path)
-        except pa.ArrowInvalid:
-            return self._typed(array, path)
+        if len(kinds) > 1 and dtype.kind != "c":
+            return self._mixed_numbers(values, feature, path)
+        if dtype.kind in "biuf":
+            return self._typed(pa.array(values, pa.from_numpy_dtype(dtype)), path)
+        raise from_numpy.lacking(dtype)
+
+    def _mixed_numbers(self, values: list[Any], feature: Any, path: str) -> pa.Array:
+        """Each kind is converted on its own and then widened, just as if it had come in a batch of its own."""
+        kinds = sorted(dict.fromkeys(map(type, values)), key=lambda kind: kind in (bool, np.bool_))
+        parts = []
+        for kind in kinds:
+            group = [value for value in values if type(value) is kind]
+            builder = _Builder(self.name, self.rule, encodes_objects=self.encodes_objects)
+            array = builder.part(group, feature, path)
+            array = fit.Fitter(self.rule, builder.typed).fit(array, feature, path)
+            parts.append(Column(array, fit.feature_of(array.type, feature)))
+        part_of_row = [kinds.index(type(value)) for value in values]
+        return self._typed(widening.merged(self.name, parts, part_of_row, feature).array, path)
 
 
 def _numpy_time(value: Any, kind: Any) -> Any:
@@ -323,10 +339,3 @@ def _plain_arrow(array: Any) -> Any:
         return layout.chunked([chunk.cast(layout.retyped(chunk.type, plain)) for chunk in chunks])
     except (pa.ArrowInvalid, pa.ArrowCapacityError):
         return layout.chunked(chunks)
-
-
-def _paths(type: pa.DataType, path: str) -> list[str]:
-    while layout.is_list(type):
-        type = type.value_type
-    fields = type if isinstance(type, pa.StructType) else ()
-    return [path, *(inner for field in fields for inner in _paths(field.type, f"{path}.{field.name}"))]

@@ -28,14 +28,17 @@ class Binding:
     replacement: Any
 
 
-def prepare(seams: Iterable[Seam]) -> list[Binding]:
-    """Every assignment that binding takes. Nothing is changed yet, so a missing seam leaves `datasets` as it was."""
-    return [_binding(seam) for seam in seams]
-
-
-def apply(bindings: Sequence[Binding]) -> None:
-    for binding in bindings:
-        setattr(binding.owner, binding.name, binding.replacement)
+def bind(seams: Iterable[Seam]) -> list[Binding]:
+    """Bind all of these, or raise with `datasets` left as it was."""
+    bindings: list[Binding] = []
+    try:
+        for seam in seams:
+            bindings.append(binding := _binding(seam))
+            setattr(binding.owner, binding.name, binding.replacement)
+    except BaseException:
+        revert(bindings)
+        raise
+    return bindings
 
 
 def revert(bindings: Sequence[Binding]) -> None:

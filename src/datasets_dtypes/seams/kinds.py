@@ -1,7 +1,7 @@
 """The ways in which a seam calls our code. Each can be bound at run time, or written into the source as shown."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any
 
@@ -10,6 +10,7 @@ from typing import Any
 class Seam:
     module: str  # within `datasets`; of several joined by "|", the first that the release has
     names: str  # "function" or "Class.method"; of several joined by "|", the first that the release has
+    since: tuple[int, ...] = field(default=(4, 0), kw_only=True)  # the first release that has the place
 
 
 @dataclass(frozen=True)

@@ -65,7 +65,8 @@ def _gather() -> list[Seam]:
         Guard(_DATASET, "Dataset._getitem", access.can_read, access.getitem),
         Guard(_DATASET, "Dataset.__getitems__", access.can_read, access.getitems),
         Guard(_DATASET, "Column.__getitem__", column.can_read, column.getitem),
-        Property(_DATASET, "Column.__array__", column.array_method),
+        Property(_DATASET, "Column.__array_struct__", column.array_struct),
+        Property(_DATASET, "Column.__array_interface__", column.array_interface),
     ]
 
 
@@ -92,24 +93,23 @@ def _writing() -> list[Seam]:
 
 
 def _map() -> list[Seam]:
-    from ..adapters.writing import dataset_map, entries, writer
+    from ..adapters.writing import dataset_map, generators, shards, writer
 
     return [
-        Guard("arrow_writer", "ArrowWriter._write_batch|ArrowWriter.write_batch", writer.converts, writer.write),
-        Prepare(
-            _DATASET,
-            "Dataset._map_single",
-            ("shard", "function", "input_columns", "remove_columns"),
-            dataset_map.prepare,
-        ),
+        Prepare("arrow_writer", "ArrowWriter.__init__", ("self",), writer.adopt),
+        Decorate(_DATASET, "Dataset._map_single", dataset_map.keeps_values),
         Decorate(_DATASET, "Dataset.class_encode_column", dataset_map.ignores_format),
         Decorate(_DATASET, "Dataset.align_labels_with_mapping", dataset_map.ignores_format),
-        Decorate("builder", "GeneratorBasedBuilder._prepare_split_single", entries.keeps_generated_values),
+        Decorate(_DATASET, "Dataset.map", shards.widens_shards),
+        Prepare(_DATASET, "_concatenate_map_style_datasets", ("dsets",), shards.widened_shards),
+        Decorate("dataset_dict", "DatasetDict.map", shards.widens_splits),
+        Decorate("builder", "GeneratorBasedBuilder._prepare_split_single", generators.keeps_values),
+        Decorate("builder", "GeneratorBasedBuilder._prepare_split", generators.widens_files),
     ]
 
 
 def _streams() -> list[Seam]:
-    from ..adapters.streams import steps, stream_options
+    from ..adapters.streams import meeting, steps, stream_options
 
     return [
         Decorate(_DATASET, "Dataset.to_iterable_dataset", stream_options.streams_options),
@@ -128,8 +128,12 @@ def _streams() -> list[Seam]:
         Prepare(_STREAM, "MappedExamplesIterable._iter_arrow", ("self",), steps.with_frame_wrapper),
         Guard(_STREAM, "IterableDataset.iter", steps.formats_batches, steps.iterate_batches),
         Guard(_STREAM, "IterableDataset._resolve_features", steps.infers_features, steps.with_inferred_features),
-        Guard(_STREAM, "_apply_feature_types_on_example", flag.declared, steps.apply_features),
-        Guard(_STREAM, "_convert_to_arrow", flag.declared, steps.tables_from_rows),
+        Guard(_STREAM, "_apply_feature_types_on_example", flag.writes_exactly, steps.apply_features),
+        Guard(_STREAM, "_convert_to_arrow", steps.converts_rows, steps.tables_from_rows),
+        Decorate(_STREAM, "RebatchedArrowExamplesIterable._iter_arrow", meeting.joins_any_types),
+        Decorate(_STREAM, "BufferShuffledExamplesIterable._iter_arrow", meeting.joins_any_types, since=(5, 1)),
+        Prepare(_STREAM, "_concatenate_iterable_datasets", ("dsets",), meeting.concatenated),
+        Prepare(_STREAM, "_interleave_iterable_datasets", ("datasets",), meeting.interleaved),
     ]
 
 

@@ -26,6 +26,7 @@ from .format_state import Checked, handles
 
 STATE_KEY = "_dtype_options"
 VERSION = 1
+_PENDING = "dtype_options.pending.json"  # holds the options until `state.json`, which stock writes, has them
 
 # Fill values that JSON lacks are saved as [tag, text]. A datetime is a date too, so it comes first.
 _FILL_TYPES: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
@@ -56,11 +57,16 @@ def saves_options(save_to_disk: Callable[..., None]) -> Callable[..., None]:
         ours = {name: value for name, value in encoded.items() if options.is_new(format, name, value)}
         plain = copy.copy(self)
         plain._format_kwargs = {name: value for name, value in encoded.items() if name not in ours}
+        if not ours:
+            return save_to_disk(plain, *args, **kwargs)
+        filesystem, path, pending = _files(signature.bind(self, *args, **kwargs).arguments)
+        entry = {STATE_KEY: {"version": VERSION, "options": ours}}
+        filesystem.makedirs(posixpath.dirname(path), exist_ok=True)
+        filesystem.pipe_file(pending, json.dumps({**entry, "_fingerprint": self._fingerprint}).encode())
         save_to_disk(plain, *args, **kwargs)
-        if ours:
-            filesystem, path = _state_file(signature.bind(self, *args, **kwargs).arguments)
-            state = {**json.loads(filesystem.cat_file(path)), STATE_KEY: {"version": VERSION, "options": ours}}
-            filesystem.pipe_file(path, json.dumps(state, indent=2, sort_keys=True).encode())
+        state = {**json.loads(filesystem.cat_file(path)), **entry}
+        filesystem.pipe_file(path, json.dumps(state, indent=2, sort_keys=True).encode())
+        filesystem.rm_file(pending)
 
     return wrapper
 
@@ -73,30 +79,39 @@ def loads_options(load_from_disk: Callable[..., Any]) -> Callable[..., Any]:
         dataset = load_from_disk(*args, **kwargs)
         if dataset._format_type not in BACKENDS:
             return dataset
-        filesystem, path = _state_file(signature.bind(*args, **kwargs).arguments)
-        saved = json.loads(filesystem.cat_file(path)).get(STATE_KEY)
-        if saved is None:
-            return dataset
-        if saved["version"] > VERSION:
-            raise ValueError(
-                f"{path} holds format options of version {saved['version']}, and this release reads up to {VERSION}. "
-                f"Upgrade, or delete its {STATE_KEY!r} entry to load the data without them."
-            )
-        keywords = {name: _decode(dataset._format_type, name, value) for name, value in saved["options"].items()}
-        dataset.set_format(
-            dataset._format_type,
-            dataset._format_columns,
-            dataset._output_all_columns,
-            format_kwargs=Checked({**dataset._format_kwargs, **keywords}),
-        )
+        filesystem, path, pending = _files(signature.bind(*args, **kwargs).arguments)
+        state = json.loads(filesystem.cat_file(path))
+        if STATE_KEY not in state and filesystem.exists(pending):
+            interrupted = json.loads(filesystem.cat_file(pending) or "{}")
+            if interrupted.get("_fingerprint") == state["_fingerprint"]:
+                state, path = interrupted, pending
+        if state.get(STATE_KEY) is not None:
+            _restore(dataset, state[STATE_KEY], path)
         return dataset
 
     return wrapper
 
 
-def _state_file(arguments: Mapping[str, Any]) -> tuple[Any, str]:
+def _restore(dataset: internals.Dataset, saved: Any, path: str) -> None:
+    format, way_out = str(dataset._format_type), f"delete its {STATE_KEY!r} entry to load the data without them."
+    try:
+        if saved["version"] <= VERSION:
+            keywords = {name: _decode(format, name, value) for name, value in saved["options"].items()}
+            keywords = Checked({**dataset._format_kwargs, **keywords})
+            return dataset.set_format(
+                format, dataset._format_columns, dataset._output_all_columns, format_kwargs=keywords
+            )
+    except (LookupError, TypeError, AttributeError, ValueError, ArithmeticError) as error:
+        raise ValueError(f"{path} holds malformed format options, {saved!r}. Mend them, or {way_out}") from error
+    raise ValueError(
+        f"{path} holds format options of version {saved['version']}, and this release reads up to {VERSION}. "
+        f"Upgrade, or {way_out}"
+    )
+
+
+def _files(arguments: Mapping[str, Any]) -> tuple[Any, str, str]:
     filesystem, folder = url_to_fs(arguments["dataset_path"], **(arguments.get("storage_options") or {}))
-    return filesystem, posixpath.join(folder, config.DATASET_STATE_JSON_FILENAME)
+    return filesystem, posixpath.join(folder, config.DATASET_STATE_JSON_FILENAME), posixpath.join(folder, _PENDING)
 
 
 def _encode(name: str, value: Any) -> Any:

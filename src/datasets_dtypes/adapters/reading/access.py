@@ -29,8 +29,8 @@ def can_read(dataset: internals.Dataset, key: Any = None, **overrides: Any) -> b
         and not overrides
         and not isinstance(key, (str, bool))
         and formatter.is_needed(format, dataset._format_kwargs)
-        # A formatter that someone registered in stock's place is called as it always was.
-        and formatter.stock_class(cls := formatting._FORMAT_TYPES[format]) is cls
+        # A formatter that someone patched, or registered in stock's place, is called as it always was.
+        and formatter.is_untouched(formatting._FORMAT_TYPES[format])
     )
 
 

@@ -1,6 +1,5 @@
 """`ds["c"]` and `ds["c"]["field"]` in the tensor formats."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import datasets
 from datasets import formatting
 
 from ...arrays import interop, layout, plan
+from ...arrays.casts import Array
 from ...mode import flag
 from .. import internals
 from . import access, formatter
@@ -54,15 +54,23 @@ def getitem(column: internals.Column, key: Any) -> Any:
     )
 
 
-def array_method(column: internals.Column) -> Callable[..., Any]:
-    """`Column.__array__`. NumPy reads a column that lacks it row by row, as it does in the other formats and modes."""
-    if not (flag.declared() and can_read(column)):
-        raise AttributeError("__array__")
-
-    def __array__(dtype: Any = None, copy: bool | None = None) -> Any:
-        if copy is False:
-            raise ValueError("A column cannot become an array without a copy. Index it, with writable=False.")
+def _as_array(column: internals.Column, kinds: str, attribute: str) -> Array:
+    """NumPy reads a column that lacks the attribute row by row, as it does in the other formats and modes."""
+    if flag.declared() and can_read(column):
         values = column[:]
-        return np.asanyarray(interop.unpack(values) if interop.is_array(values) else values, dtype=dtype)
+        if not isinstance(values, list) or not values or isinstance(values[0], str):
+            array = np.asarray(interop.unpack(values) if interop.is_array(values) else values)
+            if array.dtype.kind in kinds:
+                return array
+    raise AttributeError(attribute)
 
-    return __array__
+
+def array_struct(column: internals.Column) -> object:
+    """Not `__array__`, with which pandas takes a column of vectors for a matrix and refuses it."""
+    return _as_array(column, "biufO", "__array_struct__").__array_struct__
+
+
+def array_interface(column: internals.Column) -> dict[str, Any]:
+    """For times and strings, whose unit and width the struct gets wrong."""
+    array = np.ascontiguousarray(_as_array(column, "MmSU", "__array_interface__"))
+    return {"version": 3, "shape": array.shape, "typestr": array.dtype.str, "data": array.reshape(-1).view(np.uint8)}

@@ -3,7 +3,8 @@
 import copy
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache, lru_cache, partial
+from operator import attrgetter
 from typing import Any
 
 import pyarrow as pa
@@ -29,7 +30,10 @@ _FORMATTERS = {
     JaxFormatter: ("jax", "jnp_array_kwargs"),
     TFFormatter: ("tensorflow", "tf_tensor_kwargs"),
 }
-_STEPS = ("_tensorize", "_recursive_tensorize", "recursive_tensorize", "_consolidate", "numpy_arrow_extractor")
+_STEPS = attrgetter(
+    "_tensorize", "_recursive_tensorize", "recursive_tensorize", "_consolidate", "numpy_arrow_extractor"
+)
+_ENTRIES = attrgetter("format_row", "format_column", "format_batch")
 
 
 @cache
@@ -38,9 +42,23 @@ def stock_class(cls: type) -> Any:
     return next((base for base in cls.__mro__ if base in _FORMATTERS), None)
 
 
-@cache
+@lru_cache(maxsize=64)
+def _are_stock(steps: tuple[Any, ...]) -> bool:
+    """By where their code was written, which `functools.wraps` does not disguise."""
+    modules = (
+        step.__module__ if isinstance(step, type) else getattr(step, "__globals__", {}).get("__name__")
+        for step in steps
+    )
+    return all(str(module).partition(".")[0] in ("datasets", __name__.partition(".")[0]) for module in modules)
+
+
 def _overrides_a_step(cls: type) -> bool:
-    return any(step in vars(base) for base in cls.__mro__[: cls.__mro__.index(stock_class(cls))] for step in _STEPS)
+    return not _are_stock(_STEPS(cls))
+
+
+def is_untouched(cls: type) -> bool:
+    """Whether this is one of the four formatters, with no method patched."""
+    return cls in _FORMATTERS and _are_stock(_STEPS(cls) + _ENTRIES(cls))
 
 
 def _format_of(formatter: internals.Formatter) -> tuple[str, Mapping[str, Any]]:
@@ -58,7 +76,7 @@ def converts_values(formatter: internals.Formatter) -> bool:
 
 
 def converts_tables(formatter: internals.Formatter) -> bool:
-    """A subclass that overrides one of stock's steps keeps going through those steps, value by value."""
+    """If a subclass or a patch overrides one of stock's steps, values still go through those, one by one."""
     return is_needed(*_format_of(formatter)) and not _overrides_a_step(formatter.__class__)
 
 

@@ -19,7 +19,6 @@ from ...mode import flag
 from .. import internals
 from ..internals import FormattedStep, Keyed, MappedStep, Step, Stream
 from ..writing import calls
-from ..writing.calls import around
 from . import stream_options, stream_rows
 from .stream_options import keywords_of
 
@@ -64,7 +63,7 @@ def _follows_a_conversion(step: Step) -> bool:
     return any(_converts(getattr(each, "formatting", None)) or _follows_a_conversion(each) for each in sources(step))
 
 
-def _own_function(step: Any) -> Any:
+def own_function(step: Any) -> Any:
     """A step's function, if it is one with which `datasets` itself moves values around."""
     function: Any = getattr(step, "mask_function", None) or getattr(step, "function", None)
     function = function.func if isinstance(function, partial) else function
@@ -76,7 +75,7 @@ def known_features(step: Any) -> dict[str, Any]:
     if features := getattr(step, "features", None):
         return dict(features)
     known = {name: feature for source in sources(step) for name, feature in known_features(source).items()}
-    function = _own_function(step)
+    function = own_function(step)
     if function is upstream._rename_columns_fn:
         names = step.function.keywords["column_mapping"]
         return {**known, **{names[name]: feature for name, feature in known.items() if name in names}}
@@ -202,8 +201,8 @@ def _encoded_rows(features: Any, step: Any) -> Keyed:
 def with_encoded_rows(self: FormattedStep) -> FormattedStep:
     """A twin of a formatting step, whose rows meet its features before they become Arrow tables and not after."""
     rebatched = self.ex_iterable
-    converts_rows = is_rebatched(rebatched) and not rebatched.ex_iterable.iter_arrow
-    if not (converts_rows and self.features and flag.declared()):
+    has_rows = is_rebatched(rebatched) and not rebatched.ex_iterable.iter_arrow
+    if not (has_rows and self.features and flag.writes_exactly()):
         return self
     twin = copy.copy(self)
     twin.ex_iterable = copy.copy(rebatched)
@@ -224,51 +223,57 @@ def with_row_wrapper(self: MappedStep) -> MappedStep:
     twin.formatting = None
     if isinstance(self.ex_iterable, upstream.FormattedExamplesIterable):
         twin.ex_iterable = _WithRows(self.ex_iterable, _unformatted_rows, self.ex_iterable.features)
-    if _own_function(self) is None:
+    if own_function(self) is None:
         call = _RowCall(_row_formatter(self.formatting, self.ex_iterable), self.input_columns, self.batched)
-        twin.function, twin.input_columns = around(self.function, call.inputs, call.outputs), None
+        twin.function, twin.input_columns = call.wrap(self.function), None
     return twin
 
 
-class _RowCall:
+class _RowCall(calls.Call):
     def __init__(self, rows: stream_rows.RowFormatter, input_columns: list[str] | None, batched: bool) -> None:
-        self.format, self.input_columns = partial(rows.format, batched=batched), input_columns
+        super().__init__(input_columns)
+        self.format = partial(rows.format, batched=batched)
 
-    def inputs(self, row: dict[str, Any]) -> tuple[Any, Sequence[Any]]:
-        given = {name: self.format(name, row[name]) for name in self.input_columns or row}
-        return given, [given] if self.input_columns is None else [given[name] for name in self.input_columns]
+    def read(self, source: dict[str, Any], names: Sequence[str] | None) -> dict[str, Any]:
+        return {name: self.format(name, source[name]) for name in names or source}
 
-    def outputs(self, row: dict[str, Any], given: dict[str, Any], output: Any) -> Any:
+    def finish(self, source: dict[str, Any], given: Any, offered: Mapping[str, Any], output: Any) -> Any:
         if not isinstance(output, Mapping):
             return output
-        values = {name: row[name] if self._is_unchanged(name, value, row) else value for name, value in output.items()}
+        kept = self.unchanged(source, offered, output, offered.keys() & output.keys())
+        values = {name: source[name] if name in kept else value for name, value in output.items()}
         if output is not given:
             return values
-        row.clear()  # `remove_columns` applies to a function's result only if that is its input
-        row.update(values)
-        return row
+        source.clear()  # `remove_columns` applies to a function's result only if that is its input
+        source.update(values)
+        return source
 
-    def _is_unchanged(self, name: str, value: Any, row: dict[str, Any]) -> bool:
-        # Formatted again, since the function may have changed its input in place.
-        return name in (self.input_columns or row) and calls.same(value, self.format(name, row[name]))
+
+class _FrameCall(calls.Call):
+    def __init__(self, format: str, mask_name: str | None) -> None:
+        super().__init__(None)
+        self.format, self.mask_name = get_formatter(format).format_batch, mask_name
+
+    def read(self, source: pa.Table, names: Sequence[str] | None) -> Any:
+        return self.format(source)
+
+    def finish(self, source: pa.Table, given: Any, offered: Mapping[str, Any], output: Any) -> Any:
+        if self.mask_name is not None and isinstance(output, pa.Table):
+            return source.append_column(self.mask_name, output[self.mask_name])
+        return calls.frame_to_table(output, source, self.format)
 
 
 def with_frame_wrapper(self: MappedStep) -> MappedStep:
     """The same for the pandas and polars formats."""
-    if not (self.formatting and self.formatting.format_type in ("pandas", "polars") and flag.declared()):
+    if not (self.formatting and self.formatting.format_type in ("pandas", "polars") and flag.writes_exactly()):
         return self
-    if self.input_columns is not None or _own_function(self) is not None:
+    if self.input_columns is not None or own_function(self) is not None:
         return self
-    read, mask = get_formatter(self.formatting.format_type).format_batch, getattr(self, "mask_column_name", None)
-
-    def outputs(table: pa.Table, _given: Any, output: Any) -> Any:
-        if mask is not None and isinstance(output, pa.Table):
-            return table.append_column(mask, output[mask])
-        return calls.frame_to_table(output, table, read)
-
     twin = copy.copy(self)
     twin.formatting = type(self.formatting)("arrow")
-    twin.function = around(self.function, lambda table: (None, [read(table)]), outputs)
+    twin.function = _FrameCall(self.formatting.format_type, getattr(self, "mask_column_name", None)).wrap(
+        self.function
+    )
     return twin
 
 
@@ -306,6 +311,10 @@ def _last_types(step: Any) -> dict[str, Any]:
     return {name: stream_rows.storage_feature(feature) for name, feature in known if not require_decoding(feature)}
 
 
+def converts_rows(iterable: Any) -> bool:
+    return flag.writes_exactly() or (flag.declared() and _follows_a_conversion(iterable))
+
+
 def tables_from_rows(iterable: Any, batch_size: int | None, drop_last_batch: bool = False) -> Keyed:
     known = _last_types(iterable)
     for key, batch in _batched(iterable, batch_size, drop_last_batch):
@@ -314,7 +323,7 @@ def tables_from_rows(iterable: Any, batch_size: int | None, drop_last_batch: boo
 
 
 def infers_features(stream: Stream) -> bool:
-    return stream._info.features is None and not stream._ex_iterable.is_typed and flag.declared()
+    return stream._info.features is None and not stream._ex_iterable.is_typed and converts_rows(stream._ex_iterable)
 
 
 def with_inferred_features(stream: Stream) -> Any:

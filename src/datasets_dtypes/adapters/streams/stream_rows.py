@@ -21,16 +21,16 @@ from datasets.features.features import (
     require_decoding,
 )
 
-from ...arrays import from_arrow, interop, layout, plan
+from ...arrays import casts, from_arrow, interop, layout, plan
 from ...arrays.backends import Backend
 from ...arrays.options import AS_STORED, Options
 from ...features import encode, fit, to_arrow
 from ...features.fit import Rule
+from ...mode import flag
 from ..reading import formatter
 
 
 _EXACT = plan.Planner(Options(dtype=AS_STORED, nulls="raise"), Backend())
-_KINDS = {bool: "b", int: "iu", float: "f"}
 
 
 class StoredArray(np.ndarray[Any, Any]):
@@ -59,6 +59,7 @@ class Source:
         self.features, self.token_per_repo_id = features or {}, token_per_repo_id
         self.decoded = {name for name, feature in self.features.items() if require_decoding(feature)}
         self._plans: dict[str, tuple[pa.DataType, plan.Node]] = {}
+        self._encode = encode.by_stock if flag.has_part("writing") else encode.FOR_TENSOR_STREAM.value
 
     def from_table(self, table: pa.Table) -> Iterator[dict[str, Any]]:
         names = table.column_names
@@ -74,7 +75,7 @@ class Source:
                 row[name] = value
                 continue
             with encode.naming(name):
-                value = encode.FOR_TENSOR_STREAM.value(feature, value)
+                value = self._encode(feature, value)
             if name in self.decoded:
                 row[name] = self._decode(name, value)
             elif value is None or _scalar_dtype(feature, value) is not None or _is_text(feature, value):
@@ -132,12 +133,7 @@ def exact_tables(generate_tables: Callable[..., Any], /, **kwargs: Any) -> Itera
 def _scalar_dtype(feature: Any, value: Any) -> np.dtype[Any] | None:
     """The feature's dtype, if `value` is a Python number that surely fits it."""
     dtype = layout.number_dtype(feature.pa_type) if isinstance(feature, Value) else None
-    if dtype is None or dtype.kind not in _KINDS.get(type(value), ""):
-        return None
-    if dtype.kind == "f":
-        return dtype if dtype.itemsize == 8 or value == 0 or 1e-4 < abs(value) < 6e4 else None
-    bits = 8 * dtype.itemsize - (dtype.kind == "i")
-    return dtype if dtype.kind == "b" or (-(2**bits) if dtype.kind == "i" else 0) <= value < 2**bits else None
+    return dtype if dtype is not None and casts.holds(dtype, value) else None
 
 
 def _is_text(feature: Any, value: Any) -> bool:
@@ -200,7 +196,7 @@ class RowFormatter:
                 return reader.format_value(name, value)
         elif (dtype := _scalar_dtype(feature, value)) is not None:
             return reader.numbers(reader.number_leaf(name, dtype), np.array(value, dtype))
-        elif feature is None and type(value) in _KINDS and abs(value) < 2**63:
+        elif feature is None and type(value) in (bool, int, float) and abs(value) < 2**63:
             return reader.format_value(name, value)
         elif _is_text(feature, value):
             is_packed = reader.backend.name == "numpy" and not value.endswith("\0")

@@ -1,116 +1,60 @@
-"""Tell the columns that a `map` function changed from those that it left alone."""
+"""Call a `map` function on formatted values, and tell what it changed from what it left alone.
+
+Datasets and streams share this. They differ in their source, which is what a function's input is made from.
+"""
 
 import inspect
-import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ...arrays import interop
-from ...features import frames
+from ...arrays import interop, layout
+from ...features import comparing, frames
 
 
-class Returned(list[Any]):
-    """A column, or one cell, on its way from a `map` function to the writer.
+class Call:
+    def __init__(self, input_columns: Sequence[str] | None) -> None:
+        self.input_columns = input_columns
 
-    It is a list only because `map` refuses any other class for a batch.
-    """
+    def read(self, source: Any, names: Sequence[str] | None) -> Any:
+        """These columns of the source, or all of them, as the function sees them."""
+        raise NotImplementedError
 
-    __slots__ = ("value", "stored", "is_decoded", "tries_old_type")
+    def finish(self, source: Any, given: Any, offered: Mapping[str, Any], output: Any) -> Any:
+        """What `datasets` gets in place of the function's output. `offered` is `given` before the call."""
+        raise NotImplementedError
 
-    def __init__(self, value: Any, stored: Any = None, is_decoded: bool = False, tries_old_type: bool = True) -> None:
-        self.value = value
-        self.stored = stored  # the Arrow data that the value was read from, if it is unchanged
-        self.is_decoded = is_decoded
-        self.tries_old_type = tries_old_type
+    def same(self, name: str, returned: Any, given: Any) -> bool:
+        return comparing.same(returned, given)
 
-    def __len__(self) -> int:
-        if self.stored is None and interop.is_instance(self.value, "tensorflow", "RaggedTensor"):
-            return int(self.value.nrows())
-        return len(self.value if self.stored is None else self.stored)
+    def wrap(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        def start(source: Any) -> tuple[Any, Mapping[str, Any], list[Any]]:
+            given = self.read(source, self.input_columns)
+            arguments = [given] if self.input_columns is None else [given[name] for name in self.input_columns]
+            return given, dict(given) if type(given) is dict else {}, arguments
 
+        def wrapper(source: Any, /, *extra: Any, **kwargs: Any) -> Any:
+            given, offered, arguments = start(source)
+            return self.finish(source, given, offered, function(*arguments, *extra, **kwargs))
 
-def around(
-    function: Callable[..., Any],
-    inputs: Callable[[Any], tuple[Any, Sequence[Any]]],
-    outputs: Callable[[Any, Any, Any], Any],
-) -> Callable[..., Any]:
-    """`function` between a step that makes its arguments from the source data and one that reads its result."""
+        async def async_wrapper(source: Any, /, *extra: Any, **kwargs: Any) -> Any:
+            given, offered, arguments = start(source)
+            return self.finish(source, given, offered, await function(*arguments, *extra, **kwargs))
 
-    def wrapper(source: Any, /, *extra: Any, **kwargs: Any) -> Any:
-        given, args = inputs(source)
-        return outputs(source, given, function(*args, *extra, **kwargs))
+        return async_wrapper if inspect.iscoroutinefunction(function) else wrapper
 
-    async def async_wrapper(source: Any, /, *extra: Any, **kwargs: Any) -> Any:
-        given, args = inputs(source)
-        return outputs(source, given, await function(*args, *extra, **kwargs))
-
-    return async_wrapper if inspect.iscoroutinefunction(function) else wrapper
-
-
-def same(returned: Any, given: Any) -> bool:
-    """Whether two formatted values have the same dtype, shape, values and nulls. In doubt, they do not."""
-    if type(returned) in (bool, int, str, bytes, type(None)) and type(given) is type(returned):
-        return bool(returned == given)
-    if returned is given or returned is np.ma.masked or given is np.ma.masked:
-        return returned is given
-    if isinstance(given, Mapping):
-        return (
-            isinstance(returned, Mapping)
-            and returned.keys() == given.keys()
-            and all(same(returned[key], given[key]) for key in given)
-        )
-    if isinstance(given, (list, tuple)) or isinstance(returned, (list, tuple)) or holds_objects(given):
-        return _same_items(returned, given)
-    if interop.is_image(given):
-        is_alike = interop.is_image(returned) and (returned.mode, returned.size) == (given.mode, given.size)
-        return is_alike and returned.tobytes() == given.tobytes() and returned.getpalette() == given.getpalette()
-    if isinstance(given, (str, bytes)):
-        return isinstance(returned, (str, bytes)) and bool(returned == given)
-    if hasattr(given, "dtype") and hasattr(returned, "dtype"):
-        return _same_arrays(returned, given)
-    if type(returned) is not type(given):
-        return False
-    if isinstance(given, float):
-        return repr(returned) == repr(given)  # NaN equals NaN, and -0.0 differs from 0.0
-    return type(given).__module__.startswith(("datetime", "decimal", "pandas")) and bool(returned == given)
-
-
-def holds_objects(value: Any) -> bool:
-    return isinstance(value, np.ndarray) and value.dtype == object and value.ndim > 0
-
-
-def _same_items(returned: Any, given: Any) -> bool:
-    def has_rows(value: Any) -> bool:
-        return isinstance(value, (list, tuple)) or (interop.is_array(value) and len(getattr(value, "shape", ())) > 0)
-
-    if not (has_rows(returned) and has_rows(given)):
-        return False
-    returned, given = list(returned), list(given)
-    return len(returned) == len(given) and all(map(same, returned, given))
-
-
-def _same_arrays(returned: Any, given: Any) -> bool:
-    if type(returned).__module__.partition(".")[0] == type(given).__module__.partition(".")[0]:
-        if returned.dtype != given.dtype and getattr(given.dtype, "kind", None) != "U":
-            return False
-    first, second = (value if isinstance(value, np.generic) else interop.unpack(value) for value in (returned, given))
-    if not all(isinstance(each, (np.ndarray, np.generic)) for each in (first, second)) or first.shape != second.shape:
-        return False
-    if first.dtype == object or second.dtype == object:  # TensorFlow's strings and ragged rows
-        return same(first.tolist(), second.tolist())
-    if first.dtype.kind == second.dtype.kind == "U":
-        return bool(np.array_equal(first, second))
-    if first.dtype != second.dtype:
-        return False
-    if isinstance(first, np.ma.MaskedArray) or isinstance(second, np.ma.MaskedArray):
-        if not np.array_equal(np.ma.getmaskarray(first), np.ma.getmaskarray(second)):
-            return False
-        first, second = np.ma.filled(first, 0), np.ma.filled(second, 0)
-    return bool(first.tobytes() == second.tobytes())
+    def unchanged(
+        self, source: Any, offered: Mapping[str, Any], values: Mapping[str, Any], names: Iterable[str]
+    ) -> set[str]:
+        """Those of `names` whose values are what the function was given."""
+        given = {name: offered.get(name, source) for name in names}
+        # Arrays and lists are read again, since the function may have changed them in place.
+        if mutable := [name for name, value in given.items() if not comparing.is_immutable(value)]:
+            fresh = self.read(source, mutable)
+            given.update((name, fresh[name]) for name in mutable)
+        return {name for name, value in given.items() if self.same(name, values[name], value)}
 
 
 def frame_to_table(output: Any, table: pa.Table, read: Callable[[pa.Table], Any]) -> Any:
@@ -118,24 +62,44 @@ def frame_to_table(output: Any, table: pa.Table, read: Callable[[pa.Table], Any]
     is_pandas = isinstance(output, pd.DataFrame)
     if not is_pandas and not interop.is_instance(output, "polars", "DataFrame"):
         return output
-    shared = [name for name in table.column_names if list(output.columns).count(name) == 1]
-    given: Any = read(table.select(shared)) if shared and len(output) == len(table) else None
-    kept = [name for name in shared if type(given) is type(output) and _same_series(output[name], given[name])]
+    stored = dict(zip(table.column_names, table.columns)) if len(output) == len(table) else {}
+    stored = {name: stored[name] for name in output.columns if name in stored}
+
+    def left_alone(names: list[str]) -> list[str]:
+        given: Any = read(table.select(names)) if names else None
+        return [name for name in names if type(given) is type(output) and comparing.same(output[name], given[name])]
+
+    # Arrow cannot take these back from a frame, so they are compared first.
+    kept = left_alone([name for name, column in stored.items() if _is_read_as_objects(column.type)])
     if is_pandas:
-        output = output.copy(deep=False)
-        for name in kept:
-            output[name] = 0  # holds the column's place
-        result = pa.Table.from_pandas(frames.prepare(output))
+        result = pa.Table.from_pandas(frames.prepare(output.assign(**dict.fromkeys(kept, 0)) if kept else output))
     else:
         result = output.to_arrow()
-    for name in kept:
-        result = result.set_column(result.column_names.index(name), name, table[name])
-    return result
+    columns = dict(zip(result.column_names, result.columns))
+    doubtful = [name for name in stored.keys() - kept if not _speaks_for_itself(columns[name], stored[name])]
+    widened = [name for name in doubtful if _is_same_text(columns[name], stored[name])]
+    kept += widened + left_alone([name for name in doubtful if name not in widened])
+    if not kept:
+        return result
+    columns.update((name, stored[name]) for name in kept)
+    return pa.table(columns)
 
 
-def _same_series(returned: Any, given: Any) -> bool:
-    if not isinstance(given, pd.Series):
-        return bool(returned.dtype == given.dtype != sys.modules["polars"].Object and returned.equals(given))
-    if returned.dtype.kind == "O" and not isinstance(returned.dtype, pd.StringDtype):
-        return given.dtype.kind == "O" and same(list(returned.array), list(given.array))
-    return bool(returned.reset_index(drop=True).equals(given.reset_index(drop=True)))
+def _is_read_as_objects(type: pa.DataType) -> bool:
+    """Array2D to Array5D, Json, and the structs in which images and sounds are stored."""
+    if isinstance(type, pa.BaseExtensionType) or (
+        isinstance(type, pa.StructType) and type.get_field_index("bytes") >= 0
+    ):
+        return True
+    return any(_is_read_as_objects(type.field(index).type) for index in range(type.num_fields))
+
+
+def _speaks_for_itself(result: pa.ChunkedArray, stored: pa.ChunkedArray) -> bool:
+    """Whether the way through a frame has surely done nothing to the column, changed or not."""
+    if result.type != stored.type:
+        return False
+    return (not result.type.num_fields and not result.null_count and not stored.null_count) or result.equals(stored)
+
+
+def _is_same_text(result: pa.ChunkedArray, stored: pa.ChunkedArray) -> bool:
+    return layout.is_text(result.type) and layout.is_text(stored.type) and result.equals(stored.cast(result.type))

@@ -1,65 +1,95 @@
-"""`Dataset.map` under a format: what the function leaves alone is stored from the Arrow data it was read from."""
+"""`Dataset.map`: what the function leaves alone is stored from the Arrow data that it was read from.
+
+`map` is run on a twin of the dataset in the python format, whose lazy rows carry that data to the function's wrapper.
+"""
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial, wraps
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cache, partial, wraps
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+import datasets
 from datasets.features.features import cast_to_python_objects, require_decoding
-from datasets.formatting import format_table, get_formatter
+from datasets.formatting import get_formatter
 from datasets.formatting.formatting import LazyDict
 
-from ...arrays import interop, options
+from ...arrays import casts, interop, layout, options
 from ...arrays.backends import BACKENDS
+from ...features import comparing
 from ...mode import flag
+from .. import internals
 from . import calls
-from .calls import Returned, around
+from .writer import Job, MarkedFeatures
 
 
-def prepare(
-    shard: Any,
-    function: Callable[..., Any],
-    input_columns: list[str] | None,
-    remove_columns: list[str] | None,
-    batched: bool,
-    try_original_type: bool | None = True,
-) -> tuple[Any, Callable[..., Any], list[str] | None, list[str] | None]:
-    """Have `map` pass Arrow tables to a wrapper, which formats them for `function` and sorts out what it returns."""
-    format = shard._format_type
-    if not (flag.declared() or (format in BACKENDS and options.any_new(format, shard._format_kwargs))):
-        return shard, function, input_columns, remove_columns
+def keeps_values(map_single: Callable[..., Iterator[Any]]) -> Callable[..., Iterator[Any]]:
+    """Give the work on one shard our writer, and its function our wrapper."""
+    signature = inspect.signature(map_single)
+
+    @wraps(map_single)
+    def wrapper(*args: Any, **kwargs: Any) -> Iterator[Any]:
+        arguments = signature.bind(*args, **kwargs)
+        arguments.apply_defaults()
+        given = arguments.arguments
+        shard: internals.Dataset = given["shard"]
+        format = shard._format_type
+        has_options = format in BACKENDS and options.any_new(format, shard._format_kwargs)
+        is_exact = flag.writes_exactly() or (has_options and not flag.declared())
+        twin = given["shard"] = copy.copy(shard)
+        if is_exact:
+            _mark_features(twin, given)
+        if is_exact or (format in BACKENDS and flag.declared()):
+            _wrap_function(twin, given)
+        for rank, is_done, content in map_single(**given):
+            yield rank, is_done, shard if content is twin else content
+
+    return wrapper
+
+
+def _mark_features(twin: internals.Dataset, given: dict[str, Any]) -> None:
+    if given["features"] is not None:
+        given["features"] = MarkedFeatures(given["features"], Job())
+    else:
+        previous, twin._info = twin._info.features, copy.copy(twin._info)
+        twin._info.features = MarkedFeatures(previous, Job(previous, bool(given["try_original_type"])))
+
+
+def _wrap_function(twin: internals.Dataset, given: dict[str, Any]) -> None:
+    format, function, features = twin._format_type, given["function"], twin._info.features
     # Python values find their old type again, unless they lose something on the way or are told not to try.
     watched = {
-        field.name
-        for field in shard._data.schema
+        name
+        for name, column in zip(twin._data.table.column_names, twin._data.table.columns)
         if format is not None
-        or not try_original_type
-        or require_decoding(shard._info.features[field.name])
-        or _loses_in_python(field.type)
+        or not given["try_original_type"]
+        or require_decoding(features[name])
+        or _loses_in_python(column)
     }
     if format not in (None, "pandas", "polars", *BACKENDS) or not watched:
-        return shard, function, input_columns, remove_columns
-
-    tables = copy.copy(shard)
-    tables._format_type, tables._format_kwargs, tables._format_columns = "arrow", {}, None
+        return
     # `map()` with no function, as in `flatten_indices`, has no need to read a value.
-    if getattr(function, "__qualname__", None) == "Dataset.map.<locals>.<lambda>" and not input_columns:
-        return tables, lambda table, *_: table.drop_columns(remove_columns or []), None, None
-    call = _Call(shard, watched, input_columns, remove_columns or (), batched, bool(try_original_type))
-    if format == "tensorflow" and _filters_by_row(function):
-        function = partial(_with_ragged_rows, function)
-    return tables, around(function, call.inputs, call.outputs), None, None
+    is_default = (
+        inspect.isfunction(function) and function.__code__ in inspect.unwrap(datasets.Dataset.map).__code__.co_consts
+    )
+    if not is_default or given["input_columns"]:
+        if format == "tensorflow" and _filters_by_row(function):
+            function = partial(_with_ragged_rows, function)
+        call = _DatasetCall(twin, watched, given["input_columns"], given["remove_columns"] or (), given["batched"])
+        given.update(function=call.wrap(function), input_columns=None, remove_columns=None)
+    twin._format_type, twin._format_kwargs, twin._format_columns = None, {}, None
 
 
 def ignores_format(method: Callable[..., Any]) -> Callable[..., Any]:
     """Show Python values to a method whose own `map` makes labels of what it sees, a NaN or a tensor's repr too."""
 
     @wraps(method)
-    def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
+    def wrapper(self: internals.Dataset, *args: Any, **kwargs: Any) -> Any:
         if self._format_type in (None, "custom") or not flag.declared():
             return method(self, *args, **kwargs)
         result = method(self.with_format(None), *args, **kwargs)
@@ -72,7 +102,7 @@ def ignores_format(method: Callable[..., Any]) -> Callable[..., Any]:
 
 def _filters_by_row(function: Any) -> bool:
     is_filter = (
-        isinstance(function, partial) and getattr(function.func, "__name__", "") == "get_indices_from_mask_function"
+        isinstance(function, partial) and function.func is datasets.arrow_dataset.get_indices_from_mask_function
     )
     return is_filter and not function.args[1]
 
@@ -87,81 +117,106 @@ def _with_ragged_rows(function: Callable[..., Any], first: Any, /, *args: Any, *
     return function(first, *args, **kwargs)
 
 
-def _loses_in_python(type: pa.DataType) -> bool:
+def _loses_in_python(column: pa.ChunkedArray) -> bool:
     """`datetime.time` has no nanoseconds, and Array2D to Array5D read their nulls as NaN."""
-    if isinstance(type, pa.BaseExtensionType) or type == pa.time64("ns"):
+    if any(type == pa.time64("ns") for _, type in layout.leaf_types(column.type)):
         return True
-    return any(_loses_in_python(type.field(index).type) for index in range(type.num_fields))
+    if not isinstance(column.type, pa.BaseExtensionType):
+        return _holds_extension(column.type)
+    return bool(column.null_count) or any(values.null_count or not len(values) for _, values in layout.leaves(column))
 
 
-class _Call:
+def _holds_extension(type: pa.DataType) -> bool:
+    within = (type.field(index).type for index in range(type.num_fields))
+    return any(isinstance(each, pa.BaseExtensionType) or _holds_extension(each) for each in within)
+
+
+class _DatasetCall(calls.Call):
     def __init__(
         self,
-        shard: Any,
+        shard: internals.Dataset,
         watched: set[str],
         input_columns: list[str] | None,
         remove_columns: Sequence[str],
         batched: bool,
-        tries_old_type: bool,
     ) -> None:
-        self.watched, self.input_columns, self.remove_columns = watched, input_columns, remove_columns
-        self.batched, self.tries_old_type = batched, tries_old_type
-        features, format = shard.features, shard._format_type
+        super().__init__(input_columns)
+        self.watched = watched.intersection(input_columns or watched)
+        self.remove_columns, self.batched = set(remove_columns), batched
+        features, self.format, table = shard._info.features, shard._format_type, shard._data.table
         self.decoded = {name for name, feature in features.items() if require_decoding(feature)}
-        self.formatter = get_formatter(format, features=features, **shard._format_kwargs)
-        is_lazy = format is None and not input_columns
-        self.input_formatter = get_formatter(None, features=features, lazy=True) if is_lazy else self.formatter
+        self.formatter = get_formatter(self.format, features=features, **shard._format_kwargs)
+        self.breaks_writing = cache(lambda name: any(map(layout.breaks_writing, table[name].chunks)))
 
-    def _read(self, table: pa.Table, formatter: Any = None, columns: list[str] | None = None) -> Any:
-        key = range(table.num_rows) if self.batched else 0
-        return format_table(table, key, formatter=formatter or self.formatter, format_columns=columns)
+    def read(self, source: LazyDict, names: Sequence[str] | None) -> Any:
+        if self.format is not None:
+            table = source.pa_table if names is None else source.pa_table.select(list(dict.fromkeys(names)))
+            return self._format(table)
+        return source if names is None else {name: source.format(name) for name in names}
 
-    def inputs(self, table: pa.Table) -> tuple[Any, Sequence[Any]]:
-        given = self._read(table, self.input_formatter, self.input_columns)
-        return given, [given] if self.input_columns is None else [given[name] for name in self.input_columns]
+    def _format(self, table: pa.Table) -> Any:
+        return self.formatter.format_batch(table) if self.batched else self.formatter.format_row(table)
 
-    def outputs(self, table: pa.Table, given: Any, output: Any) -> Any:
+    def same(self, name: str, returned: Any, given: Any) -> bool:
+        if self.format is None and comparing.same_python(returned, given):
+            return True
+        if name not in self.decoded:
+            return comparing.same(returned, given)
+        return comparing.same(returned, given, True) or comparing.same(_files(returned), _files(given), True)
+
+    def finish(self, source: LazyDict, given: Any, offered: Mapping[str, Any], output: Any) -> Any:
+        """Leave the changed values in the lazy row, and the rest unread, for `map` to take from its table."""
+        table = source.pa_table
         if not isinstance(output, Mapping):
-            return calls.frame_to_table(output, table, self._read)
-        is_lazy = isinstance(output, LazyDict)
-        values = _read_so_far(output) if is_lazy else dict(output)
-        if self.batched and not all(map(_is_batch, values.values())):
-            return values  # for `map` to refuse
-        names = table.column_names if isinstance(given, Mapping) else []
-        if isinstance(given, LazyDict):  # the python format keeps what is done to the input itself
-            names = list(given.data)
-            values = {**{k: v for k, v in _read_so_far(given).items() if k not in self.remove_columns}, **values}
-        if is_lazy:
-            values = {name: value for name, value in values.items() if name not in self.remove_columns}
-        columns = {
-            name: Returned(None, table[name], tries_old_type=self.tries_old_type)
-            for name in names
-            if name not in self.remove_columns and name in table.column_names
-        }
-        for name, value in values.items():
-            stored = table[name] if self._is_unchanged(name, value, table, given) else None
-            columns[name] = Returned(value, stored, name in self.decoded, self.tries_old_type)
-        return columns
+            return calls.frame_to_table(output, table, self._format)
+        returned = {} if output is source else _read_so_far(output) if isinstance(output, LazyDict) else output
+        if self.batched and not all(map(_is_batch, returned.values())):
+            return output  # for `map` to refuse
+        # The python format keeps what is done to the input itself, and a frame only what is returned.
+        values = {**_read_so_far(source), **returned}
+        removed = self.remove_columns if isinstance(given, Mapping) else set(table.column_names)
+        for name in removed if isinstance(output, LazyDict) else removed - returned.keys():
+            values.pop(name, None)
+            source.data.pop(name, None)
 
-    def _is_unchanged(self, name: str, value: Any, table: pa.Table, given: Any) -> bool:
-        if name not in self.watched or not isinstance(given, Mapping) or name not in given:
-            return False
-        # Decoding is dear, so look at the function's own input first.
-        if name in self.decoded:
-            if not calls.same(value, given[name]):
-                return False
-            if _are_opened_from(value, table[name] if self.batched else table[name][0]):
-                return True  # the encoder would store their paths, whatever was done to them
-        # Read again, since the function may have changed its input in place.
-        fresh = self._read(table.select([name]))[name]
-        return calls.same(value, fresh) or (name in self.decoded and calls.same(_files(value), _files(fresh)))
+        compared = self.watched.intersection(values)
+        kept = {name for name in compared & self.decoded if self._is_from_its_files(name, values[name], table, given)}
+        kept |= self.unchanged(source, offered, values, compared - kept)
+        if self.batched and self.format in BACKENDS:
+            values.update((name, _with_its_nulls(values[name], table[name])) for name in compared - kept)
+        source.data.update(values)
+        source.keys_to_format.difference_update(values.keys() - kept)
+        source.keys_to_format.update(kept)
+        for name in filter(self.breaks_writing, kept):
+            source[name] = layout.repacked(table[name])
+        # `map` counts the rows of these, to protect an index.
+        return {
+            name: values[name] for name in values if name not in kept and isinstance(values[name], list | np.ndarray)
+        }
+
+    def _is_from_its_files(self, name: str, value: Any, table: pa.Table, given: Any) -> bool:
+        """The encoder would store the paths of such images, whatever was done to them. It saves decoding again."""
+        is_opened = _are_opened_from(value, table[name] if self.batched else table[name][0])
+        return is_opened and isinstance(given, Mapping) and name in given and comparing.same(value, given[name])
+
+
+def _with_its_nulls(value: Any, stored: pa.ChunkedArray) -> Any:
+    """Ints with nulls are read as floats with NaN. Whole numbers around the same gaps are ints with nulls again."""
+    if not (stored.null_count and pa.types.is_integer(stored.type) and interop.is_array(value)):
+        return value
+    floats, gaps = interop.unpack(value), layout.missing(stored)
+    if type(floats) is np.ndarray and floats.dtype == np.float64 and np.array_equal(np.isnan(floats), gaps):
+        for dtype in (layout.number_dtype(stored.type), np.int64):
+            with suppress(casts.ValueDoesNotFit):
+                return np.ma.MaskedArray(casts.cast(np.where(gaps, 0, floats), np.dtype(dtype)), gaps)
+    return value
 
 
 def _files(value: Any) -> Any:
     """Sounds, videos, scans and PDFs cannot be compared, but the files that they would be stored as can."""
     if isinstance(value, Mapping):
         return {key: _files(each) for key, each in value.items()}
-    if isinstance(value, list) or calls.holds_objects(value):
+    if isinstance(value, list) or comparing.holds_objects(value):
         return list(map(_files, value))
     return value if interop.is_array(value) or interop.is_image(value) else cast_to_python_objects(value)
 
@@ -176,8 +231,8 @@ def _are_opened_from(images: Any, stored: Any) -> bool:
     return bool(path) and stored.as_py() == {"bytes": None, "path": path}
 
 
-def _read_so_far(lazy: Any) -> dict[str, Any]:
-    return {name: value for name, value in lazy.data.items() if name not in lazy.keys_to_format}
+def _read_so_far(lazy: LazyDict) -> dict[str, Any]:
+    return {name: lazy.data[name] for name in lazy.data if name not in lazy.keys_to_format}
 
 
 def _is_batch(values: Any) -> bool:

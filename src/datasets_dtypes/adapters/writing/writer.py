@@ -1,70 +1,52 @@
-"""`ArrowWriter`'s batches: the first decides the types, unless features were declared, and the others must fit."""
+"""The `ArrowWriter` of `map` and `from_generator`: it converts exactly, and widens what it has written."""
 
-from collections.abc import Callable, Mapping
-from functools import partial
-from typing import Any
+import os
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
-from datasets.features.features import Features, Value, get_nested_type
+from datasets.arrow_writer import ArrowWriter
+from datasets.features.features import Features, get_nested_type
 
-from ...arrays import layout
-from ...features import to_arrow
+from ...features import encode, fit, to_arrow, widening
 from ...features.fit import Rule
-from ...features.to_arrow import Column
-from ...mode import flag
-from .calls import Returned
+from ...features.widening import NULL, Column
+from .. import internals
+from . import held
 
 
-_NULL = Value("null")
+_ARROW = {
+    pa.ChunkedArray,
+    *(kind for kind in vars(pa).values() if isinstance(kind, type) and issubclass(kind, pa.Array)),
+}
 
 
-def converts(writer: Any, batch_examples: Mapping[str, Any], *args: Any, **kwargs: Any) -> bool:
-    """In legacy mode, only for the output of a `map` whose format has the new options."""
-    return flag.declared() or any(_cells(values) for values in batch_examples.values())
+class Job(NamedTuple):
+    previous: internals.Features | None = None  # the features of the source; None if the user declared the new ones
+    tries_old_type: bool = True
 
 
-def write(
-    writer: Any,
-    batch_examples: Mapping[str, Any],
-    writer_batch_size: int | None = None,
-    try_original_type: bool | None = True,
-) -> None:
-    if batch_examples and len(next(iter(batch_examples.values()))) == 0:
-        return
-    try:
-        table = _table(writer, batch_examples, bool(try_original_type))
-    except BaseException:
-        writer.current_examples = []  # or `finalize` would fail on them again, before the file is cleaned up
-        raise
-    writer.write_table(table, writer_batch_size)
+class MarkedFeatures(Features):  # type: ignore[misc]
+    """Features that make the writer which is given them ours. Their deep copies and pickles are plain `Features`."""
+
+    def __init__(self, features: internals.Features, job: Job) -> None:
+        super().__init__(features)
+        self.job = job
+
+    def copy(self) -> "MarkedFeatures":
+        return MarkedFeatures(super().copy(), self.job)
+
+    def encode_example(self, example: Mapping[str, Any]) -> Mapping[str, Any]:
+        return encode.FOR_WRITER.example(self, example) if self.job.previous is None else example
 
 
-def _table(writer: Any, batch: Mapping[str, Any], tries_old_type: bool) -> pa.Table:
-    known, is_first = writer._features or {}, writer.pa_writer is None
-    if is_first:
-        writer._infers_types = writer.update_features or not known
-    rule = Rule.DECLARED
-    if getattr(writer, "_infers_types", False):
-        rule = Rule.PREVIOUS if is_first else Rule.SETTLED
-    if rule is not Rule.PREVIOUS and (batch.keys() - known.keys() or (not is_first and len(batch) != len(known))):
-        raise ColumnMismatch(f"A batch has the columns {list(batch)}, but the features have {list(known)}.")
-    as_json = getattr(writer, "on_mixed_types", None) == "use_json"
-
-    columns = {}
-    for name in [*(name for name in known if name in batch), *(name for name in batch if name not in known)]:
-        # `write_table` has the best words for a value in a column of the null type.
-        feature = None if rule is not Rule.PREVIOUS and known[name] == _NULL else known.get(name)
-        convert = partial(to_arrow.column, name, narrow_tokens=True, mixed_as_json=as_json)
-        columns[name] = _column(convert, batch[name], feature, rule, tries_old_type)
-    arrays = [column.array for column in columns.values()]
-    if is_first:
-        features = Features({name: column.feature for name, column in columns.items()})
-        return pa.Table.from_arrays(arrays, schema=features.arrow_schema)
-    if all(array.type == type for array, type in zip(arrays, writer.schema.types)):
-        return pa.Table.from_arrays(arrays, schema=writer.schema)
-    return pa.Table.from_arrays(arrays, names=list(columns))
+def adopt(self: Any, features: Any) -> Any:
+    """Make a new writer an `ExactWriter` if its features are marked. Loaders keep stock's, and so share its cache."""
+    if isinstance(features, MarkedFeatures) and type(self) is ArrowWriter:
+        self.__class__ = ExactWriter
+        self.begin(features.job)
+    return self
 
 
 class ColumnMismatch(KeyError, ValueError):
@@ -74,46 +56,151 @@ class ColumnMismatch(KeyError, ValueError):
         return str(self.args[0])
 
 
-def _cells(values: Any) -> list[Returned]:
-    """The marks that `map` put on a column: one for a batch, or one for each row."""
-    if isinstance(values, Returned):
-        return [values]
-    return values if type(values) is list and values and isinstance(values[0], Returned) else []
+class ExactWriter(ArrowWriter):  # type: ignore[misc]
+    _features: Any
+    pa_writer: Any
+    stream: Any
 
+    def begin(self, job: Job) -> None:
+        self.job = job
+        self.widener: widening.Widener | None = None
+        self.held: held.InMemory | held.OnDisk | None = None
+        self.rows_to_hold = 0
 
-def _column(convert: Callable[..., Column], values: Any, feature: Any, rule: Rule, tries_old_type: bool) -> Column:
-    cells = _cells(values)
-    tries_old_type = tries_old_type and (not cells or cells[0].tries_old_type)
-    tried = feature if tries_old_type or rule is not Rule.PREVIOUS else None
-    if not cells:
-        return convert(values, tried, rule)
+    @property
+    def mixed_as_json(self) -> bool:
+        return getattr(self, "on_mixed_types", None) == "use_json"
 
-    def from_values(cells: list[Returned]) -> Column:
-        return convert(values.value if isinstance(values, Returned) else list(map(_value_of, cells)), tried, rule)
+    def write_examples_on_file(self) -> None:
+        rows = [row for row, _ in self.current_examples]
+        self.current_examples: list[Any] = []  # first, or `finalize` would fail on them again
+        if rows:
+            self._write_values({name: [row[name] for row in rows] for name in rows[0]}, are_cells=True)
 
-    unchanged = [cell.stored for cell in cells if cell.stored is not None]
-    if not unchanged:
-        return from_values(cells)
-    stored = unchanged[0]
-    if len(unchanged) > 1:
-        stored = layout.joined(pa.chunked_array([chunk for each in unchanged for chunk in each.chunks], stored.type))
-    changed = [cell for cell in cells if cell.stored is None]
-    new = from_values(changed) if changed else None
-    kept = Column(stored, new.feature if new else feature)
-    if kept.feature is None or get_nested_type(kept.feature) != stored.type:
-        if any(cell.is_decoded for cell in cells):
-            return from_values(cells)
-        try:
-            kept = convert(stored, kept.feature, Rule.SETTLED if new and rule is Rule.PREVIOUS else rule)
-        except (pa.ArrowException, TypeError):
-            return from_values(cells)
-    if new is None:
-        return kept
-    # Some rows changed and some did not: put both back in order.
-    order = np.argsort(np.argsort([cell.stored is None for cell in cells], kind="stable"))
-    both = pa.concat_arrays([layout.joined(kept.array), layout.joined(new.array)])
-    return Column(layout.take(both, pa.array(order)), new.feature)
+    def write_batch(self, batch_examples: Mapping[str, Any], *_args: Any, **_kwargs: Any) -> None:
+        self.write_examples_on_file()
+        first = next(iter(batch_examples.values()), [None])
+        if (first.nrows() if hasattr(first, "nrows") else len(first)) > 0:  # a RaggedTensor has no length
+            self._write_values(batch_examples, are_cells=False)
 
+    def write_rows_on_file(self) -> None:
+        rows = self.current_rows
+        self.current_rows: list[pa.Table] = []
+        if rows:
+            self.write_table(widening.concatenated(rows, self.job.previous))
 
-def _value_of(cell: Returned) -> Any:
-    return cell.stored.to_pylist()[0] if cell.value is None and cell.stored is not None else cell.value
+    def write_table(self, pa_table: pa.Table, writer_batch_size: int | None = None) -> None:
+        self.write_rows_on_file()
+        if self.job.previous is None:
+            return super().write_table(pa_table, writer_batch_size)  # type: ignore[no-any-return]
+        if self._path is None:  # it will be held, and the function may reuse the memory behind it
+            copies = [
+                pa.concat_arrays(column.chunks) if column.num_chunks == 1 else column for column in pa_table.columns
+            ]
+            pa_table = pa.Table.from_arrays(copies, schema=pa_table.schema).combine_chunks()
+        self._write_columns(widening.columns_of(pa_table, self._features_of(pa_table.schema)))
+
+    def _features_of(self, schema: pa.Schema) -> internals.Features:
+        known = vars(self).get("last_schema")
+        if known is None or not known[0].equals(schema):
+            features, previous = Features.from_arrow_schema(schema), self.job.previous or {}
+            for field in schema:
+                if field.name in previous and get_nested_type(previous[field.name]) == field.type:
+                    features[field.name] = previous[field.name]
+            known = self.last_schema = schema, features
+        return known[1]  # type: ignore[no-any-return]
+
+    def _write_values(self, batch: Mapping[str, Any], are_cells: bool) -> None:
+        is_declared = self.job.previous is None
+        known = self.widener.features if self.widener else self._features if is_declared else self.job.previous or {}
+        if (is_declared or self.widener) and batch.keys() != known.keys():
+            if not is_declared or self.pa_writer or batch.keys() - known.keys():
+                raise ColumnMismatch(f"A batch has the columns {list(batch)}, but the features have {list(known)}.")
+        names = [*(name for name in known if name in batch), *(name for name in batch if name not in known)]
+        columns = {name: (self._cells if are_cells else self._column)(name, batch[name]) for name in names}
+        if is_declared:
+            super().write_table(pa.table({name: column.array for name, column in columns.items()}))
+        else:
+            self._write_columns(columns)
+
+    def _cells(self, name: str, cells: list[Any]) -> Column:
+        """Rows come as values, or as Arrow arrays of one row where they were left alone."""
+        kinds = set(map(type, cells))
+        if kinds.isdisjoint(_ARROW):
+            return self._column(name, cells)
+        is_new = [type(cell) not in _ARROW or len(cell) != 1 for cell in cells]
+        stored = [cell for cell, new in zip(cells, is_new) if not new]
+        chunks = [chunk for cell in stored for chunk in getattr(cell, "chunks", [cell])]
+        parts = [self._column(name, pa.chunked_array(chunks))] if stored else []
+        if len(stored) < len(cells):
+            parts.append(self._column(name, [cell for cell, new in zip(cells, is_new) if new]))
+        return (
+            parts[0] if len(parts) == 1 else widening.merged(name, parts, is_new, (self.job.previous or {}).get(name))
+        )
+
+    def _column(self, name: str, values: Any) -> Column:
+        is_stored = isinstance(values, pa.ChunkedArray)
+        if self.job.previous is None:
+            return to_arrow.column(name, values, self._features[name], mixed_as_json=self.mixed_as_json)
+        previous = self.job.previous.get(name)
+        if is_stored and previous is not None and get_nested_type(previous) == values.type:
+            return Column(values, previous)
+        tried = previous if self.job.tries_old_type and previous != NULL else None
+        array, feature = to_arrow.column(
+            name, values, tried, Rule.PREVIOUS, narrow_tokens=True, mixed_as_json=self.mixed_as_json
+        )
+        return Column(
+            array, feature if tried is not None or previous is None else fit.feature_of(array.type, previous)
+        )
+
+    def _write_columns(self, columns: dict[str, Column]) -> None:
+        table = pa.Table.from_arrays([column.array for column in columns.values()], names=list(columns))
+        if len(table) == 0 and columns:  # no rows have no say, unless there are no others
+            if self.widener is None:
+                self._features = MarkedFeatures({name: column.feature for name, column in columns.items()}, self.job)
+            return
+        is_first = self.widener is None
+        if self.widener is None:
+            self.widener = widening.Widener(self.job.previous, widening.Promotion(self.mixed_as_json))
+            self.held = held.InMemory() if self._path is None else None  # a buffer cannot be written again
+        has_changed = self.widener.meet(columns)
+        if has_changed:
+            self.common_schema = pa.schema(Features(self.widener.features).type)
+        widened = table if table.schema.equals(self.common_schema) else self.widener.cast(table)
+        if has_changed and not is_first and self.held is None:
+            self._take_back()
+        if self.held is None:
+            return self._write_final(widened)
+        self.held.append(table)
+        self._num_bytes += table.nbytes
+        self.rows_to_hold -= len(table)
+        if self.rows_to_hold <= 0 and self._path is not None:
+            self._write_held()
+
+    def _take_back(self) -> None:
+        """Hold what was written, and as many rows again. So no row is written more than a few times over."""
+        self.pa_writer.close()
+        self.stream.close()
+        with self._fs.open(self._path, "rb") as written:
+            self.held = held.OnDisk(written, os.path.dirname(self._path))
+        self.stream, self.pa_writer, self.rows_to_hold = self._fs.open(self._path, "wb"), None, self._num_examples
+
+    def _write_held(self) -> None:
+        tables, self.held = self.held, None
+        if tables is not None and self.widener is not None:
+            self._num_examples: int = 0
+            self._num_bytes: int = 0
+            for table in tables.drain():
+                self._write_final(table if table.schema.equals(self.common_schema) else self.widener.cast(table))
+
+    def _write_final(self, table: pa.Table) -> None:
+        if self.pa_writer is None and self.widener is not None:
+            self._features, self._schema = MarkedFeatures(self.widener.features, self.job), None
+            self.update_features = False
+        super().write_table(table)
+
+    def finalize(self, *args: Any, **kwargs: Any) -> Any:
+        self.write_rows_on_file()
+        self.write_examples_on_file()
+        self._write_held()
+        return super().finalize(*args, **kwargs)

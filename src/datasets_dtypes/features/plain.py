@@ -1,0 +1,54 @@
+"""Plain Python values, which take Arrow's own conversion. No check here makes a Python call for each value."""
+
+import datetime
+import decimal
+from contextlib import suppress
+from itertools import chain
+from typing import Any
+
+import pyarrow as pa
+
+from ..arrays import layout
+
+
+_SIMPLE = {bool, int, float, str, bytes}
+SCALARS = {*_SIMPLE, type(None), datetime.date, datetime.datetime, datetime.time, datetime.timedelta, decimal.Decimal}
+CONTAINERS = {list, tuple, dict}
+
+
+def to_arrow(values: list[Any], mixed_as_json: bool = False) -> Any:
+    """The values in Arrow, or None if there is any doubt about them."""
+    if are_plain(values):
+        with suppress(pa.ArrowException, OverflowError, TypeError):
+            array = pa.array(values)
+            return None if mixed_as_json and _differ_in_keys(values, array.type) else array
+    return None
+
+
+def are_plain(values: list[Any]) -> bool:
+    """Whether they hold no array, tensor or other object. A list of numbers or strings is judged by its first."""
+    kinds = set(map(type, values))
+    if not kinds <= SCALARS | CONTAINERS or kinds >= {datetime.date, datetime.datetime}:  # Arrow would drop the time
+        return False
+    within: list[Any] = []
+    if dict in kinds:
+        dicts = values if len(kinds) == 1 else [value for value in values if type(value) is dict]
+        within.extend(chain.from_iterable(map(dict.values, dicts)))
+    if list in kinds or tuple in kinds:
+        lists = values if len(kinds) == 1 else [value for value in values if type(value) in (list, tuple)]
+        within.extend(chain.from_iterable([each for each in lists if each and type(each[0]) not in _SIMPLE]))
+    return not within or are_plain(within)
+
+
+def _differ_in_keys(values: list[Any], type: pa.DataType) -> bool:
+    """Whether any dicts lack some of the fields that Arrow found among them all."""
+    if layout.is_list(type):
+        item = type.value_type
+        return pa.types.is_nested(item) and _differ_in_keys(list(chain.from_iterable(filter(None, values))), item)
+    if not isinstance(type, pa.StructType):
+        return False
+    rows = [row for row in values if row is not None]
+    if not type.num_fields or set(map(len, rows)) != {type.num_fields}:
+        return True
+    nested = (field for field in type if pa.types.is_nested(field.type))
+    return any(_differ_in_keys([row[field.name] for row in rows], field.type) for field in nested)
