@@ -4,6 +4,7 @@ import json
 import pickle
 import warnings
 
+import fsspec
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -300,3 +301,28 @@ def test_legacy_mode_honours_the_options(fmt, dataset):
         check(gaps.with_format(fmt, fill_null=0)[:]["x"], [1, 0], "int8")
         with pytest.raises(ValueError, match="null"):
             gaps.with_format(fmt, nulls="raise")[:]
+
+
+def test_a_save_that_stops_before_its_last_write_keeps_the_options(tmp_path, monkeypatch):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    dataset = column([1, None], "int8").with_format("numpy", fill_null=7)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(type(fsspec.filesystem("file")), "cat_file", stop)
+        dataset.save_to_disk(tmp_path)
+    assert "fill_null" not in (tmp_path / "state.json").read_text()
+    check(datasets.load_from_disk(tmp_path)[:]["x"], [1, 7], "int8")
+    column([1, None], "int8").with_format("numpy").save_to_disk(tmp_path)
+    check(datasets.load_from_disk(tmp_path)[:]["x"], [1, np.nan], "float64")
+
+
+@pytest.mark.parametrize(
+    "entry", [{}, [], {"version": "1"}, {"version": 1}, {"version": 1, "options": {"fill_null": ["?", 1]}}]
+)
+def test_malformed_saved_options_name_their_file(tmp_path, entry):
+    column([1]).with_format("numpy").save_to_disk(tmp_path)
+    state = tmp_path / "state.json"
+    state.write_text(json.dumps({**json.loads(state.read_text()), "_dtype_options": entry}))
+    with pytest.raises(ValueError, match="state.json holds malformed format options.*delete"):
+        datasets.load_from_disk(tmp_path)

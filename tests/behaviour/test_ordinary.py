@@ -81,7 +81,9 @@ def test_a_stream_refuses_a_fraction_wherever_it_stands(values):
 @pytest.mark.skipif(not os.environ.get("LARGE_TESTS"), reason="needs 8 GB of memory; set LARGE_TESTS")
 @pytest.mark.parametrize("wrap", [lambda text: {"t": text}, lambda text: [{"t": text}]])
 @pytest.mark.parametrize("is_declared", [False, True])
-def test_over_2_gb_of_strings_within_structs(wrap, is_declared):
+def test_over_2_gb_of_strings_within_structs(wrap, is_declared, monkeypatch):
+    # The fingerprint of 5.2.0 joins the chunks, and overflows on stock too.
+    monkeypatch.setattr(datasets.arrow_dataset, "generate_fingerprint", lambda dataset: "large")
     row = wrap("a" * 2**20)
     dataset = column([row] * 2100, column([row]).features["x"] if is_declared else None)
     assert len(dataset) == 2100 and dataset[-1]["x"] == row

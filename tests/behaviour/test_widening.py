@@ -2,8 +2,10 @@
 
 import datetime
 from decimal import Decimal
+from functools import partial
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -14,6 +16,7 @@ from datasets import ClassLabel, Dataset, DatasetDict, List, Value, concatenate_
 from .helpers import column, generated, seeded, stored
 
 
+NO_JSON = {"on_mixed_types": None} if hasattr(datasets, "Json") else {}
 NUMBERS = st.integers(-100, 100) | st.sampled_from([0.5, 0.1, 1e6, 2.0])
 TYPED = st.sampled_from([np.int8(3), np.int32(70000), np.uint8(200), np.float16(0.5), np.float32(0.25), 7, 0.1])
 LEAVES = [
@@ -122,9 +125,6 @@ def test_a_number_after_text_is_text_as_in_stock():
     assert stored(looked_up(column([0, 1]), ["a", 42], 1, False, **NO_JSON), "y") == ["a", "42"]
 
 
-NO_JSON = {"on_mixed_types": None} if hasattr(datasets, "Json") else {}
-
-
 def test_an_interrupted_widening_leaves_no_cache(tmp_path):
     source, values = on_disk(column(range(6)), tmp_path), [None, None, 1, 0.5, 2, 3]
     files, stops = sorted(tmp_path.iterdir()), [4]
@@ -156,15 +156,15 @@ def test_class_names_outlast_a_widening():
 
 @pytest.mark.parametrize("format", ["arrow", "pandas", "numpy"])
 def test_the_batches_of_a_stream_widen_where_they_meet(format):
-    import pyarrow as pa
-
     source = column([0, 1, 2]).to_iterable_dataset().with_format("arrow")
     mapped = source.map(lambda table: pa.table({"y": [[None, 1, 0.5][table["x"][0].as_py()]]}))
     (batch,) = mapped.with_format(format).iter(3)
     np.testing.assert_array_equal(np.asarray(batch["y"]), [np.nan, 1, 0.5])
 
 
-@pytest.mark.parametrize("combine", [concatenate_datasets, interleave_datasets])
+@pytest.mark.parametrize(
+    "combine", [concatenate_datasets, partial(interleave_datasets, stopping_strategy="all_exhausted")]
+)
 def test_streams_widen_where_they_are_combined(combine):
     both = combine([generated([{"y": 1}]), generated([{"y": 0.5}])])
     assert both.features == {"y": Value("float64")} and [row["y"] for row in both] == [1, 0.5]

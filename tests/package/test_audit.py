@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import threading
+import tracemalloc
 import warnings
 from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -229,3 +230,13 @@ def test_a_hub_name(files, tmp_path):
         server.shutdown()
     assert found.returncode == 1 and "1700000000.123 -> 1700000000.0" in found.stdout, found.stderr
     assert missing.returncode == 2 and len(missing.stderr.splitlines()) == 1 and "someone/else" in missing.stderr
+
+
+def test_one_long_string_does_not_widen_all_the_others():
+    dataset = column(["a" * 2**21, *["b"] * 999])
+    tracemalloc.start()
+    try:
+        assert audit(dataset).rows == 1000
+        assert tracemalloc.get_traced_memory()[1] < 100 * 2**20
+    finally:
+        tracemalloc.stop()

@@ -117,7 +117,7 @@ class Fitter:
         if isinstance(array, pa.ChunkedArray) and array.num_chunks > 1 and self.rule is not Rule.PREVIOUS:
             return pa.chunked_array([self.fit(chunk, feature, path) for chunk in array.chunks])
         array = layout.joined(array)
-        if pa.types.is_null(array.type):
+        if pa.types.is_null(array.type) or (self.rule is Rule.WIDENED and array.null_count == len(array)):
             return pa.nulls(len(array), target)
         if not is_plain(feature):
             return self._encoded(array, feature)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -93,26 +94,53 @@ def _common_type(first: pa.DataType, second: pa.DataType, previous: Any) -> pa.D
     return None
 
 
+def _vouched_for(chunks: list[pa.Array], feature: Any, previous: Any) -> Any:
+    """`feature`, with NULL for the parts that hold no value, and only repeat what the column was before."""
+    if previous is None or previous == NULL:
+        return feature
+    if feature == previous and all(chunk.null_count == len(chunk) for chunk in chunks):
+        return NULL
+    if isinstance(feature, dict) and isinstance(previous, dict):
+        fields = zip(feature.items(), zip(*(chunk.flatten() for chunk in chunks)))
+        return {name: _vouched_for(list(values), each, previous.get(name)) for (name, each), values in fields}
+    if isinstance(feature, (List, LargeList)):
+        items = list(map(layout.flatten, chunks))
+        return replace(feature, feature=_vouched_for(items, feature.feature, fit.item_feature(previous)))
+    return feature
+
+
+def _completed(feature: Any, other: Any) -> Any:
+    """`feature`, with the parts of `other` where it has NULL."""
+    if isinstance(feature, dict) and isinstance(other, dict):
+        return {name: _completed(each, other.get(name)) for name, each in feature.items()}
+    if isinstance(feature, (List, LargeList)):
+        return replace(feature, feature=_completed(feature.feature, fit.item_feature(other)))
+    return other if feature == NULL and other is not None else feature
+
+
 class Widener:
     """Meets columns batch by batch, and casts any of those batches to the features of them all."""
 
     def __init__(self, previous: Mapping[str, Any] | None = None, promotion: Promotion = Promotion()) -> None:
         self.previous, self.promotion = previous or {}, promotion
         self.features: dict[str, Any] = {}
+        self._vouched: dict[str, Any] = {}
         self._deciders: dict[str, list[Any]] = defaultdict(list)  # the arrays that gave each column its type
 
     def meet(self, columns: Mapping[str, Column]) -> bool:
         """Take these columns into account, and say whether the features have changed."""
         has_changed = False
         for name, (array, feature) in columns.items():
-            known = self.features.get(name)
-            if known is feature or known == feature:
+            vouched = self._vouched.get(name, NULL)
+            if name in self.features and (vouched is feature or vouched == feature):
                 continue
             previous = self.previous.get(name, NULL)
             # Stock looks for mixed types only in new columns.
             promotion = self.promotion if previous == NULL else self.promotion._replace(mixed_as_json=False)
-            common = feature if known is None else promotion.common(known, feature, previous)
-            if common != known:
+            vouched = promotion.common(vouched, _vouched_for(layout.chunks_of(array), feature, previous), previous)
+            common = _completed(_completed(vouched, feature), self.features.get(name))
+            self._vouched[name] = vouched
+            if common != self.features.get(name):
                 self.features[name], has_changed = common, True
                 self._deciders[name].append(array)
         return has_changed

@@ -67,7 +67,8 @@ def prepare_item(self: internals.Dataset, item: Mapping[str, Any]) -> Mapping[st
             continue
         convert = to_arrow.encoded_column if require_storage_cast(feature) else to_arrow.column
         scalar = layout.without_extensions(layout.joined(convert(name, [value], feature).array))[0]
-        scalars[name] = scalar if scalar.is_valid else None
+        # Arrow cannot make an array of a scalar that has the null type within.
+        scalars[name] = scalar if scalar.is_valid and not _has_null_type(scalar.type) else scalar.as_py()
     return scalars
 
 
