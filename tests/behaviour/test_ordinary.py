@@ -59,6 +59,7 @@ def test_loose_values_under_a_feature(values, feature, expected):
 
 
 def test_a_null_list_can_be_added():
+    assert stored(column([[[1]]]).add_item({"x": [None, None]})) == [[[1]], [None, None]]
     assert stored(column([["a"]]).add_item({"x": None})) == [["a"], None]
 
 

@@ -1,5 +1,6 @@
-"""Files from outside the project, which lie beside the checkout if at all."""
+"""Files that tests read: the docs, and those from outside the project, which lie beside the checkout if at all."""
 
+import re
 from pathlib import Path
 
 import pyarrow as pa
@@ -13,6 +14,13 @@ ROOT = Path(__file__).resolve().parents[2]
 SHARED = ROOT.parent / "shared"
 CORPUS = sorted(path for path in (SHARED / "corpus").glob("*") if path.suffix in (".parquet", ".stream"))
 every_corpus_file = pytest.mark.parametrize("file", CORPUS, ids=lambda path: path.name)
+
+
+def closed_list():
+    """The entries of the migration guide's list."""
+    guide = (ROOT / "docs" / "migration.md").read_text(encoding="utf-8")
+    section = guide.split("## What changes\n")[1].split("\n#")[0]
+    return re.findall(r"^\| (.+?) \|", section, re.MULTILINE)[1:]
 
 
 def corpus_dataset(file):

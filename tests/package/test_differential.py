@@ -11,14 +11,13 @@ from decimal import Decimal
 
 import pandas as pd
 import pyarrow as pa
-import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from datasets import Dataset, Features, IterableDataset, concatenate_datasets
 
 from ..behaviour.helpers import mode, need, seeded
-from .shared import ROOT
+from .shared import closed_list
 
 
 TEXT = st.sampled_from(["", "a", "7", "é b"])
@@ -151,14 +150,17 @@ def _repeated(batch):
     return {name: [values[place] for place in places] for name, values in batch.items()}
 
 
-def plain(value):
+def plain(value, gaps_in_structs=False):
     """What a user takes for the same value: a tuple for a list, None for a missing key, 2 for 2.0."""
     value = value.numpy() if hasattr(value, "numpy") else value
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, dict):
-        return {key: plain(each) for key, each in value.items() if each is not None}
+        fields = {key: plain(each, gaps_in_structs) for key, each in value.items()}
+        return {
+            key: each for key, each in fields.items() if each not in ((None, "NaN") if gaps_in_structs else [None])
+        }
     if isinstance(value, (list, tuple, set)):
-        return list(map(plain, value))
+        return [plain(each, gaps_in_structs) for each in value]
     return "NaN" if value != value else value
 
 
@@ -168,13 +170,15 @@ ALLOWED = {
     "Later rows need a wider type": lambda case, name: (
         case.step in ("add", "copy", "repeat") and (case.size < ROWS or case.processes or not case.batched)
     ),
-    "`map` stores arrays in their own dtype": lambda case, name: (
+    "Arrays are stored in their own dtype": lambda case, name: (
         case.format in TENSORS and case.step in ("copy", "repeat")
     ),
     "`map` keeps the feature of a column that it leaves alone": lambda case, name: (
         case.format is not None and name != "y" and case.step in ("identity", "copy", "add", "repeat", "overwrite")
     ),
 }
+
+JAX_REFUSES, NULL_FIELDS = "JAX refuses an int that needs 64 bits", "A null number or date in a struct is NaN or NaT"
 
 CASES = st.builds(
     Case,
@@ -204,12 +208,18 @@ def test_what_works_on_stock_works_here(case):
         except Exception:
             assume(False)
         assume(plain(stock_rows) == plain(case.expected()))
-        rows, features = case.run()
-    assert plain(rows) == plain(stock_rows)
+        try:
+            rows, features = case.run()
+        except ValueError as error:
+            assert case.format == "jax" and "jax_enable_x64" in str(error), JAX_REFUSES
+            return
+    if case.format in TENSORS and case.step in ("copy", "repeat"):
+        assert plain(rows, gaps_in_structs=True) == plain(stock_rows, gaps_in_structs=True), NULL_FIELDS
+    else:
+        assert plain(rows) == plain(stock_rows)
     for name, feature in (stock_features or {}).items():
         assert features[name] == feature or any(allows(case, name) for allows in ALLOWED.values()), name
 
 
-@pytest.mark.parametrize("entry", ALLOWED)
-def test_the_guide_lists_each_allowed_difference(entry):
-    assert f"| {entry} |" in (ROOT / "docs" / "migration.md").read_text(encoding="utf-8")
+def test_the_guide_lists_each_allowed_difference():
+    assert {*ALLOWED, JAX_REFUSES, NULL_FIELDS} <= set(closed_list())

@@ -71,6 +71,11 @@ class Builder(Protocol):
     _output_dir: str
 
 
+class Exporter(Protocol):
+    dataset: Dataset
+    batch_size: int
+
+
 class Formatting(Protocol):
     format_type: str | None
 
@@ -130,6 +135,7 @@ class Need(NamedTuple):
 
 
 _DATASET, _STREAM, _FEATURES = "arrow_dataset", "iterable_dataset", "features.features"
+_JSON_LOADER = "packaged_modules.json.json"
 _FORMAT_STATE = Need(_DATASET, "Dataset.__init__", "_format_type _format_kwargs _format_columns _output_all_columns")
 _INFO = Need(_DATASET, "DatasetInfoMixin.__init__", "_info")
 _DATA = Need(_DATASET, "Dataset.__init__", "_data _indices")
@@ -192,7 +198,7 @@ NEEDS: dict[str, list[Need]] = {
         _DATA,
         _FINGERPRINT,
         Need(_DATASET, "", "get_indices_from_mask_function _concatenate_map_style_datasets"),
-        Need(_DATASET, "Dataset._map_single", "input_columns remove_columns try_original_type"),
+        Need(_DATASET, "Dataset._map_single", "input_columns remove_columns try_original_type rank"),
         Need(_DATASET, "Dataset.map", "<lambda> _concatenate_map_style_datasets"),
         Need("formatting", "", "get_formatter"),
         Need("formatting.formatting", "LazyDict.__init__", "keys_to_format pa_table"),
@@ -215,6 +221,7 @@ NEEDS: dict[str, list[Need]] = {
         Need(_STREAM, "_BaseExamplesIterable", "iter_arrow is_typed"),
         Need(_STREAM, "ArrowExamplesIterable.__init__", "generate_tables_fn"),
         Need(_STREAM, "RebatchedArrowExamplesIterable.__init__", "ex_iterable"),
+        Need(_STREAM, "BufferShuffledExamplesIterable.__init__", "ex_iterable"),
         Need(_STREAM, "RebatchedArrowExamplesIterable.__init__", "force_convert_to_arrow", since=(4, 8, 3)),
         Need(_STREAM, "CyclingMultiSourcesExamplesIterable.__init__", "ex_iterables"),
         Need(_STREAM, "FormattedExamplesIterable", "_iter_arrow"),
@@ -223,5 +230,23 @@ NEEDS: dict[str, list[Need]] = {
         Need(_STREAM, "MappedExamplesIterable.__init__", "ex_iterable input_columns"),
         Need(_STREAM, "FilteredExamplesIterable", "mask_column_name"),
         Need(_STREAM, "FilteredExamplesIterable.__init__", "mask_function"),
+    ],
+    "warnings": [],
+    "casts": [
+        Need("table", "", "table_cast cast_table_to_features"),
+        Need(_DATASET, "Dataset.cast", "table_cast"),
+        Need("utils.tf_utils", "np_get_batch", "columns_to_np_types"),
+    ],
+    "pandas": [_DATA, Need("formatting", "", "query_table")],
+    "json": [
+        Need(_JSON_LOADER, "", "ujson_loads ujson_dumps pandas_read_json"),
+        Need(_JSON_LOADER, "Json", "_cast_table"),
+        Need(_JSON_LOADER, "Json._generate_tables", "paj"),
+    ],
+    "exports": [
+        _DATA,
+        Need("formatting", "", "query_table"),
+        Need("io.json", "JsonDatasetWriter._batch_json", "to_json_kwargs _indices"),
+        Need("io.csv", "CsvDatasetWriter", "_batch_csv"),
     ],
 }

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from .casts import Array, DType
+from .casts import Array, DType, ValueDoesNotFit, cast
 
 
 _WITHOUT_KERNELS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
@@ -60,18 +60,20 @@ def list_size(type: pa.DataType) -> int | None:
     return int(type.list_size) if isinstance(type, pa.FixedSizeListType) else None
 
 
-def rebuilt(array: pa.Array, convert: Callable[[pa.Array], pa.Array]) -> pa.Array:
-    """`array` without extension types, and with `convert` applied to its innermost values."""
-    while isinstance(array, pa.ExtensionArray):
+def rebuilt(
+    array: pa.Array, convert: Callable[[pa.Array], pa.Array], keeps: Callable[[pa.DataType], bool] = lambda _: False
+) -> pa.Array:
+    """`array` with `convert` applied to its innermost values, and only those extension types that it `keeps`."""
+    while isinstance(array, pa.ExtensionArray) and not keeps(array.type):
         array = array.storage
     type = array.type
     if isinstance(type, pa.StructType) and type.num_fields:
-        fields = [rebuilt(array.field(index), convert) for index in range(type.num_fields)]
+        fields = [rebuilt(array.field(index), convert, keeps) for index in range(type.num_fields)]
         mask = array.is_null() if array.null_count else None
         return pa.StructArray.from_arrays(fields, names=[field.name for field in type], mask=mask)
     if not is_list(type):
         return convert(array)
-    values = rebuilt(array.values, convert)
+    values = rebuilt(array.values, convert, keeps)
     buffers = array.buffers()[: type.num_buffers]
     return pa.Array.from_buffers(_holding(type, values.type), len(array), buffers, -1, array.offset, [values])
 
@@ -98,6 +100,26 @@ def leaf_types(type: pa.DataType, path: str = "") -> Iterator[tuple[str, pa.Data
             yield from leaf_types(field.type, f"{path}.{field.name}")
     else:
         yield path, type
+
+
+def holds_extension(type: pa.DataType) -> bool:
+    within = (type.field(index).type for index in range(type.num_fields))
+    return isinstance(type, pa.BaseExtensionType) or any(map(holds_extension, within))
+
+
+def loses_in_floats(column: pa.ChunkedArray) -> bool:
+    """Whether it holds ints with nulls, which pandas makes float64, and one of them is not exact in that."""
+    if not (column.null_count or column.type.num_fields):
+        return False
+    paths = {path for path, type in leaf_types(column.type) if type in (pa.int64(), pa.uint64())}
+    found = [(path, values) for path, values in leaves(column) if path in paths] if paths else []
+    with_nulls = {path for path, values in found if values.null_count}
+    try:
+        for values in (values for path, values in found if path in with_nulls):
+            cast(filled(values)[0], np.dtype("float64"), exact=True)
+    except ValueDoesNotFit:
+        return True
+    return False
 
 
 def breaks_writing(array: pa.Array) -> bool:

@@ -47,6 +47,9 @@ def finish(leaf: Leaf, values: Array) -> Array:
 
 def converted(leaf: Leaf, values: Array) -> Array:
     """Numbers in the plan's dtype, or an error that names the column, the value and the way out."""
+    if leaf.is_legacy:
+        with np.errstate(over="ignore"):
+            return values.astype(leaf.dtype, copy=False)
     try:
         if leaf.limits:
             leaf.limits.check(values)
@@ -110,7 +113,7 @@ def _with_gaps(leaf: Leaf, values: Array, missing: Array) -> Array:
     gap: Any = None
     try:
         if values.dtype.kind in "iu":
-            values, gap = cast(values, leaf.nan_dtype, exact=True), np.nan
+            values, gap = cast(values, leaf.nan_dtype, exact=not leaf.is_legacy), np.nan
     except ValueDoesNotFit:
         pass
     values = values if gap is not None else values.astype(object)

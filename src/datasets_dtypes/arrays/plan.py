@@ -1,4 +1,4 @@
-"""Column type + options -> a plan that says which dtype each value is read as. Every dtype rule is here."""
+"""Column type + options -> a plan that says which dtype each value is read as."""
 
 import datetime
 import numbers
@@ -33,6 +33,7 @@ class Leaf:
     limits: Limits | None = None  # of that dtype, if NumPy lacks it
     narrowed: bool = False  # to 32 bits, by JAX without x64
     truncate: bool = False
+    is_legacy: bool = False  # cast as stock casts, with no check
     fill: Any = None
     nulls: str = "nan"
     nan_dtype: DType = np.dtype("float64")  # what ints become under nulls
@@ -105,11 +106,16 @@ class _Place:
     is_field: bool = False
     dtype: str | None = None
     fill: Any = None
+    is_listed: bool = False
 
 
 class Planner:
-    def __init__(self, options: Options, backend: Backend, columns: Any = (), legacy: bool = False) -> None:
-        self.options, self.backend, self.legacy = options, backend, legacy
+    """With `legacy`, numbers that no option touches get stock's dtypes. `for_rows` spares NumPy's scalar rows."""
+
+    def __init__(
+        self, options: Options, backend: Backend, columns: Any = (), legacy: bool = False, for_rows: bool = False
+    ) -> None:
+        self.options, self.backend, self.legacy, self.for_rows = options, backend, legacy, for_rows
         self.columns = frozenset(columns)
 
     def plan(self, name: str, type: pa.DataType, feature: Any = None, is_field: bool = False) -> Node:
@@ -140,7 +146,7 @@ class Planner:
                 type, feature = type.value_type, getattr(feature, "feature", None)
             else:
                 break
-        item = self._item(type, feature, place)
+        item = self._item(type, feature, replace(place, is_listed=bool(dims)))
         if not dims:
             return item
         keeps_dtype = isinstance(item, Leaf) and (item.fill is not None or item.nulls == "mask")
@@ -186,12 +192,18 @@ class Planner:
         touched = specific is not None or keeps_dtype
         is_token = not place.is_field and leaf.type == TOKEN_COLUMNS.get(place.path, pa.null())
 
+        is_kept = self.for_rows and not (place.is_listed or place.is_field)
+        if self.legacy and asked is None and not (touched or is_kept) and stored.kind != "b":
+            is_python = place.is_field and not place.is_listed and self.backend.name in ("numpy", "jax")
+            floats = self.backend.available(np.dtype("float64" if is_python else "float32"))
+            dtype = floats if stored.kind == "f" else self.backend.available(np.dtype("int64"))
+            return replace(leaf, dtype=dtype, nulls=options.nulls, nan_dtype=floats, is_legacy=True)
         if asked == AS_STORED:
             asked, dtype = None, stored
         elif asked is not None:
             dtype = self.backend.carrier(asked, stored)
-        elif not touched and (is_token or self.legacy) and stored.kind != "b":
-            dtype = np.dtype("float32" if stored.kind == "f" else "int64")
+        elif is_token and not touched:
+            dtype = np.dtype("int64")
         else:
             dtype = self.backend.default_dtype(stored)
         available = self.backend.available(dtype)

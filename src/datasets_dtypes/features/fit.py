@@ -201,7 +201,7 @@ class Fitter:
     def _previous(self, array: pa.Array, target: pa.DataType, path: str) -> pa.Array:
         """Keep the old type for Python values of its kind and range. A typed array keeps its own dtype."""
         source = array.type
-        if _is_read_as(target, source) or (not self._is_typed(path) and _kind(source) == _kind(target)):
+        if _is_read_as(target, source) or (not self._is_typed(path) and kind_of(source) == kind_of(target)):
             try:
                 result = self._values(array, target, path)
             except (pa.ArrowException, TypeError):
@@ -273,7 +273,7 @@ def _count_zeros(array: pa.Array) -> int:
     return len(array) - int(np.count_nonzero(layout.filled(array)[0]))
 
 
-def _kind(type: pa.DataType) -> object:
+def kind_of(type: pa.DataType) -> object:
     if pa.types.is_timestamp(type):
         return "timestamp", type.tz is None
     kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_date, pa.types.is_time)
@@ -285,7 +285,7 @@ def _is_read_as(stored: pa.DataType, read: pa.DataType) -> bool:
     if pa.types.is_timestamp(stored):
         return bool(read == pa.timestamp(stored.unit))
     if layout.is_text(stored) or layout.is_bytes(stored):
-        return _kind(stored) == _kind(read)
+        return kind_of(stored) == kind_of(read)
     if stored == pa.time64("ns"):
         return bool(pa.types.is_duration(read))  # in any unit, since `pd.Timedelta` infers the coarsest
     return bool(stored == pa.date64() and read == pa.timestamp("ms"))

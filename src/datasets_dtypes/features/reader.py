@@ -15,7 +15,10 @@ from ..arrays.backends import Backend, is_ragged
 from ..arrays.casts import Array
 from ..arrays.options import Options
 from ..arrays.plan import Leaf, Node, Struct
-from ..mode import notices
+from ..mode import changes, notices
+
+
+_STOCK_DTYPES = frozenset(map(np.dtype, ["bool", "int64", "float32"]))
 
 
 class Reader:
@@ -29,12 +32,14 @@ class Reader:
         token_per_repo_id: Any = None,
         legacy: bool = False,
         quiet: bool = False,
+        for_rows: bool = False,
     ) -> None:
         self.backend, self.options, self.token_per_repo_id, self.quiet = backend, options, token_per_repo_id, quiet
         self.features = features or {}
-        self.planner = plan.Planner(options, backend, self.features, legacy)
+        self.planner = plan.Planner(options, backend, self.features, legacy, for_rows)
         self._plans: dict[Any, tuple[pa.DataType, Any, Node]] = {}
         self._is_numpy = backend.name == "numpy"
+        self._may_surprise = backend.name == "torch" and options.dtype is None and not (legacy or quiet)
 
     def plan(self, name: str, type: pa.DataType) -> Node:
         feature, known = self.features.get(name), self._plans.get(name)
@@ -71,7 +76,7 @@ class Reader:
             return self.backend.tensor(value)
         if item.kind == "number" and not holds_objects:
             # A Python int comes from an object array, where it stood beside None.
-            return self.backend.tensor(np.asarray(value, item.dtype) if isinstance(value, int) else value, item.asked)
+            return self._tensor(item, np.asarray(value, item.dtype) if isinstance(value, int) else value)
         if item.kind in ("text", "bytes"):
             if not holds_objects or all(isinstance(each, (str, bytes)) for each in value.flat):
                 return self.backend.strings(value)
@@ -139,7 +144,13 @@ class Reader:
     def numbers(self, leaf: Leaf, values: Array) -> Any:
         """Stored numbers without nulls, which are the caller's to give away."""
         values = leaf_values.finish(leaf, values)
-        return self.backend.tensor(values if values.ndim else values[()], leaf.asked)
+        return self._tensor(leaf, values if values.ndim else values[()])
+
+    def _tensor(self, leaf: Leaf, values: Any) -> Any:
+        if self._may_surprise and values.dtype not in _STOCK_DTYPES and not leaf.touched:
+            self._may_surprise = False
+            changes.notice_torch_dtype(leaf.path, values.dtype)
+        return self.backend.tensor(values, leaf.asked)
 
     def number_leaf(self, path: str, dtype: np.dtype[Any], is_field: bool = False) -> Leaf:
         key = path, dtype, is_field

@@ -1,4 +1,4 @@
-"""What changes when a column is read with declared dtypes: the warnings of `LEGACY_DTYPES = "warn"`."""
+"""Tell users what changes when a column is read or stored with declared dtypes."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import interop
-from . import notices
+from . import flag, notices
 
 
 def walk(path: str, value: Any) -> Iterator[tuple[str, Any]]:
@@ -44,6 +44,8 @@ def dtypes(name: str, value: Any) -> dict[str, set[str]]:
     for path, item in walk(name, value):
         if (dtype := dtype_of(item)) is not None:
             found[path].add("str with trailing NULs" if type(item) is str and item.endswith("\0") else dtype)
+        elif path != name:
+            found[path].add("None")
     return found
 
 
@@ -73,6 +75,31 @@ def announce(format: str, name: str, legacy: Any, read_declared: Callable[[], An
     return True
 
 
+def announce_type(name: str, old: object, new: object) -> None:
+    message = (
+        f"Column {name!r} will be stored as {new} instead of {old} once LEGACY_DTYPES is off. "
+        f"To keep today's type, pass features=, or set {flag.VARIABLE}=writing."
+    )
+    notices.warn_once(message, message, FutureWarning)
+
+
+def announce_refusal(error: Exception) -> None:
+    """Once for a column, whichever value the error names."""
+    notices.warn_once(
+        ("refusal", str(error).partition(":")[0]),
+        f"This write will be refused once LEGACY_DTYPES is off, unless {flag.VARIABLE}=writing. {error}",
+        FutureWarning,
+    )
+
+
+def notice_torch_dtype(path: str, dtype: np.dtype[Any]) -> None:
+    notices.notice(
+        "torch",
+        f"Column {path!r} is read as torch.{dtype}, where legacy dtypes gave "
+        f"torch.{'float32' if dtype.kind == 'f' else 'int64'}. If your code needs that, set {flag.VARIABLE}=torch.",
+    )
+
+
 def is_number(dtype: str) -> bool:
     return dtype.startswith(("int", "uint", "float")) and " " not in dtype
 
@@ -84,5 +111,5 @@ def _either(names: set[str]) -> str:
 def _how_to_keep(format: str, legacy: Mapping[str, str]) -> str:
     keep = {path: dtype for path, dtype in legacy.items() if is_number(dtype)}
     if not keep:
-        return " No option keeps that dtype, since it loses data."
+        return " No option keeps that."
     return f" To keep today's dtype, use with_format({format!r}, dtype={keep})."

@@ -31,6 +31,7 @@ class _Start(NamedTuple):
 
 _start = _Start(False)
 _config: dict[str, Any] = {}  # the attributes of `datasets.config`
+said: set[str] = set()  # the kinds of notice that this process, or its parent, has given
 _forced: ContextVar[Mode | None] = ContextVar("legacy_dtypes", default=None)
 
 
@@ -80,7 +81,7 @@ def mode() -> Mode:
 
 def is_set() -> bool:
     """Whether anybody gave the flag a value, be it the default one."""
-    return _start.is_set or NAME in _config
+    return _start.is_set or NAME in _config or _forced.get() is not None
 
 
 def declared() -> bool:
@@ -118,11 +119,12 @@ class _Messenger:
 
     def __reduce__(self) -> tuple[Any, ...]:
         is_uninstalled = bool(_config) and "__getattr__" not in _config
-        return (bool, ()) if is_uninstalled else (_adopt, (mode(), is_set()))
+        return (bool, ()) if is_uninstalled else (_adopt, (mode(), is_set(), said))
 
 
-def _adopt(value: Mode, was_set: bool) -> _Messenger:
+def _adopt(value: Mode, was_set: bool, was_said: set[str]) -> _Messenger:
     global _start
+    said.update(was_said)
     _start = _Start(value, was_set, is_inherited=True)
     _config.pop(NAME, None)  # the main module may have set it while it was imported again
     return _Messenger()

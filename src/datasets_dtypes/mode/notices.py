@@ -1,5 +1,6 @@
-"""Warnings that are given once, at the user's own line."""
+"""Warnings that are given once, at the user's own line, and notices for those who have not heard of the flag."""
 
+import logging
 import os
 import sys
 import sysconfig
@@ -7,11 +8,24 @@ import warnings
 from collections.abc import Hashable
 from types import FrameType
 
+from . import flag
+
 
 _OWN_PACKAGES = ("datasets", __name__.partition(".")[0])
 _LIBRARY_FOLDERS = tuple(sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib"))
 
 _given: dict[Hashable, object] = {}
+
+
+def is_due(kind: str) -> bool:
+    return kind not in flag.said and not flag.is_set()
+
+
+def notice(kind: str, message: str) -> None:
+    """One line a process. It is logged, since a warning would stop a program that runs with `-W error`."""
+    if is_due(kind):
+        flag.said.add(kind)
+        logging.getLogger("datasets").warning(f"{message} {flag.VARIABLE}=0 silences this line.")
 
 
 def warn_once(key: Hashable, message: str, category: type[Warning]) -> None:

@@ -36,9 +36,11 @@ def _reading() -> list[Seam]:
 
 
 def _options() -> list[Seam]:
-    from ..adapters.options import format_state
+    from ..adapters.options import format_state, signatures
 
     return [
+        Decorate(_DATASET, "Dataset.with_format", signatures.shows_options),
+        Decorate("dataset_dict", "DatasetDict.with_format", signatures.shows_options),
         Decorate(_DATASET, "Dataset.set_format", format_state.checks_options),
         *(
             Decorate(_DATASET, f"Dataset.{name}", format_state.options_follow_columns)
@@ -109,12 +111,15 @@ def _map() -> list[Seam]:
 
 
 def _streams() -> list[Seam]:
+    from ..adapters.options import signatures
     from ..adapters.streams import meeting, steps, stream_options
 
     return [
         Decorate(_DATASET, "Dataset.to_iterable_dataset", stream_options.streams_options),
         Decorate("dataset_dict", "IterableDatasetDict.with_format", stream_options.takes_options),
         Decorate(_STREAM, "IterableDataset.with_format", stream_options.takes_options),
+        Decorate("dataset_dict", "IterableDatasetDict.with_format", signatures.shows_options),
+        Decorate(_STREAM, "IterableDataset.with_format", signatures.shows_options),
         *(
             Decorate(_STREAM, f"IterableDataset.{name}", stream_options.keeps_options)
             for name in ("batch", "rename_columns", "select_columns")
@@ -137,6 +142,67 @@ def _streams() -> list[Seam]:
     ]
 
 
+def _warnings() -> list[Seam]:
+    from ..adapters.writing import rehearsal
+
+    return [
+        *(
+            Decorate(_DATASET, f"Dataset.{name}", rehearsal.rehearses_entry)
+            for name in ("from_dict", "from_pandas", "add_column", "add_item")
+        ),
+        Decorate(_DATASET, "Dataset._map_single", rehearsal.rehearses_shard),
+        Decorate("builder", "GeneratorBasedBuilder._prepare_split_single", rehearsal.rehearses_generator),
+        Prepare("arrow_writer", "ArrowWriter.__init__", ("self", "features"), rehearsal.adopt),
+        Prepare(_STREAM, "_apply_feature_types_on_example", ("example",), rehearsal.rehearsed_example),
+    ]
+
+
+def _casts() -> list[Seam]:
+    from ..adapters.exact import casting
+
+    return [
+        Prepare(_DATASET, "Dataset._map_single", ("function",), casting.checked_function),
+        Prepare("table", "cast_table_to_features", ("table",), casting.checked_table),
+        Prepare("utils.tf_utils", "np_get_batch", ("collate_fn",), casting.checked_collate),
+    ]
+
+
+def _pandas() -> list[Seam]:
+    from ..adapters.exact import nullable_ints
+
+    return [
+        *(
+            Decorate(_EXTRACTOR, f"PandasArrowExtractor.extract_{part}", nullable_ints.extracts_exactly)
+            for part in ("row", "column", "batch")
+        ),
+        Decorate(_DATASET, "Dataset.to_pandas", nullable_ints.exports_exactly),
+    ]
+
+
+def _json() -> list[Seam]:
+    from ..adapters.exact import json_files
+    from ..features import json_text
+
+    wrappers, loader = "utils.json|packaged_modules.json.json", "packaged_modules.json.json"
+    return [
+        Decorate(wrappers, "ujson_loads", json_text.loads_exactly),
+        Decorate(wrappers, "ujson_dumps", json_text.dumps_exactly),
+        Decorate(loader, "pandas_read_json", json_files.reads_exactly),
+        Setting(loader, "paj", json_files.arrow_json),
+        Decorate(loader, "Json._generate_tables", json_files.shares_features),
+        Prepare(loader, "Json._cast_table", ("pa_table",), json_files.with_exact_text),
+    ]
+
+
+def _exports() -> list[Seam]:
+    from ..adapters.exact import exports
+
+    return [
+        Decorate("io.json", "JsonDatasetWriter._batch_json", exports.writes_all_digits),
+        Decorate("io.csv", "CsvDatasetWriter._batch_csv", exports.writes_all_values),
+    ]
+
+
 GROUPS = [
     Group("reading", _reading),
     Group("options", _options, builds_on=("reading",)),
@@ -146,4 +212,9 @@ GROUPS = [
     Group("writing", _writing, builds_on=("shapes",)),
     Group("map", _map, builds_on=("writing",)),
     Group("streams", _streams, builds_on=("options", "writing")),
+    Group("warnings", _warnings, builds_on=("map", "streams")),
+    Group("casts", _casts, builds_on=("writing",)),
+    Group("pandas", _pandas, builds_on=("reading",)),
+    Group("json", _json, builds_on=("writing",)),
+    Group("exports", _exports, builds_on=("json",)),
 ]

@@ -72,13 +72,14 @@ def read(dataset: internals.Dataset, key: Any, columns: Sequence[str] | None, ou
     known = formatter_of(dataset, index)
     conversion = formatter.conversion_for(known.stock)
     # Stock's results depend on how the rows are chunked, so the legacy modes leave the query to it.
-    rows = resolve(dataset, key) if conversion.mode is False else None
+    rows = resolve(dataset, key) if conversion.is_declared else None
     if rows is None or (output_all_columns and columns is not None):
         queried = formatting.query_table(dataset._data, key, indices=dataset._indices)
         return formatting.format_table(queried, key, known.stock, columns, output_all_columns)
 
     names = known.names if columns is None else tuple(name for name in known.names if name in columns)
-    reader, is_row = conversion.reader, isinstance(rows, int)
+    is_row = isinstance(rows, int)
+    reader = conversion.row_reader if is_row else conversion.reader
     taken: dict[str, Array | pa.Array] = {}
     if not isinstance(rows, range) and (reader.options.writable or not is_row):
         taken = index.take_row(names, rows) if isinstance(rows, int) else index.take(names, rows)

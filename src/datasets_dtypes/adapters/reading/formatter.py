@@ -133,7 +133,9 @@ class Conversion:
 
         self.mode, self.settings = flag.mode(), backend.settings()
         make_reader = partial(Reader, backend, parsed, formatter.features, formatter.token_per_repo_id)
-        self.reader = make_reader(legacy=self.mode is not False)
+        self.is_declared, has_part = flag.declared(), flag.has_part(format)
+        self.reader = make_reader(legacy=has_part or not self.is_declared)
+        self.row_reader = make_reader(legacy=True, for_rows=True) if has_part and format == "numpy" else self.reader
         self.declared_reader = make_reader(quiet=True) if self.mode == "warn" else self.reader
         self._probed: set[str] = set()
         self._announced: set[str] = set()
@@ -152,9 +154,9 @@ class Conversion:
         return {name: self.column(name, array, as_row) for name, array in zip(table.column_names, table.columns)}
 
     def column(self, name: str, array: pa.Array | pa.ChunkedArray, as_row: bool) -> Any:
-        if self.mode is not False and not self.is_touched(name, array.type):
+        if not self.is_declared and not self.is_touched(name, array.type):
             return self._legacy_column(name, array, as_row)
-        return _read(self.reader, name, array, as_row)
+        return _read(self.row_reader if as_row else self.reader, name, array, as_row)
 
     def is_touched(self, name: str, type: pa.DataType) -> bool:
         node = self.reader.planner.plan(name, type, self.reader.features.get(name))

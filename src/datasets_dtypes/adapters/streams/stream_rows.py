@@ -168,8 +168,9 @@ class RowFormatter:
 
     def format(self, name: str, value: Any, batched: bool) -> Any:
         conversion = formatter.conversion_for(self.formatter)
-        if conversion.mode is False:
-            return self.declared(conversion.reader, name, value, batched)
+        if conversion.is_declared:
+            is_scalar = not batched and not getattr(value, "ndim", 0)
+            return self.declared(conversion.row_reader if is_scalar else conversion.reader, name, value, batched)
         try:
             type = self._column(name, value if batched else [value]).type
         except (TypeError, ValueError, OverflowError, pa.ArrowException):

@@ -10,8 +10,11 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from datasets.features.features import Features
+
 from ...arrays import interop, layout
-from ...features import comparing, frames
+from ...features import comparing, frames, surprises
+from ...mode import notices
 
 
 class Call:
@@ -81,6 +84,9 @@ def frame_to_table(output: Any, table: pa.Table, read: Callable[[pa.Table], Any]
     kept += widened + left_alone([name for name in doubtful if name not in widened])
     if not kept:
         return result
+    if notices.is_due("map"):
+        names = [name for name in kept if name in doubtful]
+        surprises.notice(*(Features.from_arrow_schema(each.select(names).schema) for each in (table, result)))
     columns.update((name, stored[name]) for name in kept)
     return pa.table(columns)
 

@@ -22,7 +22,7 @@ from datasets.formatting.formatting import LazyDict
 from ...arrays import casts, interop, layout, options
 from ...arrays.backends import BACKENDS
 from ...features import comparing
-from ...mode import flag
+from ...mode import flag, notices
 from .. import internals
 from . import calls
 from .writer import Job, MarkedFeatures
@@ -57,7 +57,8 @@ def _mark_features(twin: internals.Dataset, given: dict[str, Any]) -> None:
         given["features"] = MarkedFeatures(given["features"], Job())
     else:
         previous, twin._info = twin._info.features, copy.copy(twin._info)
-        twin._info.features = MarkedFeatures(previous, Job(previous, bool(given["try_original_type"])))
+        gives_notice = not given["rank"] and notices.is_due("map")  # one shard speaks for all
+        twin._info.features = MarkedFeatures(previous, Job(previous, bool(given["try_original_type"]), gives_notice))
 
 
 def _wrap_function(twin: internals.Dataset, given: dict[str, Any]) -> None:
@@ -122,13 +123,8 @@ def _loses_in_python(column: pa.ChunkedArray) -> bool:
     if any(type == pa.time64("ns") for _, type in layout.leaf_types(column.type)):
         return True
     if not isinstance(column.type, pa.BaseExtensionType):
-        return _holds_extension(column.type)
+        return layout.holds_extension(column.type)
     return bool(column.null_count) or any(values.null_count or not len(values) for _, values in layout.leaves(column))
-
-
-def _holds_extension(type: pa.DataType) -> bool:
-    within = (type.field(index).type for index in range(type.num_fields))
-    return any(isinstance(each, pa.BaseExtensionType) or _holds_extension(each) for each in within)
 
 
 class _DatasetCall(calls.Call):

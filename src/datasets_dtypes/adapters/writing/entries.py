@@ -67,9 +67,16 @@ def prepare_item(self: internals.Dataset, item: Mapping[str, Any]) -> Mapping[st
             continue
         convert = to_arrow.encoded_column if require_storage_cast(feature) else to_arrow.column
         scalar = layout.without_extensions(layout.joined(convert(name, [value], feature).array))[0]
-        # Arrow cannot make an array of a scalar that has the null type within.
-        scalars[name] = scalar if scalar.is_valid and not _has_null_type(scalar.type) else scalar.as_py()
+        scalars[name] = scalar if scalar.is_valid and _makes_an_array(scalar) else scalar.as_py()
     return scalars
+
+
+def _makes_an_array(scalar: pa.Scalar) -> bool:
+    """Arrow fails on a scalar that has the null type, or nothing but null lists, within."""
+    try:
+        return not _has_null_type(scalar.type) and bool(pa.array([scalar]).type == scalar.type)
+    except (pa.ArrowException, TypeError):
+        return False
 
 
 def _has_null_type(type: pa.DataType) -> bool:

@@ -14,7 +14,7 @@ import pyarrow as pa
 from datasets.features.features import Features
 from datasets.fingerprint import Hasher
 
-from ...features import widening
+from ...features import surprises, widening
 from ...features.widening import Promotion, Widener
 from ...mode import flag
 from ..internals import Dataset
@@ -55,6 +55,8 @@ def widened_shards(dsets: list[Dataset], axis: int) -> list[Dataset]:
     widener = Widener(*settings)
     for shard in filter(len, dsets):
         widener.meet(widening.columns_of(shard._data.table, shard._info.features))
+    if first := next(filter(len, dsets), None):
+        surprises.notice(widener.features, first._info.features)
     return [_widened(shard, widener) for shard in dsets]
 
 

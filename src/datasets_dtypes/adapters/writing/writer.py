@@ -9,7 +9,7 @@ import pyarrow as pa
 from datasets.arrow_writer import ArrowWriter
 from datasets.features.features import Features, get_nested_type
 
-from ...features import encode, fit, to_arrow, widening
+from ...features import encode, fit, surprises, to_arrow, widening
 from ...features.fit import Rule
 from ...features.widening import NULL, Column
 from .. import internals
@@ -25,6 +25,7 @@ _ARROW = {
 class Job(NamedTuple):
     previous: internals.Features | None = None  # the features of the source; None if the user declared the new ones
     tries_old_type: bool = True
+    gives_notice: bool = False
 
 
 class MarkedFeatures(Features):  # type: ignore[misc]
@@ -66,6 +67,7 @@ class ExactWriter(ArrowWriter):  # type: ignore[misc]
         self.widener: widening.Widener | None = None
         self.held: held.InMemory | held.OnDisk | None = None
         self.rows_to_hold = 0
+        self.by_stock: dict[str, Any] = {}  # the features that it would have stored
 
     @property
     def mixed_as_json(self) -> bool:
@@ -75,13 +77,13 @@ class ExactWriter(ArrowWriter):  # type: ignore[misc]
         rows = [row for row, _ in self.current_examples]
         self.current_examples: list[Any] = []  # first, or `finalize` would fail on them again
         if rows:
-            self._write_values({name: [row[name] for row in rows] for name in rows[0]}, are_cells=True)
+            self.write_values({name: [row[name] for row in rows] for name in rows[0]}, are_cells=True)
 
     def write_batch(self, batch_examples: Mapping[str, Any], *_args: Any, **_kwargs: Any) -> None:
         self.write_examples_on_file()
         first = next(iter(batch_examples.values()), [None])
         if (first.nrows() if hasattr(first, "nrows") else len(first)) > 0:  # a RaggedTensor has no length
-            self._write_values(batch_examples, are_cells=False)
+            self.write_values(batch_examples, are_cells=False)
 
     def write_rows_on_file(self) -> None:
         rows = self.current_rows
@@ -98,7 +100,7 @@ class ExactWriter(ArrowWriter):  # type: ignore[misc]
                 pa.concat_arrays(column.chunks) if column.num_chunks == 1 else column for column in pa_table.columns
             ]
             pa_table = pa.Table.from_arrays(copies, schema=pa_table.schema).combine_chunks()
-        self._write_columns(widening.columns_of(pa_table, self._features_of(pa_table.schema)))
+        self._write_columns(widening.columns_of(pa_table, self._features_of(pa_table.schema)), {})
 
     def _features_of(self, schema: pa.Schema) -> internals.Features:
         known = vars(self).get("last_schema")
@@ -110,7 +112,7 @@ class ExactWriter(ArrowWriter):  # type: ignore[misc]
             known = self.last_schema = schema, features
         return known[1]  # type: ignore[no-any-return]
 
-    def _write_values(self, batch: Mapping[str, Any], are_cells: bool) -> None:
+    def write_values(self, batch: Mapping[str, Any], are_cells: bool) -> None:
         is_declared = self.job.previous is None
         known = self.widener.features if self.widener else self._features if is_declared else self.job.previous or {}
         if (is_declared or self.widener) and batch.keys() != known.keys():
@@ -121,7 +123,7 @@ class ExactWriter(ArrowWriter):  # type: ignore[misc]
         if is_declared:
             super().write_table(pa.table({name: column.array for name, column in columns.items()}))
         else:
-            self._write_columns(columns)
+            self._write_columns(columns, (self.job.tries_old_type and self.job.previous) or {})
 
     def _cells(self, name: str, cells: list[Any]) -> Column:
         """Rows come as values, or as Arrow arrays of one row where they were left alone."""
@@ -153,7 +155,7 @@ class ExactWriter(ArrowWriter):  # type: ignore[misc]
             array, feature if tried is not None or previous is None else fit.feature_of(array.type, previous)
         )
 
-    def _write_columns(self, columns: dict[str, Column]) -> None:
+    def _write_columns(self, columns: dict[str, Column], tried: internals.Features) -> None:
         table = pa.Table.from_arrays([column.array for column in columns.values()], names=list(columns))
         if len(table) == 0 and columns:  # no rows have no say, unless there are no others
             if self.widener is None:
@@ -163,6 +165,8 @@ class ExactWriter(ArrowWriter):  # type: ignore[misc]
         if self.widener is None:
             self.widener = widening.Widener(self.job.previous, widening.Promotion(self.mixed_as_json))
             self.held = held.InMemory() if self._path is None else None  # a buffer cannot be written again
+            if self.job.gives_notice:
+                self.by_stock = {name: surprises.stock_feature(columns[name], tried.get(name)) for name in columns}
         has_changed = self.widener.meet(columns)
         if has_changed:
             self.common_schema = pa.schema(Features(self.widener.features).type)
@@ -203,4 +207,5 @@ class ExactWriter(ArrowWriter):  # type: ignore[misc]
         self.write_rows_on_file()
         self.write_examples_on_file()
         self._write_held()
+        surprises.notice(self._features, self.by_stock)
         return super().finalize(*args, **kwargs)

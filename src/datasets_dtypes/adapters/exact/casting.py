@@ -1,0 +1,82 @@
+"""Refuse a cast in which a finite value overflows."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from datasets.features.features import get_nested_type
+from datasets.table import table_cast
+
+from ...arrays import casts, layout
+from ...features import fit
+from ...mode import changes, flag
+from .. import internals
+
+
+def _checked(table: pa.Table, types: Mapping[str, pa.DataType]) -> pa.Table:
+    for position, (name, column) in enumerate(zip(table.column_names, table.columns)):
+        if types.get(name, column.type) == column.type:
+            continue
+        found = {path: layout.number_dtype(type) for path, type in layout.leaf_types(types[name])}
+        dtypes = {path: dtype for path, dtype in found.items() if dtype is not None and dtype.kind != "b"}
+        for path, values in layout.leaves(column) if dtypes else ():
+            if path in dtypes:
+                _check_values(name, path, values, dtypes[path])
+        if dtypes and column.type.num_fields and not flag.warns():
+            # Stock casts all the values behind a slice of lists, and would fail on a row that is not here.
+            chunks = [pa.concat_arrays([chunk]) for chunk in column.chunks]
+            table = table.set_column(position, table.field(position), pa.chunked_array(chunks, column.type))
+    return table
+
+
+def _check_values(name: str, path: str, values: pa.Array, dtype: casts.DType) -> None:
+    if layout.number_dtype(values.type) is None and dtype.itemsize < 8:
+        with suppress(pa.ArrowException):  # text and decimals
+            values = values.cast(pa.float64())
+    if (stored := layout.number_dtype(values.type)) is None or np.can_cast(stored, dtype):
+        return
+    try:
+        casts.cast(layout.filled(values)[0], dtype, truncate=True)
+    except casts.ValueDoesNotFit as unfit:
+        error = pa.ArrowInvalid(
+            f"Column {name!r} cannot be cast: {fit.at(path)}{unfit.value!r} does not fit {dtype}. "
+            "Cast it to a wider type, or clip its values first."
+        )
+        if not flag.warns():
+            raise error from None
+        changes.announce_refusal(error)
+
+
+def _is_checked() -> bool:
+    return flag.writes_exactly() or flag.warns()
+
+
+def checked_function(function: Any) -> Any:
+    """For the `map` behind `Dataset.cast`. Loaders make the same cast, and go on loading what stock loads."""
+    if not (isinstance(function, partial) and function.func is table_cast and _is_checked()):
+        return function
+    types = {field.name: field.type for field in function.keywords.get("schema", ())}
+    return lambda table: function(_checked(table, types))
+
+
+def checked_table(table: pa.Table, features: internals.Features) -> pa.Table:
+    """For a stream's cast."""
+    types = {name: get_nested_type(feature) for name, feature in features.items()} if _is_checked() else {}
+    return _checked(table, types)
+
+
+def checked_collate(collate_fn: Callable[..., Any], columns_to_np_types: Mapping[str, Any]) -> Callable[..., Any]:
+    """For `to_tf_dataset`, which casts each int to int64."""
+
+    def collate(*args: Any, **kwargs: Any) -> Any:
+        batch = collate_fn(*args, **kwargs)
+        for name in (name for name, dtype in columns_to_np_types.items() if dtype is np.int64):
+            if (values := np.asarray(batch[name])).dtype == np.uint64:
+                _check_values(name, "", pa.array(values.ravel()), np.dtype("int64"))
+        return batch
+
+    return collate if flag.writes_exactly() else collate_fn

@@ -1,0 +1,120 @@
+"""The JSON loader: numbers that pandas would round, and text that pandas or Arrow would take for something else."""
+
+import io
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from functools import wraps
+from types import ModuleType
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.json
+
+from datasets.features.features import Value
+
+from ...arrays import layout
+from ...features import fit, json_text
+from ...mode import changes, flag
+from .. import internals
+
+
+# Of the file that is being read, since the loader does not tell its parsers.
+_features: ContextVar[Any] = ContextVar("json_features", default=None)
+
+
+def shares_features(generate_tables: Callable[..., Iterator[Any]]) -> Callable[..., Iterator[Any]]:
+    @wraps(generate_tables)
+    def wrapper(self: internals.Builder, *args: Any, **kwargs: Any) -> Iterator[Any]:
+        tables = generate_tables(self, *args, **kwargs)
+        while True:
+            token = _features.set(self.info.features if flag.writes_exactly() else None)
+            try:
+                item = next(tables, None)
+            finally:
+                _features.reset(token)
+            if item is None:
+                return
+            yield item
+
+    return wrapper
+
+
+def _is_text(feature: Any) -> bool:
+    return isinstance(feature, Value) and layout.is_text(feature.pa_type)
+
+
+def _as_declared(type: pa.DataType, feature: Any) -> pa.DataType:
+    """`type`, with strings for the timestamps that Arrow saw in text."""
+    if _is_text(feature):
+        return layout.retyped(type, lambda each: pa.string() if pa.types.is_timestamp(each) else each)
+    if isinstance(type, pa.StructType) and isinstance(feature, dict):
+        return pa.struct([each.with_type(_as_declared(each.type, feature.get(each.name))) for each in type])
+    if layout.is_list(type) and (item := fit.item_feature(feature)) is not None:
+        return pa.list_(_as_declared(type.value_type, item))
+    return type
+
+
+class _ArrowJson:
+    """Stands in for `pyarrow.json` in the loader."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(pyarrow.json, name)
+
+    def read_json(self, source: io.BytesIO, **options: Any) -> pa.Table:
+        table = pyarrow.json.read_json(source, **options)
+        found = pa.struct(list(table.schema))
+        if (declared := _as_declared(found, _features.get())) == found:
+            return table
+        source.seek(0)
+        parse_options = pyarrow.json.ParseOptions(explicit_schema=pa.schema(declared))
+        return pyarrow.json.read_json(source, **{**options, "parse_options": parse_options})
+
+
+def arrow_json(_loader: ModuleType) -> _ArrowJson:
+    return _ArrowJson()
+
+
+def reads_exactly(read_json: Callable[..., pd.DataFrame]) -> Callable[..., pd.DataFrame]:
+    """pandas still decides on the columns, and on dates and numbers in undeclared text."""
+
+    @wraps(read_json)
+    def wrapper(path_or_buf: Any, **options: Any) -> pd.DataFrame:
+        if options or not hasattr(path_or_buf, "read") or not (flag.writes_exactly() or flag.warns()):
+            return read_json(path_or_buf, **options)
+        text = path_or_buf.read()
+        frame = read_json(io.StringIO(text))
+        for position, values in _exact_columns(frame, text):
+            if not flag.warns():
+                frame.isetitem(position, values)
+            elif (old := frame.dtypes.iloc[position]).kind in "iu" and values.dtype.kind == "f":
+                changes.announce_type(str(frame.columns[position]), old.numpy_dtype, "float64")
+        return frame
+
+    return wrapper
+
+
+def _exact_columns(frame: pd.DataFrame, text: str) -> Iterator[tuple[int, Any]]:
+    exact, features = pd.DataFrame(json_text.loads(text), dtype=object), _features.get() or {}
+    is_unnamed = frame.columns.tolist() == [0] and len(features) == 1  # the loader names it afterwards
+    for position, (name, dtype) in enumerate(frame.dtypes.items()):
+        cells, feature = exact.iloc[:, position], features.get(next(iter(features)) if is_unnamed else str(name))
+        if pd.api.types.is_object_dtype(dtype):
+            yield position, cells.to_numpy()
+        elif dtype.kind in "iuf" or _is_text(feature):
+            try:
+                array = pa.array(cells, from_pandas=True)
+            except (pa.ArrowException, OverflowError):  # numbers among text, or beyond int64
+                continue
+            if array.type in (pa.int64(), pa.float64()) or (array.type == pa.string() and _is_text(feature)):
+                yield position, pd.arrays.ArrowExtensionArray(array)
+
+
+def with_exact_text(self: internals.Builder, pa_table: pa.Table) -> pa.Table:
+    """Objects under a declared string, as JSON text."""
+    features = (flag.writes_exactly() and self.info.features) or {}
+    for position, field in enumerate(pa_table.schema):
+        if isinstance(field.type, pa.StructType) and features.get(field.name) == Value("string"):
+            texts = [None if row is None else json_text.dumps(row) for row in pa_table.column(position).to_pylist()]
+            pa_table = pa_table.set_column(position, field.name, pa.array(texts, pa.string()))
+    return pa_table

@@ -1,0 +1,65 @@
+"""Ints with nulls in pandas: float64 where each is exact in it, and else ints."""
+
+from collections.abc import Callable, Iterator
+from functools import wraps
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from datasets.formatting import query_table
+
+from ...arrays import layout
+from ...mode import flag
+from .. import internals
+
+
+_NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
+
+
+def _rounded(table: pa.Table) -> list[int]:
+    """The positions of the columns that pandas would round."""
+    columns = enumerate(table.columns)
+    return [at for at, each in columns if layout.loses_in_floats(each) and not layout.holds_extension(each.type)]
+
+
+def _series(column: pa.ChunkedArray) -> pd.Series:
+    return column.to_pandas(types_mapper=_NULLABLE.get, integer_object_nulls=True)
+
+
+def _mended(frame: pd.DataFrame, table: pa.Table) -> pd.DataFrame:
+    for position in _rounded(table):
+        if (name := table.column_names[position]) in frame.columns:  # else it has become the index
+            frame[name] = _series(table.column(position)).set_axis(frame.index)
+    return frame
+
+
+def extracts_exactly(extract: Callable[[Any, pa.Table], Any]) -> Callable[[Any, pa.Table], Any]:
+    @wraps(extract)
+    def wrapper(self: Any, pa_table: pa.Table) -> Any:
+        result = extract(self, pa_table)
+        if not flag.writes_exactly():
+            return result
+        if isinstance(result, pd.Series):
+            return _mended(result.to_frame(), pa_table.select([0]))[result.name]
+        return _mended(result, pa_table if len(result) == len(pa_table) else pa_table.slice(0, len(result)))
+
+    return wrapper
+
+
+def exports_exactly(to_pandas: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(to_pandas)
+    def wrapper(self: internals.Dataset, *args: Any, **kwargs: Any) -> Any:
+        result = to_pandas(self, *args, **kwargs)
+        if not flag.writes_exactly() or not _rounded(self._data.table):
+            return result
+        return next(_in_turn(self, [result])) if isinstance(result, pd.DataFrame) else _in_turn(self, result)
+
+    return wrapper
+
+
+def _in_turn(dataset: internals.Dataset, frames: Any) -> Iterator[pd.DataFrame]:
+    start = 0
+    for frame in frames:
+        rows, start = slice(start, start + len(frame)), start + len(frame)
+        yield _mended(frame, query_table(dataset._data, rows, indices=dataset._indices))

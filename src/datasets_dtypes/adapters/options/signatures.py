@@ -1,0 +1,34 @@
+"""Show the options in `help()` and `inspect.signature`."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+
+# For each option: the value that is as good as none, and its line of help.
+_OPTIONS: dict[str, tuple[object, str]] = {
+    "dtype": ({}, "one dtype for all numbers, a dict by column or field, or `None` for the stored dtypes"),
+    "int_dtype": (None, "the dtype of each integer column that `dtype` does not name"),
+    "float_dtype": (None, "the dtype of each float column that `dtype` does not name"),
+    "nulls": ("nan", '`"nan"`, `"raise"`, or in the numpy format `"mask"`'),
+    "fill_null": (None, "a value, or a dict by column or field, to replace nulls and keep the dtype"),
+    "writable": (True, "in the numpy format, `False` gives read-only views in place of copies"),
+}
+
+
+def shows_options(method: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(method)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        return method(*args, **kwargs)
+
+    signature, kind = inspect.signature(method), inspect.Parameter
+    own = [each for each in signature.parameters.values() if each.kind is not kind.VAR_KEYWORD]
+    named = [kind(name, kind.KEYWORD_ONLY, default=default) for name, (default, _) in _OPTIONS.items()]
+    vars(wrapper)["__signature__"] = signature.replace(
+        parameters=[*own, *named, kind("format_kwargs", kind.VAR_KEYWORD)]
+    )
+    lines = "".join(f"\n- `{name}`: {text}." for name, (_, text) in _OPTIONS.items())
+    heading = "The numpy, torch, jax and tensorflow formats give the declared dtypes, and take these options:"
+    wrapper.__doc__ = f"{inspect.getdoc(method)}\n\n{heading}\n{lines}"
+    return wrapper

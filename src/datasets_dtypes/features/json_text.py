@@ -1,0 +1,63 @@
+"""JSON text with every digit of its floats. Apart from those, it is read and written as pandas' ujson does."""
+
+import json
+import math
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import wraps
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..mode import flag
+
+
+_encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
+_CONSTANTS = {"NaN": None, "Infinity": math.inf, "-Infinity": -math.inf}
+
+
+def loads(text: str | bytes) -> Any:
+    try:
+        return pd.io.json.ujson_loads(text, precise_float=True)
+    except ValueError:  # which it also raises for a float below 2.2e-308
+        value = pd.io.json.ujson_loads(text)
+        with suppress(ValueError):
+            value = json.loads(text, strict=False, parse_constant=_CONSTANTS.get)
+        return value
+
+
+def dumps(value: Any) -> str:
+    try:
+        text = _encode(value)
+    except (TypeError, ValueError):
+        text = _encode(_in_json_types(value))
+    return text.replace("/", "\\/")
+
+
+def _in_json_types(value: Any) -> Any:
+    if isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind in "biufO":
+        value = value.tolist()
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, Mapping):
+        return {key.decode() if type(key) is bytes else str(key): _in_json_types(each) for key, each in value.items()}
+    if isinstance(value, (list, tuple, set)):
+        return list(map(_in_json_types, value))
+    return value if isinstance(value, (str, int)) else json.loads(pd.io.json.ujson_dumps(value, double_precision=15))
+
+
+def loads_exactly(ujson_loads: Callable[..., Any]) -> Callable[..., Any]:
+    return _in_place_of(ujson_loads, loads)
+
+
+def dumps_exactly(ujson_dumps: Callable[..., str]) -> Callable[..., str]:
+    return _in_place_of(ujson_dumps, dumps)
+
+
+def _in_place_of(stock: Callable[..., Any], exact: Callable[[Any], Any]) -> Callable[..., Any]:
+    @wraps(stock)
+    def wrapper(value: Any, **options: Any) -> Any:
+        return exact(value) if not options and flag.writes_exactly() else stock(value, **options)
+
+    return wrapper

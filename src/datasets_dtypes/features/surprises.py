@@ -1,0 +1,44 @@
+"""Tell users of a column that `map` stores in another kind of type than stock would."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import pyarrow as pa
+
+import datasets
+from datasets.features.features import generate_from_arrow_type, get_nested_type
+
+from ..arrays import layout
+from ..mode import flag, notices
+from . import fit
+from .widening import Column
+
+
+_SAMPLE_ROWS = 1000
+
+
+def differ_in_kind(one: Any, other: Any) -> bool:
+    """Whether two features hold different kinds of value at any place, such as ints and floats."""
+    first, second = (dict(layout.leaf_types(get_nested_type(feature))) for feature in (one, other))
+    pairs = [(type, second[path]) for path, type in first.items() if path in second]
+    return any(fit.kind_of(a) != fit.kind_of(b) for a, b in pairs if pa.null() not in (a, b))
+
+
+def stock_feature(first: Column, tried: Any) -> Any:
+    """Stock settles on the feature of the first batch, and forces that into the `tried` one where Arrow lets it."""
+    if tried is not None and differ_in_kind(first.feature, tried):
+        with suppress(pa.ArrowException, TypeError, ValueError, OverflowError), flag.forced(True):
+            values = datasets.arrow_writer.TypedSequence(first.array[:_SAMPLE_ROWS].to_pylist(), try_type=tried)
+            return generate_from_arrow_type(pa.array(values).type)
+    return first.feature
+
+
+def notice(stored: Mapping[str, Any], by_stock: Mapping[str, Any]) -> None:
+    for name, feature in by_stock.items() if notices.is_due("map") else ():
+        if stored[name] != feature and differ_in_kind(stored[name], feature):
+            notices.notice(
+                "map",
+                f"map stores column {name!r} as {stored[name]}, where legacy dtypes gave {feature}. "
+                f"If your code needs that, pass features=, or set {flag.VARIABLE}=writing.",
+            )

@@ -1,0 +1,252 @@
+"""Casts, JSON and exports change no value."""
+
+import io
+import json
+import math
+import re
+import struct
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import datasets
+from datasets import Array2D, Dataset, Features, List, Value
+
+from .helpers import column, mode, seeded, stored
+
+
+needs_json = pytest.mark.skipif(not hasattr(datasets, "Json"), reason="this release has no Json feature")
+FLOATS = st.floats(allow_nan=False, allow_infinity=False) | st.sampled_from([4.0, 0.6, 2.5e-12, 5e-324, -0.0, 1e22])
+INTS = st.integers(-(2**63), 2**63 - 1)
+NESTS = {"flat": lambda x: x, "list": lambda x: [x, None, x], "struct": lambda x: {"a": [x], "b": "t/é"}}
+COLUMNS = st.builds(
+    lambda numbers, nest: [None if x is None else nest(x) for x in numbers],
+    st.one_of(*(st.tuples(kind, kind | st.none(), kind) for kind in (FLOATS, INTS))),
+    st.sampled_from(list(NESTS.values())),
+)
+LAYOUTS = {
+    "lines": lambda rows: ("\n".join(map(json.dumps, rows)), {}),
+    "array": lambda rows: (json.dumps(rows, indent=1), {}),
+    "field": lambda rows: (json.dumps({"data": rows}), {"field": "data"}),
+}
+
+
+def bits(value):
+    """A value in a form that tells 4 from 4.0, and 0.0 from -0.0."""
+    if isinstance(value, dict):
+        return {key: bits(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(bits, value))
+    return struct.pack("d", value) if isinstance(value, float) else value
+
+
+def load(folder, content, streaming=False, **options):
+    folder = folder.mktemp("json")
+    (folder / "in.json").write_bytes(content if isinstance(content, bytes) else content.encode())
+    files = str(folder / "in.json")
+    return datasets.load_dataset(
+        "json", data_files=files, split="train", cache_dir=str(folder), streaming=streaming, **options
+    )
+
+
+def exported(dataset, method="to_json", **options):
+    getattr(dataset, method)(out := io.BytesIO(), **options)
+    return out.getvalue()
+
+
+@needs_json
+@seeded(100)
+@given(COLUMNS)
+def test_the_json_feature(values):
+    dataset = column(values, datasets.Json())
+    assert bits(dataset[:]["x"]) == bits(values)
+    assert bits([json.loads(line)["x"] for line in exported(dataset).splitlines()]) == bits(values)
+
+
+@needs_json
+def test_the_json_feature_takes_what_stock_takes():
+    value = {"n": math.nan, "set": {1}, 2: np.int8([1]), "day": pd.Timestamp("2000-01-01"), "path": b"a/b"}
+    with mode(True):
+        text = stored(column([value], datasets.Json()))
+    assert stored(column([value], datasets.Json())) == text
+    assert column([np.float32([0.1])], datasets.Json())[0]["x"] == [float(np.float32(0.1))]
+
+
+@seeded(60)
+@given(COLUMNS, st.sampled_from(list(LAYOUTS)), st.booleans())
+def test_each_layout(tmp_path_factory, values, layout, streaming):
+    text, options = LAYOUTS[layout]([{"x": value, "n": 0} for value in values])
+    assert bits([row["x"] for row in load(tmp_path_factory, text, streaming, **options)]) == bits(values)
+
+
+@needs_json
+@seeded(30)
+@given(COLUMNS, st.sampled_from(["lines", "array"]), st.booleans())
+def test_mixed_keys(tmp_path_factory, values, layout, streaming):
+    rows = [{"x": {f"key {number}": value}} for number, value in enumerate(values)]
+    dataset = load(tmp_path_factory, LAYOUTS[layout](rows)[0], streaming)
+    # A stream of one array has no features, so its Json stays text.
+    assert bits([row if dataset.features else {"x": json.loads(row["x"])} for row in dataset]) == bits(rows)
+
+
+@seeded(60)
+@given(COLUMNS, st.booleans())
+def test_to_json_and_back(tmp_path_factory, values, is_shuffled):
+    dataset = column(values).select([2, 1, 0]) if is_shuffled else column(values)
+    text = exported(dataset, batch_size=2)
+    assert bits(load(tmp_path_factory, text)[:]["x"]) == bits(values[::-1] if is_shuffled else values)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"force_ascii": False, "date_format": "iso"},
+        {"num_proc": 2, "batch_size": 1},
+        {"lines": False, "indent": 2},
+        *({"orient": orient} for orient in ("split", "index", "columns", "values", "table")),
+    ],
+)
+def test_to_json_keeps_its_layout(options):
+    columns = {"data": [0.5, math.nan], "t": ['é/"', None], "at": [pd.Timestamp("2000-01-01")] * 2}
+    columns.update(m=np.float16([[4, math.inf]] * 2), s=[{"a": [1.5], "b": 1}, None])
+    dataset = Dataset.from_dict(columns)
+    with mode(True):
+        stock = exported(dataset, **options)
+    assert exported(dataset, **options) == stock
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float32"])
+def test_exports_hold_all_of_an_array(dtype):
+    dataset = column([[[1, 2]], [[3, 4]]], Array2D((1, 2), dtype))
+    assert [json.loads(line)["x"] for line in exported(dataset).splitlines()] == stored(dataset)
+    cells = pd.read_csv(io.BytesIO(exported(dataset, "to_csv")))["x"]
+    assert [re.findall("[1-4]", cell) for cell in cells] == [["1", "2"], ["3", "4"]]
+
+
+def test_the_users_precision_wins():
+    assert exported(column([1 / 3]), double_precision=2) == b'{"x":0.33}\n'
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("text", ["2019-05-06T07:08:09", "2019-05-06", "007"])
+def test_text_under_a_declared_string(tmp_path_factory, layout, text):
+    string = Value("string")
+    features = Features({"date": string, "l": List(string), "s": {"a": string}, "o": string})
+    row = {"date": text, "l": [text], "s": {"a": text}, "o": {"a": text, "v": 2.5e-12}}
+    content, options = LAYOUTS[layout]([row])
+    try:
+        loaded = load(tmp_path_factory, content, features=features, **options)[0]
+    except datasets.exceptions.DatasetGenerationError:
+        assert int(datasets.__version__[0]) < 5  # those releases refuse an object under a string
+        del features["o"], row["o"]
+        content, options = LAYOUTS[layout]([row])
+        assert load(tmp_path_factory, content, features=features, **options)[0] == row
+    else:
+        assert {**loaded, "o": json.loads(loaded["o"])} == row
+
+
+ROWS = [
+    '{"t": "\\u00e9 é \\/ \\n", "n": 1, "x": 1E2, "d": "2020-01-02", "m": {"a": 0.5}}',
+    '{"t": "7", "x": 1.50, "n": 2, "n": 3, "d": "2020-01-02T03:04:05Z", "m": {"b": [1]}}',
+    '{"x": NaN, "big": 18446744073709551615}',
+    '{"x": -Infinity, "created_at": 1600000000, "digits": "12"}',
+]
+
+
+@pytest.mark.parametrize("rows", [ROWS[:1], ROWS[:2], ROWS[1:3], ROWS[3:]])
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+@pytest.mark.parametrize(
+    "start, between, end",
+    [("", "\r\n", "\r\n"), ("", "\n\n", ""), ("[\r\n  ", ",\r\n  ", "\r\n]"), ('{"data": [', ", ", "]}\n")],
+)
+def test_files_as_people_save_them(tmp_path_factory, rows, mark, start, between, end):
+    def outcome():
+        options = {"field": "data"} if "data" in start else {}
+        try:
+            dataset = load(tmp_path_factory, mark + start + between.join(rows) + end, **options)
+        except Exception as error:
+            return type(error)
+        # Whole floats such as 1E2 are the fault that is fixed.
+        return {**dataset.features, "x": None}, json.dumps(dataset.cast_column("x", Value("float64"))[:], default=str)
+
+    with mode(True):
+        stock = outcome()
+    assert outcome() == stock
+
+
+def test_to_csv_writes_every_value():
+    values = np.arange(2000) / 7
+    cell = pd.read_csv(io.BytesIO(exported(column([values]), "to_csv")))["x"][0]
+    assert list(map(float, cell.strip("[]").split())) == values.tolist()
+
+
+@pytest.mark.parametrize("dtype, big", [("int64", -(2**53) - 1), ("uint64", 2**64 - 1)])
+def test_ints_with_nulls_in_pandas(dtype, big):
+    dataset = column([None, big, 1], dtype).select([1, 0, 2])
+    frames = dataset.with_format("pandas")
+    streamed = next(frames.to_iterable_dataset().with_format("pandas").iter(3))
+    for series in (dataset.to_pandas()["x"], frames[:]["x"], frames["x"], streamed["x"]):
+        assert series.tolist() == [big, pd.NA, 1]
+    assert [frame["x"].tolist() for frame in dataset.to_pandas(2, batched=True)] == [[big, pd.NA], [1]]
+    assert dataset.select([1, 2]).to_pandas()["x"].dtype == "float64"
+    assert column([[big, None]], List(Value(dtype))).to_pandas()["x"][0].tolist() == [big, None]
+
+
+@seeded(40)
+@given(
+    st.sampled_from([(70000.0, "float16"), (-1e39, "float32"), (70000, "float16"), (300, "int8"), (-1, "uint64")]),
+    st.lists(st.sampled_from(["list", "struct"]), max_size=3),
+    st.booleans(),
+)
+def test_a_cast_that_overflows(case, levels, is_streamed):
+    (value, dtype), harmless = case, type(case[0])(1)
+    feature, values = Value(dtype), [harmless, None, value]
+    for level in levels:
+        feature, values = (
+            (List(feature), [[x] for x in values]) if level == "list" else ({"a": feature}, [{"a": x} for x in values])
+        )
+    dataset = column(values)
+    source = dataset.to_iterable_dataset().with_format("numpy") if is_streamed else dataset
+    with pytest.raises(ValueError, match="Column 'x'") as error:
+        list(source.cast_column("x", feature))
+    assert repr(case[0]) in str(error.value)
+    assert stored(dataset.select([1, 0]).cast_column("x", feature)) == values[1::-1]
+
+
+def test_a_cast_keeps_infinity_and_rounds():
+    assert stored(column([math.inf, 0.1]).cast_column("x", Value("float32"))) == [math.inf, float(np.float32(0.1))]
+
+
+@pytest.mark.parametrize("dtype, fits, overflows", [("bfloat16", 1e38, 1e39), ("float8_e4m3fn", 448.0, 1000.0)])
+def test_small_floats_in_torch(torch, dtype, fits, overflows):
+    dataset = column([fits, overflows]).with_format("torch", dtype=dtype)
+    assert dataset[0]["x"].item() == torch.tensor(fits).to(getattr(torch, dtype)).item()
+    with pytest.raises(ValueError, match=f"Column 'x' holds .*{dtype}"):
+        dataset[:]
+
+
+def test_int4_in_jax(jax):
+    dataset = column([7, 100]).with_format("jax", dtype=jax.numpy.int4)
+    assert int(dataset[0]["x"]) == 7
+    with pytest.raises(ValueError, match="Column 'x' holds 100"):
+        dataset[:]
+
+
+def test_to_tf_dataset(tf):
+    assert next(iter(column([5], "uint64").to_tf_dataset(1)))["x"].numpy().tolist() == [5]
+    with pytest.raises(tf.errors.OpError, match=f"Column 'x'.*{2**63 + 5}"):
+        list(column([2**63 + 5], "uint64").to_tf_dataset(1))
+
+
+@pytest.mark.parametrize("flag", [True, "writing"])
+def test_the_flag_turns_it_all_off(tmp_path_factory, flag):
+    with mode(flag):
+        assert stored(column([1e39]).cast_column("x", Value("float32"))) == [math.inf]
+        assert exported(column([2.5e-12])) == b'{"x":0.0}\n'
+        assert b"..." in exported(column([list(range(2000))]), "to_csv")
+        assert column([2**53 + 1, None]).to_pandas()["x"].dtype == "float64"
+        assert load(tmp_path_factory, '[{"x": 2.5e-12}]')[0]["x"] == 0

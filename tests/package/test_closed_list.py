@@ -1,0 +1,214 @@
+"""Each entry of the migration guide's list: the change, its notice, warning mode's warning, and the fix."""
+
+import io
+import json
+import logging
+import re
+import tempfile
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import datasets
+from datasets import Dataset, Features, Value
+from datasets_dtypes.mode import flag
+
+from ..behaviour.helpers import column, dtype_name, generated, mode, need, stored
+from .shared import closed_list
+
+
+@dataclass
+class Entry:
+    job: Callable
+    old: object
+    new: object  # or the text of the error
+    fix: str  # a value of the flag
+    warning: str | None
+    notice: str | None = None
+
+
+def stored_as(dataset, name="x"):
+    return dataset.features[name].dtype
+
+
+def json_field():
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        Path(folder, "in.json").write_text(json.dumps({"rows": [{"x": 4.0}]}))
+        return stored_as(Dataset.from_json(f"{folder}/in.json", field="rows", cache_dir=folder, keep_in_memory=True))
+
+
+def null_field():
+    return repr(column([{"a": None}, {"a": 1}]).with_format("numpy")[:]["x"][0]["a"]).removeprefix("np.float64")
+
+
+def in_jax():
+    need("jax")
+    return len(column([2**40]).with_format("jax").map(lambda row: row))
+
+
+def resized():
+    return len(column([1.0, 2.0], "float32").with_format("torch")[:]["x"].resize_(3))
+
+
+ENTRIES = {
+    "Tensors have their declared dtype": Entry(
+        lambda: dtype_name(column([0.1]).with_format("torch")[:]["x"]),
+        "float32",
+        "float64",
+        "torch",
+        "'x' changes in the torch format",
+        "'x' is read as torch.float64.* torch.float32.*HF_DATASETS_LEGACY_DTYPES=torch",
+    ),
+    "A null number or date in a struct is NaN or NaT": Entry(
+        null_field, "None", "(nan)", "1", "'x.a' will be float64"
+    ),
+    "JAX refuses an int that needs 64 bits": Entry(in_jax, 1, "jax_enable_x64", "jax", "'x'.* will raise"),
+    "A torch result cannot grow in place": Entry(resized, 3, "not resizable", "1", None),
+    "Values of another kind overwrite a column": Entry(
+        lambda: stored_as(column([0, 1]).map(lambda row: {"x": row["x"] > 0})),
+        "int64",
+        "bool",
+        "writing",
+        "'x' will be stored as .*bool.* instead of .*int64",
+        "'x' as .*bool.*int64.*features=.*HF_DATASETS_LEGACY_DTYPES=writing",
+    ),
+    "Later rows need a wider type": Entry(
+        lambda: stored_as(column([0, 1]).map(lambda row: {"y": 2.0 if row["x"] else 0}, writer_batch_size=1), "y"),
+        "int64",
+        "float64",
+        "writing",
+        "'y' will be stored as .*float64.* instead of .*int64",
+        "'y' as .*float64.*int64",
+    ),
+    "Arrays are stored in their own dtype": Entry(
+        lambda: stored_as(column([0.5]).map(lambda batch: {"x": np.float32(batch["x"])}, batched=True)),
+        "float64",
+        "float32",
+        "writing",
+        "'x' will be stored as .*float32.* instead of .*float64",
+    ),
+    "`map` keeps the feature of a column that it leaves alone": Entry(
+        lambda: stored_as(column([1, None]).with_format("pandas").map(lambda frame: frame, batched=True)),
+        "float64",
+        "int64",
+        "writing",
+        "'x' will be stored as .*int64.* instead of .*float64",
+        "'x' as .*int64.*float64",
+    ),
+    "A write that would change a value is refused": Entry(
+        lambda: stored(column([1.7], "int64")), [1], "1.7 does not fit", "writing", "refused.*'x'.*1.7"
+    ),
+    "A generator stream is held to its features": Entry(
+        lambda: [row["x"] for row in generated([{"x": 1.7}], Features({"x": Value("int64")}))],
+        [1],
+        "1.7 does not fit",
+        "writing",
+        "refused.*'x'.*1.7",
+    ),
+    "A cast that overflows is refused": Entry(
+        lambda: stored(column([1e39]).cast_column("x", Value("float32"))),
+        [np.inf],
+        "does not fit float32",
+        "writing",
+        "refused.*'x'",
+    ),
+    "Whole floats in a JSON `field=` stay floats": Entry(
+        json_field, "int64", "float64", "writing", "'x' will be stored as float64 instead of int64"
+    ),
+}
+each_entry = pytest.mark.parametrize("entry", ENTRIES.values(), ids=ENTRIES)
+pytestmark = [pytest.mark.one_environment, pytest.mark.usefixtures("torch")]
+
+
+@pytest.fixture
+def log(monkeypatch):
+    """What is logged while nobody has set the flag."""
+    del datasets.config.LEGACY_DTYPES
+    monkeypatch.setattr(flag, "said", set())
+    handler = logging.StreamHandler(io.StringIO())
+    monkeypatch.setattr(logging.getLogger("datasets"), "handlers", [handler])
+    yield handler.stream
+    datasets.config.LEGACY_DTYPES = False
+
+
+def test_the_guide_has_these_entries():
+    assert closed_list() == list(ENTRIES)
+
+
+@each_entry
+def test_the_change_and_its_notice(entry, log):
+    for _ in range(2):
+        try:
+            assert entry.job() == entry.new
+        except (ValueError, RuntimeError) as error:
+            assert entry.new in str(error)
+    lines = log.getvalue().splitlines()
+    assert [bool(re.search(entry.notice or "", line)) for line in lines] == [True] * bool(entry.notice)
+
+
+@each_entry
+def test_the_warning(entry):
+    with mode("warn"), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        assert entry.job() == entry.old
+    said = [str(each.message) for each in caught if each.category is FutureWarning]
+    assert [bool(re.search(entry.warning or "", text)) for text in said] == [True] * bool(entry.warning)
+
+
+@each_entry
+def test_the_fix(entry):
+    with mode(entry.fix):
+        assert entry.job() == entry.old
+
+
+def test_ordinary_work_gets_no_notice(log):
+    dataset = Dataset.from_dict({"input_ids": [[1]], "n": [1], "f": np.float32([1]), "x": np.int8([1])})
+    dataset.with_format("torch", dtype={"x": None}).map(lambda row: {"n": row["n"] + 1})[:0]
+    dataset.with_format("torch", int_dtype="int32")[:]
+    dataset.with_format("torch", ["input_ids", "n", "f"])[0]
+    dataset.with_format("numpy").map(lambda row: {"f": row["f"].astype("float64"), "n": 7})[:]
+    assert log.getvalue() == ""
+    column([1, None]).with_format("torch")[:]
+    assert "torch.float64" in log.getvalue()
+
+
+def generate():
+    yield {"x": 1.7}
+
+
+@pytest.mark.parametrize(
+    "write, warning",
+    [
+        (lambda: Dataset.from_dict({"x": pd.Series([1], dtype="int16")}), "will be stored as .*int16"),
+        (lambda: Dataset.from_generator(generate, Features({"x": Value("int8")})), "refused.*1.7"),
+        (lambda: column([1]).map(lambda _: {"x": 1e39}, features=Features({"x": Value("float32")})), "refused"),
+        (lambda: column([1]).add_column("y", [1e39], feature=Value("float32")), "refused.*'y'"),
+        (lambda: column([1], "float32").add_item({"x": 1e39}), "refused.*'x'"),
+        (lambda: Dataset.from_pandas(pd.DataFrame({"x": [1e39]}), Features({"x": Value("float32")})), "refused"),
+    ],
+)
+def test_warning_mode_covers_each_way_in(write, warning):
+    with mode("warn"), pytest.warns(FutureWarning, match=warning):
+        warned = write()
+    with mode(True):
+        stock = write()
+    assert (warned.features, warned.to_dict()) == (stock.features, stock.to_dict())
+
+
+def yield_arrays():
+    yield from [{"x": np.int16([1]), "t": "a"}] * 3
+
+
+@pytest.mark.parametrize("format", [None, "numpy", "torch", "arrow"])
+@pytest.mark.parametrize("batched", [False, True])
+def test_warning_mode_is_silent_on_writes_that_stay(format, batched):
+    with mode("warn"), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        dataset = Dataset.from_generator(yield_arrays).with_format(format)
+        assert dataset.map(lambda item: item, batched=batched).features == dataset.features
+    assert [str(each.message) for each in caught if re.search("stored|refused", str(each.message))] == []
