@@ -23,7 +23,7 @@ quality: .venv/.dev
 	$(PY) -m mypy
 	$(BIN)/lint-imports --no-cache
 
-bench: .venv/.bench
+bench: .venv/.bench pr
 	$(PY) -m benchmarks $(ARGS)
 
 pr: .venv/.dev

@@ -1,33 +1,15 @@
-"""What is measured. Each contender is a function that does its set-up and returns the call to time."""
+"""What is measured, and the contenders in reading."""
 
 import itertools
-from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 
 import datasets
 
-from . import data
-
-
-Setup = Callable[[Path], Callable[[], object]]
-
-
-@dataclass(frozen=True)
-class Case:
-    work: Setup  # timed on stock and with this project
-    others: dict[str, Setup] = field(default_factory=dict)  # the first is the reference
-    at_most: float | None = None  # the target, in times the reference
-    ahead_of: tuple[str, ...] = ()
-    whole_column: bool = False
-
-
-def load(folder: Path, name: str, format: str | None = "numpy") -> datasets.Dataset:
-    return datasets.load_from_disk(data.save(folder, name)).with_format(format)
+from . import data, loading, writing
+from .case import Case, load
 
 
 def whole(name: str, folder: Path, format: str | None = "numpy"):
@@ -82,14 +64,26 @@ def requests(rows: int, size: int | None):
     return itertools.cycle(picks.tolist() if size else picks[:, 0].tolist())
 
 
-def shuffled(name: str, size: int | None, folder: Path, format: str | None = "numpy", shuffle: bool = True):
-    dataset = load(folder, name, format)
+def shuffled(name: str, size: int | None, folder: Path, format: str | None = "numpy", shuffle: bool = True, **options):
+    dataset = load(folder, name).with_format(format, **options)
     dataset = dataset.shuffle(seed=0, keep_in_memory=True) if shuffle else dataset
     keys = requests(len(dataset), size)
     return lambda: dataset[next(keys)]
 
 
-def numpy_index(name: str, folder: Path):
+def under_torch_part(folder: Path):
+    read = shuffled("tabular", 256, folder, "torch")
+
+    def call():
+        datasets.config.LEGACY_DTYPES = "torch"
+        batch = read()
+        datasets.config.LEGACY_DTYPES = False
+        return batch
+
+    return call
+
+
+def numpy_index(name: str, folder: Path, as_lists: bool = False):
     arrays = data.arrays(name)
     rows = len(next(iter(arrays.values())))
     order, picks = np.random.default_rng(0).permutation(rows), requests(rows, 256)
@@ -97,7 +91,7 @@ def numpy_index(name: str, folder: Path):
 
     def index():
         key = next(keys)
-        return {column: array[key] for column, array in arrays.items()}
+        return {column: array[key].tolist() if as_lists else array[key] for column, array in arrays.items()}
 
     return index
 
@@ -177,40 +171,60 @@ def python_lists(folder: Path):
     return lambda: datasets.Dataset.from_dict(columns).data["x"]
 
 
-def whole_column(name: str, reference: str, **target) -> Case:
+def whole_column(name: str, reference: str) -> Case:
     peers = {"Polars": polars, "Ray Data": ray, "Awkward": awkward, "NumPy copy": numpy_copy}
     others = {peer: partial(peers[peer], name) for peer in sorted(peers, key=lambda peer: peer != reference)}
-    return Case(partial(whole, name), others, whole_column=True, **target)
+    return Case(partial(whole, name), others, whole_column=True, has_peak=True)
 
 
-def random_rows(name: str, at_most: float) -> Case:
-    return Case(partial(shuffled, name, 256), {"NumPy indexing": partial(numpy_index, name)}, at_most)
+def random_rows(name: str) -> Case:
+    return Case(partial(shuffled, name, 256), {"NumPy indexing": partial(numpy_index, name)})
 
 
 def mapped(name: str) -> Case:
-    return Case(partial(copying_map, name, "numpy"), {"arrow format": partial(copying_map, name, "arrow")}, 2)
+    return Case(partial(copying_map, name, "numpy"), {"arrow format": partial(copying_map, name, "arrow")})
 
 
-TARGETS = {
-    "whole column, 1M float64": whole_column("floats", "Polars", ahead_of=("Polars", "Ray Data")),
-    "whole column, 20,000 x 384 float32": whole_column("embeddings", "NumPy copy", at_most=1.3),
-    "whole column, 2,000 x 3x32x32 uint8": whole_column("images", "Polars", ahead_of=("Polars",)),
-    "256 shuffled rows, 16 float64 columns": random_rows("tabular", 15),
-    "256 shuffled rows, 128 int32 tokens": random_rows("tokens", 15),
-    "256 shuffled rows, images": random_rows("images", 5),
+GATHERED = {"bools": "bools", "times": "timestamps", "nullable": "ints with nulls", "points": "a struct of two floats"}
+REFERENCED = {
+    "whole column, 1M float64": whole_column("floats", "Polars"),
+    "whole column, 20,000 x 384 float32": whole_column("embeddings", "NumPy copy"),
+    "whole column, 2,000 x 3x32x32 uint8": whole_column("images", "Polars"),
+    "256 shuffled rows, 16 float64 columns": random_rows("tabular"),
+    "256 shuffled rows, 128 int32 tokens": random_rows("tokens"),
+    "256 shuffled rows, images": random_rows("images"),
+    **{
+        f"256 shuffled rows, {label}": Case(
+            partial(shuffled, name, 256), {"a float column": partial(shuffled, "scores", 256)}, is_comparable=False
+        )
+        for name, label in GATHERED.items()
+    },
+    **{
+        f"python format, 256 shuffled rows, {name}": Case(
+            partial(shuffled, name, 256, format=None), {"NumPy and tolist": partial(numpy_index, name, as_lists=True)}
+        )
+        for name in ("tabular", "tokens")
+    },
+    "torch part of the flag, 256 shuffled rows": Case(
+        under_torch_part,
+        {
+            "the two options": partial(
+                shuffled, "tabular", 256, format="torch", float_dtype="float32", int_dtype="int64"
+            )
+        },
+    ),
     "ds[i], tokens": Case(
         partial(shuffled, "tokens", None, shuffle=False),
         {"arrow format": partial(shuffled, "tokens", None, format="arrow", shuffle=False)},
-        2,
     ),
     "DataLoader epoch, tokens": Case(
-        lambda folder: epoch(load(folder, "tokens", "torch")), {"TensorDataset": tensor_dataset}, 1.2
+        lambda folder: epoch(load(folder, "tokens", "torch")), {"TensorDataset": tensor_dataset}
     ),
-    "np.asarray(ds['x']), tokens": Case(as_array, {"ds['x'][:]": partial(whole, "tokens")}, 1.5),
+    "np.asarray(ds['x']), tokens": Case(as_array, {"ds['x'][:]": partial(whole, "tokens")}),
     "batched map, images": mapped("images"),
     "batched map, 1M float64": mapped("floats"),
-    "from_dict, image tensor": Case(images_tensor, {"Dataset(table)": partial(ready_table, "images")}, 1.5),
-    "from_dict, declared tokens": Case(declared_tokens, {"Dataset(table)": partial(ready_table, "tokens")}, 1.5),
+    "from_dict, image tensor": Case(images_tensor, {"Dataset(table)": partial(ready_table, "images")}),
+    "from_dict, declared tokens": Case(declared_tokens, {"Dataset(table)": partial(ready_table, "tokens")}),
 }
 
 STREAMS = ("rows", "batches", "map", "batched map", "generator", "generator with features", "generator, map")
@@ -235,12 +249,19 @@ AGAINST_STOCK = {
     **{f"stream, {how}, {name}": Case(partial(stream, name, how)) for how in STREAMS for name in ("floats", "tokens")},
 }
 
-UNTOUCHED_FORMATS = {
+OTHER_FORMATS = {
     **{
         f"{format or 'python'} format, {label}": Case(partial(shuffled, "tokens", size, format=format))
         for format in (None, "pandas", "arrow")
         for label, size in (("ds[i]", None), ("256 shuffled rows", 256))
+        if format or not size
     },
+    **{
+        f"python format, {size} shuffled rows, {name}": Case(partial(shuffled, name, size, format=None))
+        for name in ("tabular", "strings", "structs")
+        for size in (1, 8)
+    },
+    "python format, iterating": Case(partial(iterate, "tokens", None)),
     "python format, map by row": Case(partial(copying_map, "tokens", None, batched=False)),
     "python format, batched map": Case(partial(copying_map, "ragged", None)),
     "python format, from_dict": Case(python_lists),
@@ -249,19 +270,4 @@ UNTOUCHED_FORMATS = {
     "arrow format, generator stream": Case(partial(stream, "tokens", "generator", format="arrow")),
 }
 
-CASES = {**TARGETS, **AGAINST_STOCK, **UNTOUCHED_FORMATS}
-
-
-def values(result: object) -> list[np.ndarray]:
-    """All the values of any contender's result, flat, so that results can be compared."""
-    if isinstance(result, pa.ChunkedArray):
-        while pa.types.is_list(result.type):
-            result = pa.chunked_array([chunk.flatten() for chunk in result.chunks])
-        return [result.to_numpy()]
-    if isinstance(result, pa.Table):
-        return [array for column in result.columns for array in values(column)]
-    if hasattr(result, "keys"):
-        return [array for key in result.keys() for array in values(result[key])]
-    if isinstance(result, list) or getattr(result, "dtype", None) == np.dtype(object):
-        return [array for item in result for array in values(item)]
-    return [np.ravel(np.asarray(result))]
+CASES = {**REFERENCED, **loading.CASES, **AGAINST_STOCK, **OTHER_FORMATS, **writing.CASES, **writing.JSON}

@@ -4,35 +4,35 @@ import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tools import pull_request
+
 from . import cases, data
+from .case import Case
 from .worker import Worker
 
 
 ROUNDS, BUDGET = 5, 0.15
-STOCK, OURS = "stock", "ours"
+STOCK, OURS, TAG = "stock", "ours", "the pull request"
 
 
 @dataclass
 class Result:
-    case: cases.Case
+    case: Case
     seconds: dict[str, float]
-    peak: dict[str, float] = field(default_factory=dict)  # in times the size of the right result
+    peak: dict[str, float] = field(default_factory=dict)  # in times the size of the right result, or else of stock's
 
     def ratio(self, contender: str, to: str | None = None) -> float:
         return self.seconds[contender] / self.seconds[to or next(iter(self.case.others))]
 
-    @property
-    def is_met(self) -> bool:
-        within = self.case.at_most is None or self.ratio(OURS) <= self.case.at_most
-        return within and all(self.ratio(OURS, peer) < 1 for peer in self.case.ahead_of)
-
 
 def measure(folder: Path, names: list[str]) -> dict[str, Result]:
     results = {}
-    with Worker(folder, stock=True) as stock, Worker(folder, stock=False) as ours:
+    at_tag = Worker(folder, stock=True, source=pull_request.check_out(pull_request.TAG, folder / "tag") / "src")
+    with Worker(folder, stock=True) as stock, Worker(folder, stock=False) as ours, at_tag:
         for name in names:
             case = cases.CASES[name]
             workers = {OURS: ours, STOCK: stock, **dict.fromkeys(case.others, ours)}
+            workers.update({TAG: at_tag} if case.whole_column else {})
             hashes = {contender: worker.ask("prepare", name, contender) for contender, worker in workers.items()}
             for contender, (exact, rounded) in hashes.items():
                 if exact != hashes[OURS][0] and not (contender == STOCK and rounded == hashes[OURS][1]):
@@ -51,8 +51,10 @@ def measure(folder: Path, names: list[str]) -> dict[str, Result]:
 def add_peaks(folder: Path, results: dict[str, Result]) -> None:
     """Each in a new process, since an allocator hides the memory that it has kept from an earlier call."""
     for name, result in results.items():
-        if result.case.whole_column:
-            size = data.arrays(result.case.work.args[0])["x"].nbytes
-            for contender in result.seconds:
-                with Worker(folder, stock=contender == STOCK) as worker:
-                    result.peak[contender] = worker.ask("peak", name, contender) / size
+        for contender in (each for each in result.seconds if result.case.has_peak and each != TAG):
+            with Worker(folder, stock=contender == STOCK) as worker:
+                result.peak[contender] = worker.ask("peak", name, contender)
+        if result.peak:
+            is_column = result.case.whole_column
+            size = data.arrays(result.case.work.args[0])["x"].nbytes if is_column else result.peak[STOCK]
+            result.peak = {contender: peak / size for contender, peak in result.peak.items()}

@@ -35,6 +35,10 @@ def table(name: str) -> pa.Table:
         "ragged": lambda: pa.ListArray.from_arrays(offsets, numbers),
         "strings": lambda: pa.array([f"word {number} " * (1 + number % 8) for number in numbers[:rows]]),
         "nullable": lambda: pa.array(numbers[:rows], mask=rng.random(rows) < 0.1),
+        "scores": lambda: pa.array(numbers[:rows] / 7),
+        "bools": lambda: pa.array(numbers[:rows] % 2 == 0),
+        "times": lambda: pa.array(numbers[:rows].astype("datetime64[us]")),
+        "points": lambda: pa.StructArray.from_arrays([numbers[:rows] / 2, numbers[:rows] / 4], ["a", "b"]),
         "structs": lambda: pa.StructArray.from_arrays([numbers[:rows], numbers[:rows] / 4], ["id", "score"]),
     }[name]()
     return pa.table({"x": column})

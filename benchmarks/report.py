@@ -1,13 +1,14 @@
 """The results as Markdown tables and a chart."""
 
 import importlib.metadata
+import math
 import os
 import platform
 import re
 from pathlib import Path
 
-from . import cases, scale
-from .compare import OURS, STOCK, Result
+from . import cases, scale, writing
+from .compare import OURS, STOCK, TAG, Result
 
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
@@ -26,24 +27,16 @@ def _table(title: str, headings: list[str], rows: list[list[str]]) -> str:
 def _machine() -> str:
     info = Path("/proc/cpuinfo")
     found = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    packages = ("datasets", "pyarrow", "numpy", "torch", "jax", "polars", "ray", "awkward")
+    packages = ("datasets", "pyarrow", "numpy", "torch", "jax", "polars", "ray", "awkward", "tensordict", "pylance")
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in packages)
     processor = found[1] if found else platform.machine()
     system = f"{os.cpu_count()} cores, {platform.system()}, Python {platform.python_version()}"
     return f"Measured on {processor}, {system}, {versions}.\n"
 
 
-def _target(result: Result) -> str:
-    case = result.case
-    target = f"ahead of {' and '.join(case.ahead_of)}" if case.ahead_of else f"at most {case.at_most:g}x"
-    return f"{target}: {'met' if result.is_met else '**missed**'}"
-
-
-def _against_stock(title: str, results: dict[str, Result], names) -> str:
-    rows = [[name, times(results[name].ratio(STOCK, OURS))] for name in names if name in results]
+def _in_two_columns(title: str, heading: str, rows: list[list[str]]) -> str:
     half = (len(rows) + 1) // 2
-    paired = [left + right for left, right in zip(rows[:half], rows[half:] + [["", ""]])]
-    return _table(title, ["Work", "Speed-up"] * 2, paired)
+    return _table(title, ["Work", heading] * 2, [a + b for a, b in zip(rows[:half], rows[half:] + [["", ""]])])
 
 
 def _scaling(growth, long_column, hook_seconds, audit_memory) -> str:
@@ -65,25 +58,62 @@ def _scaling(growth, long_column, hook_seconds, audit_memory) -> str:
     )
 
 
-def markdown(results: dict[str, Result], scaling) -> str:
-    targets = [
-        [name, next(iter(each.case.others)), times(each.ratio(STOCK)), times(each.ratio(OURS))]
-        + [times(each.ratio(STOCK, OURS)), _target(each)]
+def _referenced(results: dict[str, Result]) -> str:
+    rows = [
+        [name, times(each.ratio(STOCK, OURS)), times(each.ratio(OURS)), next(iter(each.case.others))]
         for name, each in results.items()
         if each.case.others
     ]
+    return _table("Speed", ["Work", "Faster than stock", "Time, in times", "the reference"], rows)
+
+
+def _peers(results: dict[str, Result]) -> str:
+    def cell(each: Result, who: str) -> str:
+        memory = f" ({times(each.peak[who])})" if who in each.peak else ""
+        return times(each.ratio(who, "NumPy copy")) + memory
+
     contenders = [OURS, STOCK, "Polars", "Ray Data", "Awkward"]
     whole = {name: each for name, each in results.items() if each.case.whole_column}
-    peers = [[name, *(times(each.ratio(who, "NumPy copy")) for who in contenders)] for name, each in whole.items()]
-    peaks = [[name, *(times(each.peak[who]) for who in contenders)] for name, each in whole.items() if each.peak]
+    columns = [[name, *(cell(each, who) for who in contenders)] for name, each in whole.items()]
+    at_tag = [[name, times(each.ratio(STOCK, TAG))] for name, each in whole.items()]
+    loaders = [
+        [name, *(times(each.ratio(who)) for who in (OURS, "TensorDict", "Lance"))]
+        for name, each in results.items()
+        if "Lance" in each.seconds
+    ]
+    tables = [
+        _table("Peers: time in NumPy copies (peak memory in results)", ["Work", *map(str.title, contenders)], columns),
+        _table("Peers: time, in times `ds[indices]`", ["Work", "Ours", "TensorDict", "Lance"], loaders),
+        _table("The pull request alone", ["Work", "Faster than stock"], at_tag),
+    ]
+    return "\n".join(filter(None, tables))
+
+
+def _spread(results: dict[str, Result], names) -> str:
+    ratios = sorted((results[name].ratio(STOCK, OURS), name) for name in names if name in results)
+    if not ratios:
+        return ""
+    return (
+        f"{len(ratios)} more reads in the tensor formats (small batches, iterating, streams) are a median of "
+        f"{times(ratios[len(ratios) // 2][0])} faster than stock. The least is {times(ratios[0][0])}: {ratios[0][1]}.\n"
+    )
+
+
+def markdown(results: dict[str, Result], scaling) -> str:
+    def against_stock(*groups) -> list[list[str]]:
+        return [[name, times(results[name].ratio(OURS, STOCK))] for each in groups for name in each if name in results]
+
+    files = [row + [times(results[row[0]].peak.get(OURS, math.nan))] for row in against_stock(writing.JSON)]
     sections = [
         _machine(),
-        _table("Time, in times the reference", ["Work", "Reference", "Stock", "Ours", "Speed-up", "Target"], targets),
-        _table("Peers: time, in times a NumPy copy", ["Work", *map(str.title, contenders)], peers),
-        _table("Peak memory, in times the size of the result", ["Work", *map(str.title, contenders)], peaks),
+        _referenced(results),
+        _spread(results, cases.AGAINST_STOCK),
+        _peers(results),
+        _in_two_columns(
+            "Other work: time, in times stock's", "Time", against_stock(cases.OTHER_FORMATS, writing.CASES)
+        ),
+        _table("JSON, in times stock's", ["Work", "Time", "Peak memory"], files),
         _scaling(*scaling) if scaling else "",
-        _against_stock("Other work, against stock", results, cases.AGAINST_STOCK),
-        _against_stock("The other formats, against stock", results, cases.UNTOUCHED_FORMATS),
     ]
     return "\n".join(filter(None, sections))
 
@@ -92,13 +122,13 @@ def publish(text: str, results: dict[str, Result]) -> None:
     page = DOCS / "performance.md"
     before, rest = page.read_text(encoding="utf-8").split(START)
     page.write_text(f"{before}{START}\n{text}{END}{rest.split(END)[1]}", encoding="utf-8")
-    _chart({name: results[name] for name in reversed(cases.TARGETS)})
+    _chart({name: each for name, each in reversed(results.items()) if each.case.others})
 
 
 def _chart(results: dict[str, Result]) -> None:
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(9, 5.5), layout="constrained")
+    figure = Figure(figsize=(9, 9), layout="constrained")
     axes = figure.subplots()
     labels = [f"{name}\n(against {next(iter(each.case.others))})" for name, each in results.items()]
     stock, ours = ([each.ratio(who) for each in results.values()] for who in (STOCK, OURS))

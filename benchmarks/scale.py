@@ -31,6 +31,7 @@ def _median_seconds(calls) -> float:
 
 def growth(folder: Path, name: str, factor: int) -> dict[str, float]:
     import datasets
+    import datasets_dtypes
 
     path = data.save(folder, name, factor)
 
@@ -40,25 +41,21 @@ def growth(folder: Path, name: str, factor: int) -> dict[str, float]:
         return lambda: dataset[key]
 
     dataset = datasets.load_from_disk(path).with_format("numpy").shuffle(seed=0)
-    starts = range(0, len(dataset) - 255, 256)
+    loader = datasets_dtypes.dataloader(dataset.with_format("torch"), 256)
     worker.touch_mapped_files()
     anonymous, began = [], time.perf_counter()
-    for number, start in enumerate(starts):  # one epoch
-        dataset[start : start + 256]
-        if number in (len(starts) // 10, len(starts) - 1):
+    for number, _ in enumerate(loader):
+        if number in (len(loader) // 10, len(loader) - 1):
             anonymous.append(worker.memory("RssAnon"))
-    first_epoch = (time.perf_counter() - began) / len(starts)
+    first_epoch = (time.perf_counter() - began) / len(loader)
 
-    rng = np.random.default_rng(0)
-    keys = rng.integers(0, len(dataset), (500, 256))
+    keys = np.random.default_rng(0).integers(0, len(dataset), (500, 256))
     in_ram = [np.concatenate([array] * factor) for array in data.arrays(name).values()]
     return {
-        "first row": _median_seconds(first_access(len(dataset) // 2) for _ in range(FIRST_ACCESSES)),
         "first batch": _median_seconds(first_access(key.tolist()) for key in keys[:FIRST_ACCESSES]),
-        "batch of the first epoch": first_epoch,
+        "`dataloader` batch, first epoch": first_epoch,
         "shuffled batch": _median_seconds(lambda key=key: dataset[key] for key in keys.tolist()),
-        "the same batch again": _median_seconds(lambda key=key: dataset[key] for key in [keys[0].tolist()] * 500),
-        "NumPy indexing": _median_seconds(lambda key=key: [array[key] for array in in_ram] for key in keys),
+        "NumPy indexing in RAM": _median_seconds(lambda key=key: [array[key] for array in in_ram] for key in keys),
         "epoch bytes": anonymous[-1] - anonymous[0],
     }
 

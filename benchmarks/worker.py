@@ -15,10 +15,10 @@ import xxhash
 
 
 class Worker:
-    def __init__(self, folder: Path, stock: bool, module: str = __name__) -> None:
+    def __init__(self, folder: Path, stock: bool, module: str = __name__, source: Path | None = None) -> None:
         env = {**os.environ, "DATASETS_DTYPES_DISABLE": str(int(stock)), "HF_DATASETS_LEGACY_DTYPES": "0"}
         env.update(HF_HUB_OFFLINE="1", HF_UPDATE_DOWNLOAD_COUNTS="0", HF_HOME=str(folder / "home"))
-        env.update(HF_DATASETS_DISABLE_PROGRESS_BARS="1")
+        env.update(HF_DATASETS_DISABLE_PROGRESS_BARS="1", **({"PYTHONPATH": str(source)} if source else {}))
         command = [sys.executable, "-m", module, str(folder)]
         self.process = subprocess.Popen(command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
@@ -77,17 +77,21 @@ def peak_growth(call) -> tuple[object, int]:
 
 def main(folder: Path) -> None:
     from . import cases
+    from .case import values
 
     calls = {}
 
-    def setup(case, contender):
-        return (cases.CASES[case].others.get(contender) or cases.CASES[case].work)(folder)
+    def setup(name, contender):
+        case = cases.CASES[name]
+        return (case.others.get(contender) or (contender == "stock" and case.on_stock) or case.work)(folder)
 
     def prepare(case, contender):
         """Hashes of the result: exact, and rounded as stock rounds it."""
         calls[contender] = setup(case, contender)
-        arrays = cases.values(calls[contender]())
-        flat = np.concatenate(arrays)
+        result = calls[contender]()
+        if not cases.CASES[case].is_comparable:
+            return [None, None]
+        flat = np.concatenate(values(result))
         if flat.dtype.kind == "U":
             return [xxhash.xxh64("\0".join(flat).encode()).hexdigest()] * 2
         return [xxhash.xxh64(flat.astype(dtype).tobytes()).hexdigest() for dtype in ("float64", "float32")]

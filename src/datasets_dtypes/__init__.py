@@ -1,17 +1,21 @@
 """Make Hugging Face `datasets` return the dtypes that its features declare.
 
-Installing the package is enough. These functions are for where its import hook cannot run, and for the migration.
+Installing the package is enough. These functions are for training batches, for the migration, and for where the
+import hook cannot run.
 """
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from .activation import Status, install, status, uninstall
 
 
 if TYPE_CHECKING:
+    from torch.utils.data import DataLoader
+
     from .auditing.report import Report
 
-__all__ = ["Status", "audit", "install", "status", "uninstall"]
+__all__ = ["Status", "audit", "dataloader", "install", "status", "uninstall"]
 
 
 def audit(dataset: Any, format: str | None = None, *, split: str | None = None, limit: int | None = None) -> "Report":
@@ -22,3 +26,23 @@ def audit(dataset: Any, format: str | None = None, *, split: str | None = None, 
     from .auditing.scan import scan  # late, so that importing this package does not import `datasets`
 
     return scan(dataset, format, split, limit)
+
+
+def dataloader(
+    ds: Any,
+    batch_size: int = 1,
+    shuffle: bool = False,
+    *,
+    pad: Mapping[str, float] | None = None,
+    pad_side: str = "right",
+    pad_to_multiple_of: int | None = None,
+    **kwargs: Any,
+) -> "DataLoader[Any]":
+    """A torch `DataLoader` over a dataset or a stream, whose batches are read whole and equal the default collate's.
+
+    `pad` maps each ragged column to the value with which it is padded to the batch's longest row. The other keywords
+    are those of `DataLoader`, apart from `collate_fn`. With no format, `ds` is read as torch.
+    """
+    from .loading.loader import build
+
+    return build(ds, batch_size, shuffle, {} if pad is None else pad, pad_side, pad_to_multiple_of, kwargs)

@@ -17,7 +17,8 @@ _PACKAGES = ("datasets-dtypes", "datasets", "pyarrow", "numpy", "pandas", "torch
 _MODES = {False: "declared", True: "legacy", "warn": "warn"}
 _NOT_STARTED = "the import hook did not run (pip install --target, or python -S); call datasets_dtypes.install()"
 _HOLDING_DATASETS = tuple(
-    f"{__package__}.{name}" for name in ("features", "adapters", "auditing", "loader", "seams.table", "seams.checking")
+    f"{__package__}.{name}"
+    for name in ("features", "adapters", "auditing", "loading", "seams.table", "seams.checking")
 )
 BUILT_IN_FLAG = "datasets.dtypes.mode.flag"  # in a `datasets` that has the change built in
 
@@ -98,6 +99,11 @@ def _describe(version: str) -> str:
         for cause in dict.fromkeys(_off.values())
     ]
     return "; ".join([f"bound at {len(_bindings)} places"] * bool(_bindings) + causes)
+
+
+def is_bound(group: str) -> bool:
+    """Whether this package has bound that group of seams."""
+    return bool(_bindings) and group not in _off
 
 
 def uninstall() -> None:

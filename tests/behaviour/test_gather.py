@@ -67,6 +67,55 @@ def test_gathering_rows_of_any_length_equals_the_oracle(fmt, tmp_path_factory, d
         oracle.assert_reads_as(formatted[picks]["x"], oracle.batch(type, [rows[index] for index in picks]), fmt)
 
 
+flat = st.sampled_from(["bool", "int16", "float64", "string", *strategies.TEMPORALS]).map(Value)
+records = st.recursive(
+    flat | runs, lambda inner: st.dictionaries(st.sampled_from("ab"), inner, min_size=1), max_leaves=3
+)
+
+
+@seeded(200)
+@given(dataset=strategies.tables(records, min_rows=2), data=st.data())
+def test_gathering_bools_times_structs_and_nulls_equals_the_oracle(tmp_path_factory, dataset, data):
+    type, rows = dataset.data["x"].type, oracle.python_values(dataset.data["x"])
+    formatted = maybe_saved(dataset, tmp_path_factory, data).with_format("numpy")
+    for _ in range(3):
+        picks = data.draw(st.lists(st.integers(0, len(rows) - 1), min_size=1, max_size=4)) * 75
+        oracle.assert_reads_as(formatted[picks]["x"], oracle.batch(type, [rows[index] for index in picks]), "numpy")
+
+
+def test_bitmaps_of_large_chunks():
+    numbers = np.arange(20_003)
+    flags = pa.array(numbers % 3 == 0, mask=(numbers % 5 == 0) & (numbers > 9000)).slice(3)
+    dataset, picks = Dataset(pa.table({"x": flags})), np.random.default_rng(0).integers(0, 20_000, 500)
+    assert dataset[picks]["x"] == flags.take(picks).to_pylist()
+
+
+@seeded(300)
+@given(dataset=strategies.tables(strategies.features | records | rectangular, min_rows=2), data=st.data())
+def test_the_python_format_equals_stock(tmp_path_factory, dataset, data):
+    dataset = maybe_saved(dataset, tmp_path_factory, data).add_column("n", range(len(dataset)))
+    dataset = dataset.shuffle(seed=0) if data.draw(st.booleans(), "is shuffled") else dataset
+    columns = data.draw(st.sampled_from([{}, {"columns": ["x"]}, {"columns": ["n"], "output_all_columns": True}]))
+    if data.draw(st.booleans(), "is transformed"):
+        dataset = dataset.with_transform(lambda batch: {**batch, "names": [list(batch)] * 300}, **columns)
+    else:
+        dataset = dataset.with_format(None, **columns)
+    picks = data.draw(st.lists(st.integers(-len(dataset), len(dataset) - 1), min_size=1, max_size=4))
+
+    def read():
+        results = []
+        for key in (picks, picks * 75, np.array(picks), picks[0], slice(1, None), slice(None, None, -1), [], [99]):
+            try:
+                results.append(dataset.__getitems__(key) if key is picks else dataset[key])
+            except (IndexError, ValueError, TypeError) as error:
+                results.append(error)
+        return repr(results)  # which tells types apart, and takes NaN for NaN
+
+    with mode(True):
+        stock = read()
+    assert read() == stock
+
+
 def test_columns_and_chunks_from_different_places(tmp_path):
     numbers = np.arange(60, dtype="int32").reshape(3, 20)
     Dataset.from_dict({"a": numbers[0, :10], "b": numbers[1, :10]}).save_to_disk(tmp_path, num_shards=2)

@@ -113,6 +113,7 @@ class Stream(Protocol):
     _formatting: Any
     _info: Info
     _state_dict: Any
+    _token_per_repo_id: Any
     column_names: list[str] | None
 
     def __iter__(self) -> Iterator[Any]: ...
@@ -191,6 +192,11 @@ NEEDS: dict[str, list[Need]] = {
         Need("formatting", "", "_FORMAT_TYPES format_table get_formatter query_table"),
         Need("formatting.formatting", "", "key_to_query_type"),
     ],
+    "python": [
+        Need("formatting.formatting", "", "CustomFormatter PythonArrowExtractor PythonFormatter"),
+        Need("formatting.formatting", "Formatter", "python_arrow_extractor"),
+        Need("formatting.formatting", "Formatter.__init__", "python_features_decoder"),
+    ],
     "shapes": [Need(_FEATURES, "", "generate_from_arrow_type"), Need("table", "", "cast_array_to_feature")],
     "writing": [*_CONVERSION, _INFO],
     "map": [
@@ -215,7 +221,7 @@ NEEDS: dict[str, list[Need]] = {
         Need(_STREAM, "", "_batch_fn", since=(4, 3)),
         Need(_STREAM, "IterableDataset.batch", "batch_fn", before=(4, 3)),
         Need(_STREAM, "IterableDataset", "_prepare_ex_iterable_for_iteration _resolve_features _head"),
-        Need(_STREAM, "IterableDataset.__init__", "_ex_iterable _formatting"),
+        Need(_STREAM, "IterableDataset.__init__", "_ex_iterable _formatting _token_per_repo_id"),
         Need(_STREAM, "IterableDataset.state_dict", "_state_dict"),
         Need(_STREAM, "FormattingConfig", "is_table"),
         Need(_STREAM, "_BaseExamplesIterable", "iter_arrow is_typed"),

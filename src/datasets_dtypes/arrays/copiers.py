@@ -5,6 +5,7 @@ starts in that buffer, each row is a run of bytes at a position that we can comp
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +15,11 @@ from . import layout
 from .casts import Array, DType
 
 
+_Values = tuple[list[pa.Buffer], list[pa.Array]]  # the buffers after the validity bitmap, and the children
+BLOCK_ROWS = 4096  # larger chunks are looked at in parts, so that the cost follows the request
 _MAX_ROW_BYTES = 1 << 20  # beside such a copy, an Arrow slice costs nothing
+_BIT = np.array([1 << place for place in range(8)], dtype=np.uint8)
+_ALL_VALID = pa.py_buffer(b"\xff" * (BLOCK_ROWS // 8))
 
 
 class _Places:
@@ -58,6 +63,22 @@ class _Places:
         for start, stop in zip(bounds, bounds[1:]):
             result[order[start:stop]] = self.windows[addresses.item(start)][positions[start:stop]]
         return result.view(self.dtype)
+
+
+class _Bits:
+    """For each block: where a bitmap lies."""
+
+    def __init__(self, blocks: int) -> None:
+        self.bytes, self.origin = _Places(np.dtype("uint8"), blocks), np.zeros(blocks, dtype=np.int64)
+
+    def learn(self, block: int, bitmap: pa.Buffer, origin: int) -> bool:
+        self.origin[block] = origin
+        return self.bytes.learn(block, 0, bitmap, 0)
+
+    def take(self, blocks: Array, rows: Array) -> pa.Buffer:
+        positions = self.origin.take(blocks) + rows
+        bits = self.bytes.take(blocks, positions >> 3)[:, 0] & _BIT.take(positions & 7)
+        return pa.py_buffer(np.packbits(bits, bitorder="little"))
 
 
 class Copier:
@@ -109,45 +130,121 @@ class FixedRows(Copier):
         return [window[at : at + 1].copy().view(dtype).reshape(shape) for at in places]
 
 
-class VariableRows(Copier):
-    """One column without nulls whose rows differ in length: strings, bytes, or lists of numbers."""
+class ArrowRows(Copier):
+    """One column that may hold nulls, gathered into an Arrow array."""
 
-    min_rows = 24  # fewer are quicker to slice
+    min_rows = 6  # fewer are quicker to slice
 
     def __init__(self, names: list[str], blocks: int, type: pa.DataType) -> None:
         super().__init__(names, blocks)
-        self.type, self.is_list = type, layout.is_list(type)
+        self.type, self.validity, self.has_nulls = type, _Bits(blocks), False
+
+    def learn(self, block: int, start: int, column: int, array: pa.Array) -> bool:
+        self.has_nulls = self.has_nulls or array.null_count > 0
+        bitmap, offset = (array.buffers()[0], array.offset) if array.null_count else (_ALL_VALID, 0)
+        return self.validity.learn(block, bitmap, offset - start) and self._learn_values(block, start, array)
+
+    def take(self, blocks: Array, rows: Array) -> list[pa.Array]:
+        """Nothing, if the offsets of the result would overflow."""
+        if (values := self._take_values(blocks, rows)) is None:
+            return []
+        buffers = [self.validity.take(blocks, rows) if self.has_nulls else None, *values[0]]
+        return [pa.Array.from_buffers(self.type, len(rows), buffers, children=values[1] or None)]
+
+    def _learn_values(self, block: int, start: int, array: pa.Array) -> bool:
+        raise NotImplementedError
+
+    def _take_values(self, blocks: Array, rows: Array) -> _Values | None:
+        raise NotImplementedError
+
+
+class _Bools(ArrowRows):
+    def __init__(self, names: list[str], blocks: int, type: pa.DataType) -> None:
+        super().__init__(names, blocks, type)
+        self.values = _Bits(blocks)
+
+    def _learn_values(self, block: int, start: int, array: pa.Array) -> bool:
+        return self.values.learn(block, array.buffers()[1], array.offset - start)
+
+    def _take_values(self, blocks: Array, rows: Array) -> _Values:
+        return [self.values.take(blocks, rows)], []
+
+
+class _FixedWidth(ArrowRows):
+    """Numbers, dates and times."""
+
+    def __init__(self, names: list[str], blocks: int, type: pa.DataType) -> None:
+        super().__init__(names, blocks, type)
+        self.values = _Places(np.dtype(f"u{type.byte_width}"), blocks)
+
+    def _learn_values(self, block: int, start: int, array: pa.Array) -> bool:
+        return self.values.learn(block, 0, array.buffers()[1], array.offset - start)
+
+    def _take_values(self, blocks: Array, rows: Array) -> _Values:
+        return [pa.py_buffer(self.values.take(blocks, rows))], []
+
+
+class _VariableWidth(ArrowRows):
+    """Strings, bytes, or lists of numbers."""
+
+    min_rows = 24
+
+    def __init__(self, names: list[str], blocks: int, type: pa.DataType) -> None:
+        super().__init__(names, blocks, type)
+        self.is_list = layout.is_list(type)
         self.item_bytes = type.value_type.byte_width if self.is_list else 1
         is_large = isinstance(type, pa.LargeListType) or type in (pa.large_string(), pa.large_binary())
         self.offsets = _Places(np.dtype("int64" if is_large else "int32"), blocks)
         self.bytes = _Places(np.dtype("uint8"), blocks)
 
-    @staticmethod
-    def suits(type: pa.DataType) -> bool:
-        if layout.is_list(type) and layout.list_size(type) is None:
-            return bool(pa.types.is_integer(type.value_type) or pa.types.is_floating(type.value_type))
-        return type in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
-
-    def learn(self, block: int, start: int, column: int, array: pa.Array) -> bool:
+    def _learn_values(self, block: int, start: int, array: pa.Array) -> bool:
         buffers = array.buffers()
-        if array.null_count or buffers[-1] is None or (self.is_list and array.flatten().null_count):
+        if buffers[-1] is None or (self.is_list and array.flatten().null_count):
             return False
         first_byte = array.values.offset * self.item_bytes if self.is_list else 0
-        has_offsets = self.offsets.learn(block, column, buffers[1], array.offset - start, width=2)
-        return has_offsets and self.bytes.learn(block, column, buffers[-1], first_byte)
+        has_offsets = self.offsets.learn(block, 0, buffers[1], array.offset - start, width=2)
+        return has_offsets and self.bytes.learn(block, 0, buffers[-1], first_byte)
 
-    def take(self, blocks: Array, rows: Array) -> list[pa.Array]:
-        """The rows as one Arrow array, or nothing if its offsets would overflow."""
+    def _take_values(self, blocks: Array, rows: Array) -> _Values | None:
         spans = self.offsets.take(blocks, rows).astype(np.int64)
         offsets = layout.offsets_of(spans[:, 1] - spans[:, 0])
         if offsets[-1] > np.iinfo(self.offsets.dtype).max:
-            return []
+            return None
         starts, stops = (spans * self.item_bytes + self.bytes.origin.take(blocks, axis=0)).T.tolist()
         addresses = self.bytes.address.take(blocks).tolist()
         views = {address: self.bytes.windows[address].data for address in set(addresses)}
         data = b"".join([views[address][start:stop] for address, start, stop in zip(addresses, starts, stops)])
-        buffers = [None, pa.py_buffer(offsets.astype(self.offsets.dtype)), pa.py_buffer(data)]
+        ends, values = pa.py_buffer(offsets.astype(self.offsets.dtype)), pa.py_buffer(data)
         if not self.is_list:
-            return [pa.Array.from_buffers(self.type, len(rows), buffers)]
-        values = pa.Array.from_buffers(self.type.value_type, int(offsets[-1]), [None, buffers[2]])
-        return [pa.Array.from_buffers(self.type, len(rows), buffers[:2], children=[values])]
+            return [ends, values], []
+        return [ends], [pa.Array.from_buffers(self.type.value_type, int(offsets[-1]), [None, values])]
+
+
+class _Structs(ArrowRows):
+    def __init__(self, names: list[str], blocks: int, type: pa.DataType) -> None:
+        super().__init__(names, blocks, type)
+        kinds = [(arrow_copier(field.type), field.type) for field in type]
+        self.fields = [kind(names, blocks, each) for kind, each in kinds if kind]
+        self.min_rows = sum(field.min_rows for field in self.fields)
+
+    def _learn_values(self, block: int, start: int, array: pa.Array) -> bool:
+        return all(field.learn(block, start, 0, array.field(at)) for at, field in enumerate(self.fields))
+
+    def _take_values(self, blocks: Array, rows: Array) -> _Values | None:
+        children = [array for field in self.fields for array in field.take(blocks, rows)]
+        return ([], children) if len(children) == len(self.fields) else None
+
+
+def arrow_copier(type: pa.DataType) -> Callable[..., ArrowRows] | None:
+    """The kind of copier that makes Arrow arrays of this type, if there is one."""
+    if isinstance(type, pa.StructType):
+        return _Structs if type.num_fields and all(arrow_copier(field.type) for field in type) else None
+    if layout.is_list(type) and layout.list_size(type) is None:
+        is_number = pa.types.is_integer(type.value_type) or pa.types.is_floating(type.value_type)
+        return _VariableWidth if is_number else None
+    if type in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
+        return _VariableWidth
+    if pa.types.is_boolean(type):
+        return _Bools
+    is_fixed = layout.number_dtype(type) is not None or (pa.types.is_temporal(type) and type.byte_width <= 8)
+    return _FixedWidth if is_fixed else None

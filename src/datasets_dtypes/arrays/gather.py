@@ -1,6 +1,6 @@
 """An index of where a table's rows lie in memory, filled as requests need it.
 
-A chunk is looked at on first use, and costs at most 33 bytes for each column from then on.
+A chunk is looked at on first use, and costs a few dozen bytes for each column or field from then on.
 """
 
 import weakref
@@ -14,11 +14,10 @@ import pyarrow as pa
 from . import plan
 from .backends import Backend
 from .casts import Array
-from .copiers import Copier, FixedRows, VariableRows
+from .copiers import BLOCK_ROWS, Copier, FixedRows, arrow_copier
 from .options import Options
 
 
-_BLOCK_ROWS = 4096  # larger chunks are looked at in parts, so that the cost follows the request
 _SLAB_ROWS = 16384  # larger requests are served in parts, so that the positions take little memory
 _FEW_BLOCKS = 32
 _MAX_SELECTIONS = 32
@@ -51,9 +50,9 @@ class TableIndex:
 
     def __init__(self, schema: pa.Schema, batches: Sequence[pa.RecordBatch], offsets: Array) -> None:
         self.schema, self.batches, self.batch_starts = schema, batches, offsets
-        self.starts: Array = offsets
-        if len(self.batches) and np.diff(self.starts).max() > _BLOCK_ROWS:
-            self.starts = np.union1d(self.starts, np.arange(0, self.starts[-1], _BLOCK_ROWS))
+        self.names, self.starts = tuple(schema.names), offsets
+        if len(self.batches) and np.diff(self.starts).max() > BLOCK_ROWS:
+            self.starts = np.union1d(self.starts, np.arange(0, self.starts[-1], BLOCK_ROWS))
         self.ends = self.starts[1:]
         self.formatters: dict[Any, Any] = {}
         self._failed: set[tuple[str, _Way]] = set()
@@ -107,8 +106,8 @@ class TableIndex:
             if not dims:
                 yield _Way(FixedRows, (leaf.stored, dims))
             yield _Way(FixedRows, (leaf.stored, dims), only_for=name)
-        if VariableRows.suits(type):
-            yield _Way(VariableRows, (type,), only_for=name)
+        if kind := arrow_copier(type):
+            yield _Way(kind, (type,), only_for=name)
 
     def _copiers_for(self, names: tuple[str, ...]) -> dict[_Way, Copier]:
         copiers = self._copiers.get(names)

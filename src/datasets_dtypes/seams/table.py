@@ -72,6 +72,15 @@ def _gather() -> list[Seam]:
     ]
 
 
+def _python() -> list[Seam]:
+    from ..adapters.reading import access, python_format
+
+    return [
+        Guard(_DATASET, "Dataset._getitem", python_format.can_read, python_format.getitem),
+        Guard(_DATASET, "Dataset.__getitems__", python_format.can_split, access.getitems),
+    ]
+
+
 def _shapes() -> list[Seam]:
     from ..features import arrow_tensors
 
@@ -208,6 +217,7 @@ GROUPS = [
     Group("options", _options, builds_on=("reading",)),
     Group("saving", _saving, builds_on=("options",)),
     Group("gather", _gather, builds_on=("reading",)),
+    Group("python", _python, builds_on=("gather",)),
     Group("shapes", _shapes, builds_on=("reading",)),
     Group("writing", _writing, builds_on=("shapes",)),
     Group("map", _map, builds_on=("writing",)),

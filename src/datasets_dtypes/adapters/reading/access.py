@@ -1,7 +1,7 @@
 """`ds[key]` in the tensor formats: from a key to rows, and from rows to the cheapest way of reading each column."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -50,7 +50,6 @@ class _Formatter:
         }
         self.stock = formatting.get_formatter(dataset._format_type, features=self.features, **self.keywords)
         self.types = {field.name: field.type for field in dataset._data.table.schema}
-        self.names = tuple(self.types)
 
 
 def formatter_of(dataset: internals.Dataset, index: gather.TableIndex) -> _Formatter:
@@ -63,11 +62,18 @@ def formatter_of(dataset: internals.Dataset, index: gather.TableIndex) -> _Forma
     return known
 
 
-def getitem(dataset: internals.Dataset, key: Any, **_overrides: Any) -> Any:
-    return read(dataset, key, dataset._format_columns, dataset._output_all_columns)
+def getitem(dataset: internals.Dataset, key: Any, **how: Any) -> Any:
+    return read(dataset, key, dataset._format_columns, dataset._output_all_columns, **how)
 
 
-def read(dataset: internals.Dataset, key: Any, columns: Sequence[str] | None, output_all_columns: bool = False) -> Any:
+def read(
+    dataset: internals.Dataset,
+    key: Any,
+    columns: Sequence[str] | None,
+    output_all_columns: bool = False,
+    read_column: Callable[[formatter.Conversion, str, Any, bool], Any] = formatter.Conversion.column,
+) -> Any:
+    """`read_column` converts the columns that come out of the table as Arrow arrays."""
     index = index_of(dataset._data)
     known = formatter_of(dataset, index)
     conversion = formatter.conversion_for(known.stock)
@@ -77,7 +83,7 @@ def read(dataset: internals.Dataset, key: Any, columns: Sequence[str] | None, ou
         queried = formatting.query_table(dataset._data, key, indices=dataset._indices)
         return formatting.format_table(queried, key, known.stock, columns, output_all_columns)
 
-    names = known.names if columns is None else tuple(name for name in known.names if name in columns)
+    names = index.names if columns is None else tuple(name for name in index.names if name in columns)
     is_row = isinstance(rows, int)
     reader = conversion.row_reader if is_row else conversion.reader
     taken: dict[str, Array | pa.Array] = {}
@@ -94,7 +100,7 @@ def read(dataset: internals.Dataset, key: Any, columns: Sequence[str] | None, ou
             assert isinstance(leaf, plan.Leaf)
             result[name] = reader.numbers(leaf, values)
         else:
-            result[name] = conversion.column(name, table[name] if values is None else values, is_row)
+            result[name] = read_column(conversion, name, table[name] if values is None else values, is_row)
     return result
 
 

@@ -43,7 +43,7 @@ def stock_class(cls: type) -> Any:
 
 
 @lru_cache(maxsize=64)
-def _are_stock(steps: tuple[Any, ...]) -> bool:
+def are_stock(steps: tuple[Any, ...]) -> bool:
     """By where their code was written, which `functools.wraps` does not disguise."""
     modules = (
         step.__module__ if isinstance(step, type) else getattr(step, "__globals__", {}).get("__name__")
@@ -53,12 +53,12 @@ def _are_stock(steps: tuple[Any, ...]) -> bool:
 
 
 def _overrides_a_step(cls: type) -> bool:
-    return not _are_stock(_STEPS(cls))
+    return not are_stock(_STEPS(cls))
 
 
 def is_untouched(cls: type) -> bool:
     """Whether this is one of the four formatters, with no method patched."""
-    return cls in _FORMATTERS and _are_stock(_STEPS(cls) + _ENTRIES(cls))
+    return cls in _FORMATTERS and are_stock(_STEPS(cls) + _ENTRIES(cls))
 
 
 def _format_of(formatter: internals.Formatter) -> tuple[str, Mapping[str, Any]]:

@@ -52,7 +52,7 @@ def is_rebatched(step: Step) -> bool:
     return isinstance(step, upstream.RebatchedArrowExamplesIterable)
 
 
-def _yields_arrow(step: Any) -> bool:
+def yields_arrow(step: Any) -> bool:
     # Some releases offer Arrow for any rebatched step, by converting its rows one at a time.
     while is_rebatched(step) and not getattr(step, "force_convert_to_arrow", False):
         step = step.ex_iterable
@@ -84,14 +84,14 @@ def known_features(step: Any) -> dict[str, Any]:
     return known
 
 
-def _formatter(formatting: internals.Formatting, features: Any = None, token_per_repo_id: Any = None) -> Any:
+def formatter_for(formatting: internals.Formatting, features: Any = None, token_per_repo_id: Any = None) -> Any:
     return get_formatter(
         formatting.format_type, features=features, token_per_repo_id=token_per_repo_id, **keywords_of(formatting)
     )
 
 
 def _row_formatter(formatting: internals.Formatting, step: Any) -> stream_rows.RowFormatter:
-    return stream_rows.RowFormatter(_formatter(formatting), known_features(step))
+    return stream_rows.RowFormatter(formatter_for(formatting), known_features(step))
 
 
 def _declared_features(step: FormattedStep) -> Any:
@@ -126,7 +126,7 @@ def _with_exact_rows(step: Any) -> Any:
 
 def _unformatted_rows(step: FormattedStep) -> Keyed:
     source = stream_rows.Source(_declared_features(step), step.token_per_repo_id)
-    is_arrow = _yields_arrow(step.ex_iterable)
+    is_arrow = yields_arrow(step.ex_iterable)
     # Only a rebatched step can resume in the middle of a table. Older releases put none before a `filter`.
     if is_arrow and is_rebatched(step.ex_iterable):
         for key, table in _tables(step):
@@ -158,8 +158,8 @@ def iterates(step: FormattedStep) -> bool:
 def iterate(step: FormattedStep) -> Keyed:
     if not _converts(step.formatting):
         yield from _in_stock_format(step)
-    elif _yields_arrow(step.ex_iterable):
-        formatter = _formatter(step.formatting, _declared_features(step), step.token_per_repo_id)
+    elif yields_arrow(step.ex_iterable):
+        formatter = formatter_for(step.formatting, _declared_features(step), step.token_per_repo_id)
         for key, table in _tables(step):
             for index in range(len(table)):
                 yield key, formatter.format_row(table if len(table) == 1 else table.slice(index, 1))
@@ -286,8 +286,8 @@ def formats_batches(stream: Stream) -> bool:
 
 def iterate_batches(stream: Stream, batch_size: int, drop_last_batch: bool = False) -> Iterator[Any]:
     step = stream._prepare_ex_iterable_for_iteration(batch_size=batch_size, drop_last_batch=drop_last_batch)
-    if _yields_arrow(step.ex_iterable):
-        formatter = _formatter(step.formatting, _declared_features(step), step.token_per_repo_id)
+    if yields_arrow(step.ex_iterable):
+        formatter = formatter_for(step.formatting, _declared_features(step), step.token_per_repo_id)
         for _, table in _tables(step):
             yield formatter.format_batch(table)
     else:
