@@ -9,7 +9,7 @@ PINS := datasets==5.2.0 torch==2.13.0
 export HF_HUB_OFFLINE := 1
 export HF_UPDATE_DOWNLOAD_COUNTS := 0
 
-.PHONY: demo test quality bench pr test-pr test-upstream test-versions
+.PHONY: demo test quality bench pr test-pr test-upstream test-versions test-downstream
 
 demo: .venv/.base
 	$(PY) -m tools.demo
@@ -27,16 +27,19 @@ bench: .venv/.bench pr
 	$(PY) -m benchmarks $(ARGS)
 
 pr: .venv/.dev
-	$(PY) -m tools.pull_request
+	$(PY) -m tools.pull_request $(if $(CHECK),--check)
 
 test-pr: pr
-	$(PY) -m tools.fork_tests
+	$(PY) -m tools.fork_tests $(ARGS)
 
 test-upstream: .venv/.dev
 	$(PY) -m tools.upstream_tests $(ARGS)
 
 test-versions: .venv/.dev
 	$(PY) -m tools.versions $(ARGS)
+
+test-downstream: .venv/.downstream
+	$(PY) -m pytest -q tests/downstream $(ARGS)
 
 .venv/.base: pyproject.toml setup.py
 	$(PYTHON) -m venv .venv
@@ -49,4 +52,8 @@ test-versions: .venv/.dev
 
 .venv/.bench: .venv/.dev
 	$(INSTALL) $(PINS) --editable ".[bench]"
+	touch $@
+
+.venv/.downstream: .venv/.dev
+	$(INSTALL) $(PINS) --editable ".[downstream]"
 	touch $@

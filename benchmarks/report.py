@@ -95,7 +95,7 @@ def _spread(results: dict[str, Result], names) -> str:
         return ""
     return (
         f"{len(ratios)} more reads in the tensor formats (small batches, iterating, streams) are a median of "
-        f"{times(ratios[len(ratios) // 2][0])} faster than stock. The least is {times(ratios[0][0])}: {ratios[0][1]}.\n"
+        f"{times(ratios[len(ratios) // 2][0])} faster than stock. Least: {times(ratios[0][0])}: {ratios[0][1]}.\n"
     )
 
 

@@ -1,5 +1,6 @@
-"""Test build/fork in an environment without this package: each patch with its own tests, then the whole."""
+"""Test build/fork without this package: both commits of the pull request, and the tip."""
 
+import argparse
 import os
 import shutil
 import subprocess
@@ -7,11 +8,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import differences, environments, release, upstream_tests
-from .pull_request import BASE, FORK, git
-from .series import SERIES
+from . import environments, release, series, upstream_tests
+from .pull_request import FORK, TAG, check_out, git
 
 
+TREE = release.BUILD / "fork-tree"
+PYTEST = ("-m", "pytest", "-q", "-n", "auto", "--dist", "worksteal", "--tb=short")
+OWN_TESTS = "tests/test_declared_dtypes.py"
 WITH_BOTH = """
 import numpy as np, datasets, datasets_dtypes
 assert datasets_dtypes.install() and "built in" in datasets_dtypes.status().reason
@@ -20,36 +23,48 @@ assert datasets.Dataset.from_dict({"x": np.int8([1])}).with_format("numpy")[:]["
 """
 
 
+def run(python: Path | str, *arguments: object, **variables: str) -> None:
+    with tempfile.TemporaryDirectory() as home:
+        env = {**os.environ, "HF_HUB_OFFLINE": "1", "HF_UPDATE_DOWNLOAD_COUNTS": "0", "HF_HOME": home, **variables}
+        subprocess.run([str(python), *map(str, arguments)], cwd=TREE, env=env, check=True)
+
+
+def at(revision: str) -> dict[str, str]:
+    """Check a commit out, and return the variables under which its `datasets` runs alone."""
+    print(f"\n{git(FORK, 'log', '-1', '--format=%s', revision)}", end="", flush=True)
+    upstream_tests.add_standins(check_out(revision, TREE) / "tests")
+    return {"PYTHONPATH": str(TREE / "src"), "DATASETS_DTYPES_DISABLE": "1"}
+
+
+def pass_upstream_tests(label: str, variables: dict[str, str], stock: dict[str, str]) -> None:
+    outcomes = upstream_tests.run(label, upstream_tests.WITHOUT_SLOW, TREE, variables)
+    failed = [name for name, outcome in outcomes.items() if outcome == "failed" and stock.get(name) != "failed"]
+    if failed or list(outcomes.values()).count("passed") < upstream_tests.MIN_PASSING:
+        raise SystemExit(f"Fewer of upstream's tests pass than on stock: {failed}")
+
+
 def main() -> None:
-    environment, tree = release.BUILD / "fork-env", release.BUILD / "fork-tree"
-    for folder in (environment, tree):
-        shutil.rmtree(folder, ignore_errors=True)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--each", action="store_true", help="also run each follow-up's tests at its own commit")
+    runs_each, stock = parser.parse_args().each, upstream_tests.on_stock()
+    for label, revision in (("fix", f"{TAG}~"), ("tag", TAG)):
+        variables = at(revision)
+        run(sys.executable, *PYTEST, OWN_TESTS, **variables)
+        pass_upstream_tests(label, variables, stock)
+    commits = git(FORK, "rev-list", "--reverse", f"{TAG}..").split()
+    for follow_up, commit in zip(series.SERIES, commits) if runs_each else ():
+        tests = [f"tests/dtypes/{file}::{name}" for file, name in series.tests_of(follow_up)]
+        variables = at(commit)
+        run(sys.executable, *PYTEST, OWN_TESTS, *tests, **variables)
+    pass_upstream_tests("tip", at("main"), stock)
+
+    shutil.rmtree(environment := release.BUILD / "fork-env", ignore_errors=True)
     python = environments.create(environment, sys.executable, borrow_libraries=True)
     environments.install(python, "--no-deps", "--ignore-installed", f"git+{FORK.as_uri()}")
-    git(release.BUILD, "clone", "--quiet", FORK, tree)
-
-    with tempfile.TemporaryDirectory() as home:
-
-        def run(*arguments: object, source: Path | None = None) -> None:
-            env = {**os.environ, "HF_HUB_OFFLINE": "1", "HF_UPDATE_DOWNLOAD_COUNTS": "0", "HF_HOME": home}
-            env.update({"PYTHONPATH": str(source)} if source else {})
-            subprocess.run([str(python), *map(str, arguments)], cwd=tree, env=env, check=True)
-
-        pytest = ("-m", "pytest", "-q", "-n", "auto", "--dist", "worksteal", "--tb=short")
-        run("-c", "import importlib.util as util; assert util.find_spec('datasets_dtypes') is None")
-        for patch, commit in zip(SERIES, git(FORK, "rev-list", "--reverse", f"{BASE}..").split()):
-            if tests := [f"tests/dtypes/{name}.py" for name in patch.tests if name.startswith("test_")]:
-                print(patch.message.splitlines()[0], flush=True)
-                git(tree, "checkout", "--quiet", commit)
-                run(*pytest, *tests, source=tree / "src")
-
-        print("The installed fork: all of its new tests, and upstream's that it moved under the flag", flush=True)
-        git(tree, "checkout", "--quiet", "main")
-        run(*pytest, "tests/dtypes")
-        upstream_tests.add_standins(tree / "tests")
-        run(*pytest, *map(upstream_tests.node_id, differences.read()))
-        environments.install(python, "--no-deps", "--ignore-installed", release.ROOT)
-        run("-c", WITH_BOTH)
+    run(python, "-c", "import importlib.util as util; assert util.find_spec('datasets_dtypes') is None")
+    run(python, *PYTEST, OWN_TESTS, "tests/dtypes")
+    environments.install(python, "--no-deps", "--ignore-installed", release.ROOT)
+    run(python, "-c", WITH_BOTH)
     print("With this package installed too, nothing is applied twice.")
 
 

@@ -1,6 +1,6 @@
-"""Build the pull request: build/fork, a git repo of the release with our commits on top, and build/pr/*.patch."""
+"""Build build/fork, a git repo of the release with the pull request and its follow-ups, and build/pr/*.patch."""
 
-import ast
+import argparse
 import os
 import re
 import shutil
@@ -11,13 +11,13 @@ from pathlib import Path
 import datasets  # noqa: F401 - first, since its import hook loads the table of seams
 from datasets_dtypes.seams.table import GROUPS
 
-from . import differences, edits, release
-from .series import SERIES, Patch
+from . import edits, release, seam_calls, series, the_fix
 
 
-CORE = release.ROOT / "src" / "datasets_dtypes" / "core"
 FORK, PATCHES = release.BUILD / "fork", release.BUILD / "pr"
-BASE = "release"  # the tag of the first commit
+BASE, TAG = "release", "pull-request"
+DIFF = release.ROOT / "docs" / "pull-request.diff"
+MAX_LINES, MAX_SOURCE_LINES = 350, 150
 
 
 def git(repo: Path, *arguments: object) -> str:
@@ -37,62 +37,74 @@ def start_repo(folder: Path) -> None:
     (folder / ".git" / "info" / "exclude").write_text("__pycache__/\n.hypothesis/\n")
 
 
-def _add_core_module(name: str) -> list[Path]:
-    """Copy a module of the core into the fork, with those that it imports, unless an earlier patch has."""
-    target = FORK / "src" / "datasets" / edits.PACKAGE / f"{name}.py"
-    if target.exists():
-        return []
-    text = (CORE / f"{name}.py").read_text(encoding="utf-8")
-    tree = ast.parse(text)
-    if name == "__init__":  # its one import serves only the package that ships apart
-        text = f'"""{ast.get_docstring(tree)}\n"""\n'
-    text = re.sub(r"^(\s*)from datasets(?:\.| )", r"\1from ..", text, flags=re.MULTILINE).replace(
-        "from ..import", "from .. import"
-    )
-    target.parent.mkdir(exist_ok=True)
-    target.write_text(re.sub(r"  # type: ignore\S*", "", text), encoding="utf-8", newline="\n")
-    siblings = [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom) and node.level == 1]
-    imported = [name for node in siblings for name in ([node.module] if node.module else [a.name for a in node.names])]
-    return [target, *(file for module in imported for file in _add_core_module(module))]
+def check_out(revision: str, folder: Path) -> Path:
+    shutil.rmtree(folder, ignore_errors=True)
+    git(FORK, "clone", "--quiet", "--no-checkout", FORK, folder)
+    git(folder, "checkout", "--quiet", revision)
+    return folder
 
 
-def _pinned_tests(patch: Patch) -> list[tuple[Path, str]]:
-    """The functions behind the listed differences, without the suffixes of their parameters."""
-    names = {re.sub(r"(\[.*|_in_memory|_on_disk)$", "", test) for test in differences.read()}
-    pairs = (name.split(".", 1) for name in sorted(names))
-    return [(FORK / "tests" / f"{module}.py", function) for module, function in pairs if module in patch.pins]
-
-
-def _add_docs(patch: Patch) -> None:
-    for name in patch.docs:
-        text = (release.ROOT / "docs" / f"{name}.md").read_text(encoding="utf-8")
-        text = re.sub(rf"\]\(({'|'.join(patch.docs)})\.md", r"](./dtypes_\1", text)
-        target = FORK / "docs" / "source" / f"dtypes_{name}.md"
-        target.parent.mkdir(parents=True, exist_ok=True)
-        target.write_text(text, encoding="utf-8", newline="\n")
-
-
-def commit(patch: Patch) -> None:
-    seams = [seam for group in GROUPS if group.name == patch.group for seam in group.seams()]
-    modules = ["__init__", *(edits.core_module(function) for seam in seams for function in edits.functions_of(seam))]
-    new = [file for module in modules for file in _add_core_module(module)]
-    for name in patch.tests:
-        (FORK / "tests" / edits.PACKAGE).mkdir(exist_ok=True)
-        new.append(
-            Path(shutil.copy(release.ROOT / "tests" / "behaviour" / f"{name}.py", FORK / "tests" / edits.PACKAGE))
-        )
-    edited = {edits.write_seam(FORK / "src" / "datasets", seam) for seam in seams}
-    for file, function in _pinned_tests(patch):
-        edits.run_under_legacy_flag(file, function)
-        edited.add(file)
-    _add_docs(patch)
-    if new:
-        edits.ruff("check", "--select=I", "--fix", *new, *edited)
-        edits.ruff("format", *new)
-        edits.ruff("check", *new, *edited)
-        edits.ruff("format", "--check", *new, *edited)
+def commit(message: str) -> None:
     git(FORK, "add", "--all")
-    git(FORK, "commit", "--quiet", "--message", patch.message)
+    if changed := [FORK / name for name in git(FORK, "diff", "--cached", "--name-only", "*.py").split()]:
+        edits.ruff("check", "--fix", "--exit-zero", *changed)
+        edits.ruff("format", *changed)
+        edits.ruff("check", *changed)
+    git(FORK, "commit", "--quiet", "--all", "--message", message)
+
+
+def add_follow_up(follow_up: series.FollowUp, tests: dict[str, set[str]]) -> None:
+    source, folder = FORK / "src" / "datasets", FORK / "tests" / seam_calls.PACKAGE
+    if follow_up is series.SERIES[0]:
+        the_fix.remove_the_calls(FORK)
+        for name in series.SUPPORT:
+            edits.write(folder / f"{name}.py", edits.read(series.BEHAVIOUR / f"{name}.py"))
+    seams = next(group for group in GROUPS if group.name == follow_up.group).seams()
+    seam_calls.add_modules(source, seams)
+    for seam in seams:
+        seam_calls.write_seam(source, seam)
+    if follow_up.changes_results:
+        cache = source / seam_calls.PACKAGE / "mode" / "cache.py"
+        edits.write(cache, re.sub(r'"declared-\w+"', f'"declared-{follow_up.group}"', edits.read(cache)))
+    for file, name in series.tests_of(follow_up):
+        tests.setdefault(file, set()).add(name)
+    for file in {file for file, _ in series.tests_of(follow_up)}:
+        edits.write(folder / file, edits.with_tests(edits.read(series.BEHAVIOUR / file), tests[file]))
+    for test, text in follow_up.pins.items():
+        module, function = test.split(".", 1)
+        edits.run_under_legacy_flag(FORK / "tests" / f"{module}.py", function, text)
+    commit(follow_up.message)
+
+
+def build() -> None:
+    start_repo(FORK)
+    the_fix.add_behind_the_flag(FORK)
+    commit(the_fix.FIX)
+    the_fix.change_the_default(FORK)
+    commit(the_fix.NEW_DEFAULT)
+    git(FORK, "tag", TAG)
+    tests: dict[str, set[str]] = {}
+    for follow_up in series.SERIES:
+        add_follow_up(follow_up, tests)
+
+
+def check_size() -> str:
+    def count(revision: str, path: str, column: int = 0) -> int:
+        return sum(
+            int(line.split()[column])
+            for line in git(FORK, "diff", "--numstat", BASE, revision, "--", path).splitlines()
+        )
+
+    total, source, fix = (count(TAG, path) for path in (".", "src", "src/datasets/formatting/formatting.py"))
+    size = f"The pull request adds {total} lines, {source} of them under src and {fix} in formatting.py."
+    if total > MAX_LINES or source > MAX_SOURCE_LINES or 2 * fix < source or count(f"{TAG}~", ".", column=1):
+        raise SystemExit(f"{size} That is too large, or its first commit changes a line.")
+    return size
+
+
+def readable_diff() -> str:
+    show = ("show", "--unified=0", "--no-color", "--no-ext-diff", "--diff-algorithm=myers", "--format=%B")
+    return the_fix.own_lines([git(FORK, *show, revision) for revision in (f"{TAG}~", TAG)])
 
 
 def check_that_patches_apply() -> None:
@@ -105,19 +117,24 @@ def check_that_patches_apply() -> None:
 
 
 def main() -> None:
-    start_repo(FORK)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--check", action="store_true", help=f"fail if docs/{DIFF.name} is stale, and leave it")
+    only_checks = parser.parse_args().check
     try:
-        for patch in SERIES:
-            commit(patch)
+        build()
     except edits.MovedSeam as moved:
         raise SystemExit(f"A seam has moved: {moved}.") from None
     shutil.rmtree(PATCHES, ignore_errors=True)
     git(FORK, "format-patch", "--quiet", "--output-directory", PATCHES, BASE)
     check_that_patches_apply()
     environment = {**os.environ, "PYTHONPATH": str(FORK / "src"), "DATASETS_DTYPES_DISABLE": "1"}
-    subprocess.run([sys.executable, "-B", "-c", "import datasets.dtypes.flag"], env=environment, check=True)
-    print(git(FORK, "log", "--reverse", "--format=%n%s", "--shortstat", f"{BASE}.."))
-    print(git(FORK, "diff", "--stat=110", BASE))
+    subprocess.run([sys.executable, "-B", "-c", "import datasets.dtypes.mode.flag"], env=environment, check=True)
+    print(git(FORK, "log", "--reverse", "--format=%s", "--shortstat", f"{BASE}..").replace("\n\n", "\n"))
+    print(check_size())
+    if not only_checks:
+        edits.write(DIFF, readable_diff())
+    elif edits.read(DIFF) != readable_diff():
+        raise SystemExit(f"docs/{DIFF.name} is stale. Run make pr, and commit it.")
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from pathlib import Path
 
 VERSION = "5.2.0"
 ROOT = Path(__file__).resolve().parent.parent
+PACKAGE, PAYLOAD = ROOT / "src" / "datasets_dtypes", ROOT / "tools" / "payload"
 BUILD = ROOT / "build"
 
 

@@ -39,12 +39,7 @@ def add_standins(tests: Path) -> None:
     Image.fromarray(pixels[:50, :70]).save(data / "test_image_rgba.png")
 
 
-def node_id(name: str) -> str:
-    module, *rest = name.split(".")
-    return "::".join([f"tests/{module}.py", *rest])
-
-
-def run(mode: str, selection: list[str]) -> dict[str, str]:
+def run(mode: str, selection: list[str], tree: Path = TREE, variables: dict[str, str] | None = None) -> dict[str, str]:
     """The outcome of each test, by its name."""
     report, log = release.BUILD / f"upstream-{mode}.xml", release.BUILD / f"upstream-{mode}.log"
     report.unlink(missing_ok=True)
@@ -64,18 +59,37 @@ def run(mode: str, selection: list[str]) -> dict[str, str]:
         offline = {"HF_HUB_OFFLINE": "1", "HF_UPDATE_DOWNLOAD_COUNTS": "0", "HF_HOME": home}
         subprocess.run(
             [*command, *selection, *(f"tests/test_{name}.py" for name in FILES)],
-            cwd=TREE,
-            env={**os.environ, **offline, **MODES[mode]},
+            cwd=tree,
+            env={**os.environ, **offline, **(variables or MODES[mode])},
             stdout=output,
             stderr=subprocess.STDOUT,
         )
+    outcomes = _read(report)
+    print(f"{mode:7} {dict(Counter(outcomes.values()))}, see {log.relative_to(release.ROOT)}", flush=True)
+    return outcomes
+
+
+def _read(report: Path) -> dict[str, str]:
     outcomes = {}
     for case in ElementTree.parse(report).iter("testcase"):
         tags = {child.tag for child in case}
         name = f"{case.attrib['classname'].removeprefix('tests.')}.{case.attrib['name']}"
         outcomes[name] = "failed" if tags & {"failure", "error"} else "skipped" if "skipped" in tags else "passed"
-    print(f"{mode:7} {dict(Counter(outcomes.values()))}, see {log.relative_to(release.ROOT)}", flush=True)
     return outcomes
+
+
+def _unpack() -> None:
+    release.unpack(TREE)
+    shutil.rmtree(TREE / "src")  # the installed `datasets` is the one under test
+    add_standins(TREE / "tests")
+
+
+def on_stock() -> dict[str, str]:
+    """The outcomes that stock has, from the last run if there was one."""
+    if (report := release.BUILD / "upstream-stock.xml").exists():
+        return _read(report)
+    _unpack()
+    return run("stock", WITHOUT_SLOW)
 
 
 def compare(stock: dict[str, str], legacy: dict[str, str], new: dict[str, str], listed: set[str]) -> list[str]:
@@ -92,9 +106,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--all", action="store_true", help="include four slow tests of to_tf_dataset")
     selection = [] if parser.parse_args().all else WITHOUT_SLOW
-    release.unpack(TREE)
-    shutil.rmtree(TREE / "src")  # the installed `datasets` is the one under test
-    add_standins(TREE / "tests")
+    _unpack()
     listed = differences.read()
     problems = compare(run("stock", selection), run("legacy", selection), run("new", selection), set(listed))
     print(

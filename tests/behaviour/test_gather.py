@@ -94,13 +94,15 @@ def test_bitmaps_of_large_chunks():
 @given(dataset=strategies.tables(strategies.features | records | rectangular, min_rows=2), data=st.data())
 def test_the_python_format_equals_stock(tmp_path_factory, dataset, data):
     dataset = maybe_saved(dataset, tmp_path_factory, data).add_column("n", range(len(dataset)))
-    dataset = dataset.shuffle(seed=0) if data.draw(st.booleans(), "is shuffled") else dataset
+    is_shuffled = data.draw(st.booleans(), "is shuffled")
+    dataset = dataset.shuffle(seed=0) if is_shuffled else dataset
     columns = data.draw(st.sampled_from([{}, {"columns": ["x"]}, {"columns": ["n"], "output_all_columns": True}]))
     if data.draw(st.booleans(), "is transformed"):
         dataset = dataset.with_transform(lambda batch: {**batch, "names": [list(batch)] * 300}, **columns)
     else:
         dataset = dataset.with_format(None, **columns)
-    picks = data.draw(st.lists(st.integers(-len(dataset), len(dataset) - 1), min_size=1, max_size=4))
+    lowest = 0 if is_shuffled else -len(dataset)  # stock refuses these in a list once it is shuffled
+    picks = data.draw(st.lists(st.integers(lowest, len(dataset) - 1), min_size=1, max_size=4))
 
     def read():
         results = []

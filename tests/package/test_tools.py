@@ -3,7 +3,8 @@ import pytest
 from datasets_dtypes.adapters.reading import fingerprints, formatter
 from datasets_dtypes.mode import flag
 from datasets_dtypes.seams.kinds import Guard, Prepare
-from tools import edits, upstream_tests
+from datasets_dtypes.seams.table import GROUPS
+from tools import edits, seam_calls, series, the_fix, upstream_tests
 
 
 SOURCE = 'import os\n\n\nclass A:\n    def read(self, table):\n        """Doc."""\n        return 1\n'
@@ -11,9 +12,9 @@ SOURCE = 'import os\n\n\nclass A:\n    def read(self, table):\n        """Doc.""
 
 def test_a_seam_becomes_a_plain_call(tmp_path):
     (tmp_path / "a.py").write_text(SOURCE)
-    edited = edits.write_seam(tmp_path, Guard("a", "A.read", flag.declared, formatter.format_row)).read_text()
+    edited = seam_calls.write_seam(tmp_path, Guard("a", "A.read", flag.declared, formatter.format_row)).read_text()
     assert (
-        '"""Doc."""\n        if dtypes_flag.declared():\n            return dtypes_formatter.format_row(self, table)\n'
+        '"""Doc."""\n        if dtypes.flag.declared():\n            return dtypes.formatter.format_row(self, table)\n'
         in edited
     )
 
@@ -29,7 +30,7 @@ def test_a_seam_becomes_a_plain_call(tmp_path):
 def test_a_moved_seam_is_named(tmp_path, seam, message):
     (tmp_path / "a.py").write_text(SOURCE)
     with pytest.raises(edits.MovedSeam, match=message):
-        edits.write_seam(tmp_path, seam)
+        seam_calls.write_seam(tmp_path, seam)
 
 
 def test_the_comparison_with_upstream_can_fail():
@@ -40,3 +41,16 @@ def test_the_comparison_with_upstream_can_fail():
     assert upstream_tests.compare(stock, stock, one_fails, set()) == ["fails in the new mode, and is not listed: t1"]
     assert upstream_tests.compare(stock, stock, stock, {"t1"}) == ["is listed, but does not differ: t1"]
     assert "only 1399" in upstream_tests.compare(one_fails, stock, stock, set())[0]
+
+
+def test_each_group_of_seams_is_a_follow_up_with_tests():
+    assert [each.group for each in series.SERIES] == [group.name for group in GROUPS]
+    assert all(map(series.tests_of, series.SERIES))
+
+
+def test_the_readable_diff_quotes_nothing():
+    header = "diff --git a/f b/f\nindex 1..2\n--- a/f\n+++ b/f\n"
+    first = f"One\n{header}@@ -1,0 +2 @@ def theirs():\n+ours\n"
+    second = f"Two\n{header}@@ -2 +2 @@\n-ours\n+ours again\n@@ -5 +5 @@\n-theirs\n+theirs, edited\n"
+    diff = the_fix.own_lines([first, second])
+    assert "theirs" not in diff and "+ours again" in diff and "Left out: 1" in diff
