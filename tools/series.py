@@ -74,7 +74,7 @@ feature is an error that names the column.""",
 
 A column that comes back unchanged is stored from its Arrow data. A later
 batch that needs a wider type widens the earlier ones.""",
-        "map:|decoded:|widening:|writing:(?!.*(arrow_tensors|regroup))|ordinary:.*(class_names|buffers|json|cached)",
+        "map:|decoded:|widening:|writing:(?!.*(arrow_tensors|regroup))|ordinary:.*(class_names|buffers|json|cached|no_column)",
         pins={
             "test_arrow_dataset.BaseDatasetTest.test_map": "try_original_type=True",
             "test_dataset_dict.DatasetDictTest.test_map": "try_original_type=True",

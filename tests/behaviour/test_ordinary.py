@@ -11,7 +11,7 @@ import pytest
 import datasets
 from datasets import ClassLabel, Dataset, Features, List, Value, interleave_datasets
 
-from .helpers import column, generated, stored
+from .helpers import column, generated, mode, stored
 
 
 def stream(**columns):
@@ -144,3 +144,32 @@ def test_a_function_that_names_a_part_of_datasets_is_cached():
         return {"y": str(generate_from_arrow_type(pa.int8()))}
 
     assert column([1]).map(describe)._fingerprint == column([1]).map(describe)._fingerprint
+
+
+@pytest.mark.parametrize("batched", [False, True])
+def test_a_map_that_leaves_no_column(batched):
+    assert column([1, 2]).map(lambda _: {}, batched=batched, remove_columns="x").to_dict() == {}
+
+
+@pytest.mark.parametrize("format", ["arrow", "pandas"])
+@pytest.mark.parametrize("is_declared", [False, True])
+def test_a_stream_of_tables_resumes(format, is_declared):
+    def make():
+        rows = generated(
+            [{"x": number} for number in range(12)], Features({"x": Value("int8")}) if is_declared else None
+        )
+        for size in (5, 3):
+            rows = rows.with_format(format).map(lambda table: table, batched=True, batch_size=size)
+        return rows.with_format(None)
+
+    def rest(after):
+        first, second = make(), make()
+        for _ in zip(range(after), first):
+            pass
+        second.load_state_dict(first.state_dict())
+        return list(second)
+
+    for after in (1, 4, 7):
+        with mode(True):
+            stock = rest(after)
+        assert rest(after) == stock

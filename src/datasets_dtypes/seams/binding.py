@@ -148,4 +148,8 @@ def _prepared(seam: Prepare, original: Callable[..., Any]) -> Callable[..., Any]
                 kwargs[name] = value
         return original(*arguments, **kwargs)
 
-    return wrapper
+    def generator(*args: Any, **kwargs: Any) -> Any:
+        """A generator runs its first statement only when its first item is wanted."""
+        yield from wrapper(*args, **kwargs)
+
+    return generator if inspect.isgeneratorfunction(original) else wrapper

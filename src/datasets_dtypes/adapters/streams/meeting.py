@@ -21,7 +21,7 @@ from . import steps
 
 def _types_may_differ(step: Step) -> bool:
     """Whether the tables of `step` come from a user's function or from Python rows, with no features to cast to."""
-    if step.is_typed:
+    if getattr(step, "is_typed", True):  # a user's own iterable may lack it
         return False
     if not step.iter_arrow or (hasattr(step, "function") and not hasattr(step, "mask_function")):
         return True
@@ -80,10 +80,11 @@ def joins_any_types(iter_arrow: Callable[[Any], Keyed]) -> Callable[[Any], Keyed
     @wraps(iter_arrow)
     def wrapper(self: ChainedStep) -> Keyed:
         if getattr(self, "batch_size", 0) == 1 or not flag.writes_exactly() or not _types_may_differ(self.ex_iterable):
-            return iter_arrow(self)
-        twin = copy.copy(self)
+            yield from iter_arrow(self)
+            return
+        twin = copy.copy(self)  # no sooner than the first table is wanted, since resuming replaces the state
         twin.ex_iterable = cloakroom = _Cloakroom(self.ex_iterable)
-        return ((key, cloakroom.redeem(tickets)) for key, tickets in iter_arrow(twin) if len(tickets))
+        yield from ((key, cloakroom.redeem(tickets)) for key, tickets in iter_arrow(twin) if len(tickets))
 
     return wrapper
 

@@ -168,7 +168,7 @@ class ExactWriter(ArrowWriter):  # type: ignore[misc]
             if self.job.gives_notice:
                 self.by_stock = {name: surprises.stock_feature(columns[name], tried.get(name)) for name in columns}
         has_changed = self.widener.meet(columns)
-        if has_changed:
+        if has_changed or is_first:
             self.common_schema = pa.schema(Features(self.widener.features).type)
         widened = table if table.schema.equals(self.common_schema) else self.widener.cast(table)
         if has_changed and not is_first and self.held is None:
