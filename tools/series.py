@@ -86,7 +86,7 @@ batch that needs a wider type widens the earlier ones.""",
 
 Rows stay unformatted between steps, so that a map or filter cannot damage
 a column that it leaves alone.""",
-        "streams:|parts:|.*(stream|interleave|shards_or_batches)",
+        "streams:|parts:|.*(stream|interleave|shards_or_batches|fail_at_once|options_survive)",
         pins={
             "test_iterable_dataset.test_format_from_arrow": "next(",
             "test_iterable_dataset.test_iterable_dataset_to_pandas_casts_when_schema_mismatch": "to_pandas()",
