@@ -15,6 +15,8 @@ with contextlib.suppress(ImportError):
 @pytest.fixture(autouse=True)
 def _declared_dtypes(monkeypatch):
     monkeypatch.setattr(datasets.config, "LEGACY_DTYPES", False)
+    # A Parquet stream that is shuffled or interleaved sleeps five seconds when it ends.
+    monkeypatch.setattr(datasets.config, "SLEEP_TIME_ON_THREADS_SHUTDOWN", 0, raising=False)
 
 
 @pytest.fixture(params=FORMATS)

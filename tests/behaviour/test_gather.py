@@ -27,7 +27,7 @@ rectangular = strategies.numbers.flatmap(
 
 
 def maybe_saved(dataset, tmp_path_factory, data):
-    if not (files := data.draw(st.integers(0, 2), "files")):
+    if not (files := data.draw(st.integers(0, 2), label="files")):
         return dataset
     folder = tmp_path_factory.mktemp("saved")
     dataset.save_to_disk(folder, num_shards=files)
@@ -94,10 +94,10 @@ def test_bitmaps_of_large_chunks():
 @given(dataset=strategies.tables(strategies.features | records | rectangular, min_rows=2), data=st.data())
 def test_the_python_format_equals_stock(tmp_path_factory, dataset, data):
     dataset = maybe_saved(dataset, tmp_path_factory, data).add_column("n", range(len(dataset)))
-    is_shuffled = data.draw(st.booleans(), "is shuffled")
+    is_shuffled = data.draw(st.booleans(), label="is shuffled")
     dataset = dataset.shuffle(seed=0) if is_shuffled else dataset
     columns = data.draw(st.sampled_from([{}, {"columns": ["x"]}, {"columns": ["n"], "output_all_columns": True}]))
-    if data.draw(st.booleans(), "is transformed"):
+    if data.draw(st.booleans(), label="is transformed"):
         dataset = dataset.with_transform(lambda batch: {**batch, "names": [list(batch)] * 300}, **columns)
     else:
         dataset = dataset.with_format(None, **columns)
@@ -109,7 +109,7 @@ def test_the_python_format_equals_stock(tmp_path_factory, dataset, data):
         for key in (picks, picks * 75, np.array(picks), picks[0], slice(1, None), slice(None, None, -1), [], [99]):
             try:
                 results.append(dataset.__getitems__(key) if key is picks else dataset[key])
-            except (IndexError, ValueError, TypeError) as error:
+            except (IndexError, ValueError, TypeError, AttributeError) as error:  # stock fails on some null arrays
                 results.append(error)
         return repr(results)  # which tells types apart, and takes NaN for NaN
 

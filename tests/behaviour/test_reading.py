@@ -21,7 +21,7 @@ from .helpers import NUMBERS, check, column, dtype_name, in_chunks, need, seeded
 @given(dataset=strategies.tables(), data=st.data())
 def test_every_access_path_equals_the_oracle(fmt, dataset, data):
     type, rows = dataset.data["x"].type, oracle.python_values(dataset.data["x"])
-    if rows and data.draw(st.booleans(), "shuffled"):
+    if rows and data.draw(st.booleans(), label="shuffled"):
         order = data.draw(st.lists(st.integers(0, len(rows) - 1), min_size=1, max_size=6))
         dataset, rows = dataset.select(order), [rows[index] for index in order]
     before = repr(oracle.python_values(dataset.data["x"]))

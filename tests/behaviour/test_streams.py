@@ -56,7 +56,7 @@ def test_a_stream_equals_a_dataset(fmt, dataset, data):
     except ValueError:
         formatted, options = dataset.with_format(fmt), {}
     stream = dataset.to_iterable_dataset()
-    if "[ns]" not in str(dataset.features.to_dict()) and data.draw(st.booleans(), "from a generator"):
+    if "[ns]" not in str(dataset.features.to_dict()) and data.draw(st.booleans(), label="from a generator"):
         array = dataset.data["x"]
         rows = [
             row for chunk in array.chunks for row in oracle.retype(chunk, oracle.storage_type(array.type)).to_pylist()

@@ -125,10 +125,11 @@ pytestmark = [pytest.mark.one_environment, pytest.mark.usefixtures("torch")]
 
 
 @pytest.fixture
-def log(monkeypatch):
+def log(monkeypatch, caplog):
     """What is logged while nobody has set the flag."""
     del datasets.config.LEGACY_DTYPES
     monkeypatch.setattr(flag, "said", set())
+    caplog.set_level(logging.WARNING, "datasets")  # the audit command raises it
     handler = logging.StreamHandler(io.StringIO())
     monkeypatch.setattr(logging.getLogger("datasets"), "handlers", [handler])
     yield handler.stream

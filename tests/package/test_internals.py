@@ -27,7 +27,7 @@ def names_in(needs):
     return {word for word in words if word.isidentifier() and not word.startswith("__")}
 
 
-PUBLIC = {*dir(datasets), "batch", "map"}
+PUBLIC = {*dir(datasets), "batch", "cast", "map"}
 RENAMED = sorted(names_in(need for need in NEEDS if need.since <= RELEASE < need.before) - PUBLIC)
 
 # Each name in a process of its own, forked from one that has loaded the slow libraries.

@@ -1,10 +1,22 @@
 """Declared dtypes beyond `formatting.py`. Modules load on first use, since they import the rest of `datasets`."""
 
+import sys
 from functools import cache, wraps
 from importlib import import_module
+from types import ModuleType
 
 
 _FOLDERS = {}
+
+
+class _PickledByName(ModuleType):
+    """Outside site-packages, hashing a function would pickle all that its modules hold."""
+
+    def __reduce__(self):
+        return import_module, (self.__name__,)
+
+
+sys.modules[__name__].__class__ = _PickledByName
 
 
 def __getattr__(name):

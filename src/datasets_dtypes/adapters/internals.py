@@ -165,6 +165,7 @@ NEEDS: dict[str, list[Need]] = {
         *_formatter("jax_formatter", "JaxFormatter", "jnp_array_kwargs"),
         *_formatter("tf_formatter", "TFFormatter", "tf_tensor_kwargs"),
         Need("formatting.formatting", "NumpyArrowExtractor", "_arrow_array_to_numpy"),
+        Need("formatting.formatting", "NumpyArrowExtractor.extract_batch", "pa_table"),
         Need("formatting.formatting", "Formatter", "numpy_arrow_extractor"),
         Need("formatting.formatting", "Formatter.__init__", "token_per_repo_id"),
         Need(_FEATURES, "", "require_decoding"),
