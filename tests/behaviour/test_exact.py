@@ -113,7 +113,8 @@ def test_to_json_and_back(tmp_path_factory, values, is_shuffled):
 def test_to_json_keeps_its_layout(options):
     columns = {"data": [0.5, math.nan], "t": ['é/"', None], "at": [pd.Timestamp("2000-01-01")] * 2}
     columns.update(m=np.float16([[4, math.inf]] * 2), s=[{"a": [1.5], "b": 1}, None])
-    dataset = Dataset.from_dict(columns)
+    columns.update(gaps=[[None, 2.0], None], deep=[[[], None], [[-0.5], [math.nan, 1.0]]])
+    dataset = Dataset.from_dict(columns).cast_column("gaps", List(Value("float32"), length=2))
     with mode(True):
         stock = exported(dataset, **options)
     assert exported(dataset, **options) == stock

@@ -63,7 +63,7 @@ def list_size(type: pa.DataType) -> int | None:
 def rebuilt(
     array: pa.Array, convert: Callable[[pa.Array], pa.Array], keeps: Callable[[pa.DataType], bool] = lambda _: False
 ) -> pa.Array:
-    """`array` with `convert` applied to its innermost values, and only those extension types that it `keeps`."""
+    """`array` with `convert` applied to its innermost values, and to the lists and extension types that it `keeps`."""
     while isinstance(array, pa.ExtensionArray) and not keeps(array.type):
         array = array.storage
     type = array.type
@@ -71,7 +71,7 @@ def rebuilt(
         fields = [rebuilt(array.field(index), convert, keeps) for index in range(type.num_fields)]
         mask = array.is_null() if array.null_count else None
         return pa.StructArray.from_arrays(fields, names=[field.name for field in type], mask=mask)
-    if not is_list(type):
+    if not is_list(type) or keeps(type):
         return convert(array)
     values = rebuilt(array.values, convert, keeps)
     buffers = array.buffers()[: type.num_buffers]

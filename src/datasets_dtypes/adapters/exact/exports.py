@@ -6,7 +6,7 @@ import secrets
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from functools import wraps
+from functools import partial, wraps
 from types import SimpleNamespace
 from typing import Any
 
@@ -23,13 +23,14 @@ from .. import internals
 
 
 Batch = Callable[[internals.Exporter, tuple[Any, ...]], bytes]
+_TEXT = pa.large_string()  # a batch of images has over 2 GB of digits
 
 
 class _Digits:
     """pandas writes at most 15 decimals. So it is given numbers as marked strings, whose quotes are cut afterwards."""
 
-    def __init__(self) -> None:
-        self.mark = secrets.token_urlsafe(6)
+    def __init__(self, is_indented: bool) -> None:
+        self.mark, self.is_indented = secrets.token_urlsafe(6), is_indented
 
     def column(self, column: pa.ChunkedArray) -> pa.ChunkedArray:
         marks_ints = layout.loses_in_floats(column)
@@ -38,22 +39,23 @@ class _Digits:
             return column
         # A slice of lists would bring along all the values of its chunk.
         chunks = [pa.concat_arrays([chunk]) for chunk in layout.chunks_of(column)]
-        return pa.chunked_array(
-            [layout.rebuilt(each, lambda values: self._values(values, marks_ints), _is_json) for each in chunks]
-        )
+        mark = partial(self._values, marks_ints=marks_ints)
+        return pa.chunked_array([layout.rebuilt(each, mark, self._is_one_text) for each in chunks])
+
+    def _is_one_text(self, type: pa.DataType) -> bool:
+        """A whole list of floats is one string for pandas, unless it has to lay the list out."""
+        is_vector = layout.is_list(type) and pa.types.is_floating(type.value_type)
+        return _is_json(type) or (is_vector and not self.is_indented)
 
     def _values(self, values: pa.Array, marks_ints: bool) -> pa.Array:
         if _is_json(values.type):
             return pa.array(map(self._json, values.storage.to_pylist()), pa.string())
+        if layout.is_list(values.type):
+            items = layout.rebuilt(values, _float_texts).cast(pa.large_list(_TEXT))
+            return _join(f"{self.mark}[", pc.binary_join(items, pa.scalar(",", _TEXT)), f"]{self.mark}")
         if marks_ints and pa.types.is_integer(values.type):
-            return pc.binary_join_element_wise(self.mark, values.cast(pa.string()), self.mark, "")
-        if not pa.types.is_floating(values.type):
-            return values
-        values = values.cast(pa.float64())
-        text = values.cast(pa.string())
-        is_whole = pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))
-        end = pc.if_else(pc.is_finite(values), pc.if_else(is_whole, f".0{self.mark}", self.mark), None)
-        return pc.binary_join_element_wise(self.mark, text, end, "")
+            return _join(self.mark, values.cast(_TEXT), self.mark)
+        return _join(self.mark, _float_texts(values), self.mark) if pa.types.is_floating(values.type) else values
 
     def _json(self, text: str | None) -> str | None:
         with suppress(TypeError, ValueError):
@@ -68,6 +70,20 @@ class _Digits:
         return text.replace(f'"{self.mark}'.encode(), b"").replace(f'{self.mark}"'.encode(), b"")
 
 
+def _join(*parts: Any) -> pa.Array:
+    texts = [pa.scalar(part, _TEXT) if isinstance(part, str) else part for part in (*parts, "")]
+    return pc.binary_join_element_wise(*texts)
+
+
+def _float_texts(values: pa.Array) -> pa.Array:
+    values = values.cast(pa.float64())
+    text = values.cast(_TEXT)
+    is_whole = pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))
+    text = pc.if_else(is_whole, _join(text, ".0"), text) if is_whole.true_count else text
+    is_finite = pc.is_finite(values)
+    return text if is_finite.true_count == len(values) else pc.if_else(is_finite, text, "null").fill_null("null")
+
+
 def _is_json(type: pa.DataType) -> bool:
     return getattr(type, "extension_name", None) == "arrow.json"
 
@@ -78,7 +94,7 @@ def writes_all_digits(batch_json: Batch) -> Batch:
         offset, orient, _, options = args
         if "double_precision" in options or not flag.writes_exactly():
             return batch_json(self, args)
-        dataset, digits = self.dataset, _Digits()
+        dataset, digits = self.dataset, _Digits(bool(options.get("indent")))
         table = query_table(dataset._data, slice(offset, offset + self.batch_size), indices=dataset._indices)
         marked = pa.Table.from_arrays(list(map(digits.column, table.columns)), names=table.column_names)
         if dataset._indices is not None:

@@ -33,7 +33,8 @@ def can_read(dataset: internals.Dataset, key: Any = None, **overrides: Any) -> b
 def getitem(dataset: internals.Dataset, key: Any, **_overrides: Any) -> Any:
     format, columns, table = dataset._format_type, dataset._format_columns, dataset._data
     formatter = formatting.get_formatter(format, features=dataset._info.features, **dataset._format_kwargs)
-    rows = access.resolve(dataset, key)
+    is_one_row = type(key) is list and len(key) == 1 and type(key[0]) is int  # which is quicker to slice
+    rows = access.resolve(dataset, key[0] if is_one_row else key)
     if rows is None:
         queried = formatting.query_table(table, key, indices=dataset._indices)
     elif not isinstance(rows, np.ndarray):

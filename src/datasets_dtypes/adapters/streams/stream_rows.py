@@ -78,7 +78,7 @@ class Source:
                 value = self._encode(feature, value)
             if name in self.decoded:
                 row[name] = self._decode(name, value)
-            elif value is None or _scalar_dtype(feature, value) is not None or _is_text(feature, value):
+            elif value is None or _scalar_dtype(feature, value) is not None or _is_all_text(feature, value):
                 row[name] = value
             elif _is_stored(feature, value):
                 row[name] = value.view(StoredArray)
@@ -138,6 +138,15 @@ def _scalar_dtype(feature: Any, value: Any) -> np.dtype[Any] | None:
 
 def _is_text(feature: Any, value: Any) -> bool:
     return type(value) is str and (feature is None or (isinstance(feature, Value) and layout.is_text(feature.pa_type)))
+
+
+def _is_all_text(feature: Any, encoded: Any) -> bool:
+    """Such as a chat, which Arrow would hand back as it is."""
+    if type(encoded) is dict and isinstance(feature, dict):
+        return all(_is_all_text(feature[name], each) for name, each in encoded.items())
+    if type(encoded) is list and encoded and isinstance(feature, List) and feature.length < 0:
+        return all(_is_all_text(feature.feature, each) for each in encoded)
+    return _is_text(feature, encoded)
 
 
 def _is_stored(feature: Any, value: Any) -> bool:

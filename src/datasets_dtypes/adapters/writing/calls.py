@@ -65,21 +65,23 @@ def frame_to_table(output: Any, table: pa.Table, read: Callable[[pa.Table], Any]
     is_pandas = isinstance(output, pd.DataFrame)
     if not is_pandas and not interop.is_instance(output, "polars", "DataFrame"):
         return output
-    stored = dict(zip(table.column_names, table.columns)) if len(output) == len(table) else {}
-    stored = {name: stored[name] for name in output.columns if name in stored}
+    types = dict(zip(table.column_names, table.schema.types)) if len(output) == len(table) else {}
+    shared = [name for name in (output.columns.tolist() if is_pandas else output.columns) if name in types]
 
     def left_alone(names: list[str]) -> list[str]:
         given: Any = read(table.select(names)) if names else None
         return [name for name in names if type(given) is type(output) and comparing.same(output[name], given[name])]
 
     # Arrow cannot take these back from a frame, so they are compared first.
-    kept = left_alone([name for name, column in stored.items() if _is_read_as_objects(column.type)])
+    kept = left_alone([name for name in shared if _is_read_as_objects(types[name])])
     if is_pandas:
         result = pa.Table.from_pandas(frames.prepare(output.assign(**dict.fromkeys(kept, 0)) if kept else output))
     else:
         result = output.to_arrow()
-    columns = dict(zip(result.column_names, result.columns))
-    doubtful = [name for name in stored.keys() - kept if not _speaks_for_itself(columns[name], stored[name])]
+    if not kept and result.select(shared).equals(table.select(shared)):
+        return result
+    columns, stored = (dict(zip(each.column_names, each.columns)) for each in (result, table))
+    doubtful = [name for name in set(shared) - set(kept) if not _speaks_for_itself(columns[name], stored[name])]
     widened = [name for name in doubtful if _is_same_text(columns[name], stored[name])]
     kept += widened + left_alone([name for name in doubtful if name not in widened])
     if not kept:
@@ -97,7 +99,7 @@ def _is_read_as_objects(type: pa.DataType) -> bool:
         isinstance(type, pa.StructType) and type.get_field_index("bytes") >= 0
     ):
         return True
-    return any(_is_read_as_objects(type.field(index).type) for index in range(type.num_fields))
+    return type.num_fields > 0 and any(_is_read_as_objects(type.field(at).type) for at in range(type.num_fields))
 
 
 def _speaks_for_itself(result: pa.ChunkedArray, stored: pa.ChunkedArray) -> bool:

@@ -15,13 +15,13 @@ import pandas as pd
 import pyarrow as pa
 
 import datasets
-from datasets.features.features import cast_to_python_objects, require_decoding
+from datasets.features.features import Image, cast_to_python_objects, require_decoding
 from datasets.formatting import get_formatter
 from datasets.formatting.formatting import LazyDict
 
 from ...arrays import casts, interop, layout, options
 from ...arrays.backends import BACKENDS
-from ...features import comparing
+from ...features import comparing, fit
 from ...mode import flag, notices
 from .. import internals
 from . import calls
@@ -141,6 +141,7 @@ class _DatasetCall(calls.Call):
         self.remove_columns, self.batched = set(remove_columns), batched
         features, self.format, table = shard._info.features, shard._format_type, shard._data.table
         self.decoded = {name for name, feature in features.items() if require_decoding(feature)}
+        self.images = {name for name in self.decoded if fit.has_part(features[name], _is_image)}
         self.formatter = get_formatter(self.format, features=features, **shard._format_kwargs)
         self.breaks_writing = cache(lambda name: any(map(layout.breaks_writing, table[name].chunks)))
 
@@ -176,7 +177,7 @@ class _DatasetCall(calls.Call):
             source.data.pop(name, None)
 
         compared = self.watched.intersection(values)
-        kept = {name for name in compared & self.decoded if self._is_from_its_files(name, values[name], table, given)}
+        kept = {name for name in compared & self.images if self._is_from_its_files(name, values[name], table, given)}
         kept |= self.unchanged(source, offered, values, compared - kept)
         if self.batched and self.format in BACKENDS:
             values.update((name, _with_its_nulls(values[name], table[name])) for name in compared - kept)
@@ -215,6 +216,10 @@ def _files(value: Any) -> Any:
     if isinstance(value, list) or comparing.holds_objects(value):
         return list(map(_files, value))
     return value if interop.is_array(value) or interop.is_image(value) else cast_to_python_objects(value)
+
+
+def _is_image(feature: Any) -> bool:
+    return isinstance(feature, Image)
 
 
 def _are_opened_from(images: Any, stored: Any) -> bool:
