@@ -250,4 +250,4 @@ def test_the_flag_turns_it_all_off(tmp_path_factory, flag):
         assert exported(column([2.5e-12])) == b'{"x":0.0}\n'
         assert b"..." in exported(column([list(range(2000))]), "to_csv")
         assert column([2**53 + 1, None]).to_pandas()["x"].dtype == "float64"
-        assert load(tmp_path_factory, '[{"x": 2.5e-12}]')[0]["x"] == 0
+        assert load(tmp_path_factory, '{"rows": [{"x": 2.5e-12}]}', field="rows")[0]["x"] == 0

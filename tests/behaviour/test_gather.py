@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import datasets
@@ -30,6 +30,8 @@ def maybe_saved(dataset, tmp_path_factory, data):
     if not (files := data.draw(st.integers(0, 2), label="files")):
         return dataset
     folder = tmp_path_factory.mktemp("saved")
+    # That release cannot save a large list with nulls.
+    assume(datasets.__version__ != "4.0.0" or "large_list" not in str(dataset.data.schema))
     dataset.save_to_disk(folder, num_shards=files)
     return datasets.load_from_disk(folder)
 

@@ -173,3 +173,9 @@ def test_a_stream_of_tables_resumes(format, is_declared):
         with mode(True):
             stock = rest(after)
         assert rest(after) == stock
+
+
+@pytest.mark.parametrize("nest", [lambda x: {"a": x}, lambda x: [x], lambda x: [{"a": x}]])
+def test_nan_within_a_cell_is_null_in_pandas(nest):
+    dataset = Dataset.from_pandas(pd.DataFrame({"x": [nest(np.array([0, np.nan]))]}))
+    assert dataset[0] == {"x": nest([0, None])}

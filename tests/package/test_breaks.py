@@ -17,19 +17,19 @@ pytestmark = pytest.mark.one_environment
 GUIDE = (ROOT / "docs" / "migration.md").read_text(encoding="utf-8")
 
 
-def assert_break(dataset, job, symptom, fix, name="x"):
+def assert_break(dataset, job, symptom, fix, name="x", format="torch"):
     """`symptom` is the text of the error, or else the wrong result."""
     with mode(True):
-        today = job(dataset.with_format("torch"))
+        today = job(dataset.with_format(format))
     if isinstance(symptom, str):
-        with pytest.raises((RuntimeError, ValueError), match=symptom):
-            job(dataset.with_format("torch"))
+        with pytest.raises((RuntimeError, TypeError, ValueError), match=symptom):
+            job(dataset.with_format(format))
         assert symptom in GUIDE
     else:
-        assert job(dataset.with_format("torch")) == symptom != today
+        assert job(dataset.with_format(format)) == symptom != today
     with mode("warn"), pytest.warns(FutureWarning, match=f"Column '{name}'"):
-        assert job(dataset.with_format("torch")) == today
-    assert job(eval(f"dataset.with_format('torch', {fix})")) == today
+        assert job(dataset.with_format(format)) == today
+    assert job(eval(f"dataset.with_format(format, {fix})")) == today
     assert f"`{fix}`" in GUIDE
 
 
@@ -91,3 +91,10 @@ def test_arithmetic_on_narrow_types():
 def test_uint8_as_an_index(torch):
     table = torch.tensor([10, 20, 30])
     assert_break(column(np.uint8([2, 0, 1])), lambda ds: table[ds[:]["x"]].tolist(), [10, 30], 'int_dtype="int64"')
+
+
+def test_numpy_uint64_through_a_torch_loader(torch):
+    def first_batch(ds):
+        return next(iter(torch.utils.data.DataLoader(ds, 2)))["x"].tolist()
+
+    assert_break(column([1, 2], "uint64"), first_batch, "an integer is required", 'int_dtype="int64"', format="numpy")

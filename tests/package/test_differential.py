@@ -150,18 +150,17 @@ def _repeated(batch):
     return {name: [values[place] for place in places] for name, values in batch.items()}
 
 
-def plain(value, gaps_in_structs=False):
+def plain(value, gaps_in_structs=False, gaps_in_lists=False, depth=0):
     """What a user takes for the same value: a tuple for a list, None for a missing key, 2 for 2.0."""
     value = value.numpy() if hasattr(value, "numpy") else value
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, dict):
-        fields = {key: plain(each, gaps_in_structs) for key, each in value.items()}
-        return {
-            key: each for key, each in fields.items() if each not in ((None, "NaN") if gaps_in_structs else [None])
-        }
+        fields = {key: plain(each, gaps_in_structs, gaps_in_lists, depth + 1) for key, each in value.items()}
+        return {key: each for key, each in fields.items() if each is not None}
     if isinstance(value, (list, tuple, set)):
-        return [plain(each, gaps_in_structs) for each in value]
-    return "NaN" if value != value else value
+        return [plain(each, gaps_in_structs, gaps_in_lists, depth) for each in value]
+    is_gap = gaps_in_lists or (gaps_in_structs and depth > 1)  # a row is a dict too
+    return (None if is_gap else "NaN") if value != value else value
 
 
 # The guide's entries that can change a feature while no value changes, and the column in which each may do so.
@@ -214,7 +213,8 @@ def test_what_works_on_stock_works_here(case):
             assert case.format == "jax" and "jax_enable_x64" in str(error), JAX_REFUSES
             return
     if case.format in TENSORS and case.step in ("copy", "repeat"):
-        assert plain(rows, gaps_in_structs=True) == plain(stock_rows, gaps_in_structs=True), NULL_FIELDS
+        in_lists_too = case.way_in == "generator stream"
+        assert plain(rows, True, in_lists_too) == plain(stock_rows, True, in_lists_too), NULL_FIELDS
     else:
         assert plain(rows) == plain(stock_rows)
     for name, feature in (stock_features or {}).items():

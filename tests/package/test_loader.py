@@ -55,6 +55,8 @@ def test_batches_equal_the_default_collates(dtype, source, format, size, drop_la
     torch = need("torch")
     values = np.arange(ROWS * 6).astype(dtype).reshape(ROWS, 2, 3)
     columns = {"n": values[:, 0, 0], "m": values, "input_ids": [[n, 1] for n in range(ROWS)]}
+    if (dtype, format["type"]) == ("uint64", "numpy"):  # the default collate takes no uint64 scalar
+        columns["n"] = values[:, 0, :1]
     columns.update(text=list(map(str, range(ROWS))), s=[{"a": each, "t": "x"} for each in values[:, 1]])
     ds = SOURCES[source](Dataset.from_dict(columns)).with_format(**format)
 

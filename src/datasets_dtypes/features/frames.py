@@ -1,5 +1,6 @@
 """Prepare a pandas DataFrame for Arrow, which refuses tensors and N-D arrays in its cells."""
 
+from itertools import chain
 from operator import attrgetter
 from typing import Any
 
@@ -51,8 +52,20 @@ def _suits_arrow(values: Any) -> bool:
     if type(first) in (str, bytes, bool, int):
         return True
     cells = values.tolist()
-    if type(first) is not np.ndarray or not set(map(type, cells)) <= {np.ndarray, type(None)}:
-        return plain.are_plain(cells)
     rows = [cell for cell in cells if cell is not None]
+    kinds = set(map(type, rows))
+    if kinds != {np.ndarray}:
+        return plain.are_plain(cells) or (len(kinds) == 1 and _parts_suit_arrow(rows))
     is_alike = set(map(attrgetter("ndim"), rows)) == {1} and len(set(map(attrgetter("dtype"), rows))) == 1
     return is_alike and _suits_arrow(next(filter(len, rows), first))
+
+
+def _parts_suit_arrow(rows: list[Any]) -> bool:
+    """Such as structs of vectors, which is how pandas holds them. Arrow takes a NaN in those for a null."""
+    if type(rows[0]) is dict:
+        parts = [[row.get(key) for row in rows] for key in set(chain.from_iterable(rows))]
+    elif type(rows[0]) is list:
+        parts = [list(chain.from_iterable(rows))]
+    else:
+        return False
+    return all(_suits_arrow(np.fromiter(part, object, len(part))) for part in parts)

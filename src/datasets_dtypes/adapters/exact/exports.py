@@ -33,7 +33,7 @@ class _Digits:
         self.mark, self.is_indented = secrets.token_urlsafe(6), is_indented
 
     def column(self, column: pa.ChunkedArray) -> pa.ChunkedArray:
-        marks_ints = layout.loses_in_floats(column)
+        marks_ints = _has_null_ints(column)
         has_floats = any(pa.types.is_floating(type) for _, type in layout.leaf_types(column.type))
         if not (marks_ints or has_floats or layout.holds_extension(column.type)):
             return column
@@ -82,6 +82,13 @@ def _float_texts(values: pa.Array) -> pa.Array:
     text = pc.if_else(is_whole, _join(text, ".0"), text) if is_whole.true_count else text
     is_finite = pc.is_finite(values)
     return text if is_finite.true_count == len(values) else pc.if_else(is_finite, text, "null").fill_null("null")
+
+
+def _has_null_ints(column: pa.ChunkedArray) -> bool:
+    """pandas may make floats of those."""
+    return bool(column.null_count or column.type.num_fields) and any(
+        values.null_count and pa.types.is_integer(values.type) for _, values in layout.leaves(column)
+    )
 
 
 def _is_json(type: pa.DataType) -> bool:
