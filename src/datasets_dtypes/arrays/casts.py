@@ -57,7 +57,7 @@ class Limits(NamedTuple):
 
 
 def has_nan(dtype: DType) -> bool:
-    return dtype.kind == "c" or "float" in dtype.name
+    return dtype.kind in "fc" or (dtype.kind not in "biu" and "float" in dtype.name)
 
 
 def holds(dtype: DType, value: bool | int | float) -> bool:
@@ -80,7 +80,7 @@ def _to_float(values: Array, dtype: DType, exact: bool) -> Array:
             _refuse(values, np.isinf(result) & ~np.isinf(values))
         if exact and values.dtype.kind == "f":
             _refuse(values, (result != values) & ~np.isnan(values))
-        elif exact:
+        elif exact and values.itemsize >= dtype.itemsize:  # a wider float holds every int
             _refuse(values, _not_whole_in(result, values.dtype) | (result.astype(values.dtype) != values))
     return result
 

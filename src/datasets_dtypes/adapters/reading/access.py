@@ -111,14 +111,20 @@ def resolve(dataset: internals.Dataset, key: Any) -> Rows | None:
     rows = _positions(key, count)
     if indices is None or rows is None or (isinstance(rows, range) and not rows):
         return rows
+    if isinstance(rows, int):
+        batch, place = _locate(indices, rows)
+        return int(batch.column(0)[place].as_py())
     index = index_of(indices)
-    names = (index.schema.field(0).name,)
-    mapped = None
-    if not isinstance(rows, range):
-        mapped = (index.take_row(names, rows) if isinstance(rows, int) else index.take(names, rows)).get(names[0])
+    names = index.names[:1]
+    mapped = None if isinstance(rows, range) else index.take(names, rows).get(names[0])
     if mapped is None:
         mapped = subtable(indices, rows, list(names)).column(0).to_numpy()
-    return int(mapped.item()) if isinstance(rows, int) else mapped.astype(np.uint64, copy=False).view(np.int64)
+    return np.asarray(mapped).astype(np.uint64, copy=False).view(np.int64)
+
+
+def _locate(table: internals.Table, row: int) -> tuple[pa.RecordBatch, int]:
+    number = int(table._offsets.searchsorted(row, "right")) - 1
+    return table._batches[number], row - table._offsets.item(number)
 
 
 def _positions(key: Any, count: int) -> Rows | None:
@@ -148,7 +154,8 @@ def _positions(key: Any, count: int) -> Rows | None:
 def subtable(table: internals.Table, rows: Rows, names: list[str]) -> pa.Table:
     count = table.table.num_rows
     if isinstance(rows, int):
-        return table.fast_slice(rows, 1)
+        batch, place = _locate(table, rows)
+        return pa.Table.from_batches([batch.slice(place, 1)])
     if isinstance(rows, range):
         return table.table if len(rows) == count else table.fast_slice(rows.start, len(rows))
     # `take` costs as much as the whole column unless that is one chunk, so it serves only large requests.
