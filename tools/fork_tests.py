@@ -10,10 +10,10 @@ from pathlib import Path
 
 from . import environments, release, series, upstream_tests
 from .pull_request import FORK, TAG, check_out, git
+from .upstream_tests import PYTEST
 
 
 TREE = release.BUILD / "fork-tree"
-PYTEST = ("-m", "pytest", "-q", "-n", "auto", "--dist", "worksteal", "--tb=short")
 OWN_TESTS = "tests/test_declared_dtypes.py"
 WITH_BOTH = """
 import numpy as np, datasets, datasets_dtypes

@@ -66,9 +66,10 @@ def add_follow_up(follow_up: series.FollowUp, tests: dict[str, set[str]]) -> Non
     if follow_up.changes_results:
         cache = source / seam_calls.PACKAGE / "mode" / "cache.py"
         edits.write(cache, re.sub(r'"declared-\w+"', f'"declared-{follow_up.group}"', edits.read(cache)))
-    for file, name in series.tests_of(follow_up):
+    brought = series.tests_of(follow_up)
+    for file, name in brought:
         tests.setdefault(file, set()).add(name)
-    for file in {file for file, _ in series.tests_of(follow_up)}:
+    for file in {file for file, _ in brought}:
         edits.write(folder / file, edits.with_tests(edits.read(series.BEHAVIOUR / file), tests[file]))
     for test, text in follow_up.pins.items():
         module, function = test.split(".", 1)

@@ -23,6 +23,7 @@ MODES = {
     "new": {"HF_DATASETS_LEGACY_DTYPES": "0"},
 }
 MIN_PASSING = 1400
+PYTEST = ("-m", "pytest", "-q", "-n", "auto", "--dist", "worksteal", "--tb=short")
 # These four start TensorFlow in dozens of worker processes, and take longer than all the others together.
 WITHOUT_SLOW = ["-k", "not test_tf_dataset_conversion and not test_tf_index_reshuffling"]
 TREE = release.BUILD / "upstream"
@@ -43,18 +44,7 @@ def run(mode: str, selection: list[str], tree: Path = TREE, variables: dict[str,
     """The outcome of each test, by its name."""
     report, log = release.BUILD / f"upstream-{mode}.xml", release.BUILD / f"upstream-{mode}.log"
     report.unlink(missing_ok=True)
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-q",
-        "-n",
-        "auto",
-        "--dist",
-        "worksteal",
-        "--tb=short",
-        f"--junitxml={report}",
-    ]
+    command = [sys.executable, *PYTEST, f"--junitxml={report}"]
     with tempfile.TemporaryDirectory() as home, log.open("w") as output:
         offline = {"HF_HUB_OFFLINE": "1", "HF_UPDATE_DOWNLOAD_COUNTS": "0", "HF_HOME": home}
         subprocess.run(

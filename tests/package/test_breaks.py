@@ -17,12 +17,12 @@ pytestmark = pytest.mark.one_environment
 GUIDE = (ROOT / "docs" / "migration.md").read_text(encoding="utf-8")
 
 
-def assert_break(dataset, job, symptom, fix, name="x", format="torch"):
+def assert_break(dataset, job, symptom, fix, name="x", format="torch", error=(RuntimeError, ValueError)):
     """`symptom` is the text of the error, or else the wrong result."""
     with mode(True):
         today = job(dataset.with_format(format))
     if isinstance(symptom, str):
-        with pytest.raises((RuntimeError, TypeError, ValueError), match=symptom):
+        with pytest.raises(error, match=symptom):
             job(dataset.with_format(format))
         assert symptom in GUIDE
     else:
@@ -97,4 +97,5 @@ def test_numpy_uint64_through_a_torch_loader(torch):
     def first_batch(ds):
         return next(iter(torch.utils.data.DataLoader(ds, 2)))["x"].tolist()
 
-    assert_break(column([1, 2], "uint64"), first_batch, "an integer is required", 'int_dtype="int64"', format="numpy")
+    dataset, fix = column([1, 2], "uint64"), 'int_dtype="int64"'
+    assert_break(dataset, first_batch, "an integer is required", fix, format="numpy", error=TypeError)

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from datasets.features.features import require_storage_cast
 
-from ..arrays import layout
+from ..arrays import casts, layout
 from . import encode, fit, plain, to_arrow
 
 
@@ -68,4 +68,4 @@ def _parts_suit_arrow(rows: list[Any]) -> bool:
         parts = [list(chain.from_iterable(rows))]
     else:
         return False
-    return all(_suits_arrow(np.fromiter(part, object, len(part))) for part in parts)
+    return all(_suits_arrow(casts.objects(part)) for part in parts)

@@ -33,8 +33,9 @@ class _Digits:
         self.mark, self.is_indented = secrets.token_urlsafe(6), is_indented
 
     def column(self, column: pa.ChunkedArray) -> pa.ChunkedArray:
-        marks_ints = _has_null_ints(column)
-        has_floats = any(pa.types.is_floating(type) for _, type in layout.leaf_types(column.type))
+        types = [type for _, type in layout.leaf_types(column.type)]
+        marks_ints = any(map(pa.types.is_integer, types)) and _has_null_ints(column)
+        has_floats = any(map(pa.types.is_floating, types))
         if not (marks_ints or has_floats or layout.holds_extension(column.type)):
             return column
         # A slice of lists would bring along all the values of its chunk.
