@@ -74,6 +74,24 @@ def insert(file: Path, after_line: int, code: str) -> None:
     write(file, "\n".join([*lines[:after_line], code, *lines[after_line:]]))
 
 
+def _indented(code: str, beside: ast.stmt) -> str:
+    return textwrap.indent(code.removeprefix("\n").removesuffix("\n"), " " * beside.col_offset)
+
+
+def insert_before(file: Path, statement: ast.stmt, code: str) -> None:
+    insert(file, line_before(file, statement), _indented(code, statement))
+
+
+def insert_after(file: Path, statement: ast.stmt, code: str) -> None:
+    insert(file, statement.end_lineno or statement.lineno, _indented(code, statement))
+
+
+def start_with(file: Path, names: str, code: str) -> None:
+    """Make `code` the first statement of a function or class."""
+    node = find(file, names)
+    insert(file, start_of_body(file, node), _indented(code, node.body[0]))
+
+
 def _rewrite(file: Path, node: Any, change: Any) -> None:
     lines, start = read(file).split("\n"), node.lineno - 1
     write(
@@ -82,7 +100,10 @@ def _rewrite(file: Path, node: Any, change: Any) -> None:
 
 
 def substitute(file: Path, function: str, pattern: str, replacement: str) -> None:
+    before = read(file)
     _rewrite(file, find(file, function), lambda text: re.sub(pattern, replacement, text))
+    if read(file) == before:
+        raise MovedSeam(f"{function} in {file.name} has no {pattern!r}")
 
 
 def add_import(file: Path, statement: str) -> None:
@@ -106,11 +127,10 @@ def run_under_legacy_flag(file: Path, test: str, text: str) -> None:
         add_import(file, "from unittest.mock import patch")
 
 
-def with_tests(source: str, names: set[str]) -> str:
-    """A test module without its other tests."""
+def without_tests(source: str, names: set[str]) -> str:
     lines = source.split("\n")
     for node in reversed(ast.parse(source).body):
-        if isinstance(node, ast.FunctionDef) and node.name.startswith("test_") and node.name not in names:
+        if isinstance(node, ast.FunctionDef) and node.name in names:
             del lines[min([node.lineno, *(each.lineno for each in node.decorator_list)]) - 1 : node.end_lineno]
     return "\n".join(lines)
 

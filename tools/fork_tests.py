@@ -1,6 +1,5 @@
 """Test build/fork without this package: both commits of the pull request, and the tip."""
 
-import argparse
 import os
 import shutil
 import subprocess
@@ -8,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import environments, release, series, upstream_tests
+from . import environments, release, upstream_tests
 from .pull_request import FORK, TAG, check_out, git
 from .upstream_tests import PYTEST
 
@@ -44,18 +43,14 @@ def pass_upstream_tests(label: str, variables: dict[str, str], stock: dict[str, 
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--each", action="store_true", help="also run each follow-up's tests at its own commit")
-    runs_each, stock = parser.parse_args().each, upstream_tests.on_stock()
-    for label, revision in (("fix", f"{TAG}~"), ("tag", TAG)):
-        variables = at(revision)
-        run(sys.executable, *PYTEST, OWN_TESTS, **variables)
-        pass_upstream_tests(label, variables, stock)
-    commits = git(FORK, "rev-list", "--reverse", f"{TAG}..").split()
-    for follow_up, commit in zip(series.SERIES, commits) if runs_each else ():
-        tests = [f"tests/dtypes/{file}::{name}" for file, name in series.tests_of(follow_up)]
-        variables = at(commit)
-        run(sys.executable, *PYTEST, OWN_TESTS, *tests, **variables)
+    stock = upstream_tests.on_stock()
+    variables = at(f"{TAG}~")
+    run(sys.executable, *PYTEST, OWN_TESTS, **variables)
+    pass_upstream_tests("fix", variables, stock)
+    variables = at(TAG)
+    run(sys.executable, *PYTEST, OWN_TESTS, **variables)
+    run(sys.executable, "-m", "pytest", "-q", release.ROOT / "tests" / "pull_request", TAG_SOURCE=str(TREE / "src"))
+    pass_upstream_tests("tag", variables, stock)
     pass_upstream_tests("tip", at("main"), stock)
 
     shutil.rmtree(environment := release.BUILD / "fork-env", ignore_errors=True)

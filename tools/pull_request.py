@@ -1,17 +1,13 @@
-"""Build build/fork, a git repo of the release with the pull request and its follow-ups, and build/pr/*.patch."""
+"""Build build/fork, a git repo of the release with the pull request and one commit more, and build/pr/*.patch."""
 
 import argparse
 import os
-import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-import datasets  # noqa: F401 - first, since its import hook loads the table of seams
-from datasets_dtypes.seams.table import GROUPS
-
-from . import edits, release, seam_calls, series, the_fix
+from . import edits, release, the_fix, the_rest
 
 
 FORK, PATCHES = release.BUILD / "fork", release.BUILD / "pr"
@@ -53,30 +49,6 @@ def commit(message: str) -> None:
     git(FORK, "commit", "--quiet", "--all", "--message", message)
 
 
-def add_follow_up(follow_up: series.FollowUp, tests: dict[str, set[str]]) -> None:
-    source, folder = FORK / "src" / "datasets", FORK / "tests" / seam_calls.PACKAGE
-    if follow_up is series.SERIES[0]:
-        the_fix.remove_the_calls(FORK)
-        for name in series.SUPPORT:
-            edits.write(folder / f"{name}.py", edits.read(series.BEHAVIOUR / f"{name}.py"))
-    seams = next(group for group in GROUPS if group.name == follow_up.group).seams()
-    seam_calls.add_modules(source, seams)
-    for seam in seams:
-        seam_calls.write_seam(source, seam)
-    if follow_up.changes_results:
-        cache = source / seam_calls.PACKAGE / "mode" / "cache.py"
-        edits.write(cache, re.sub(r'"declared-\w+"', f'"declared-{follow_up.group}"', edits.read(cache)))
-    brought = series.tests_of(follow_up)
-    for file, name in brought:
-        tests.setdefault(file, set()).add(name)
-    for file in {file for file, _ in brought}:
-        edits.write(folder / file, edits.with_tests(edits.read(series.BEHAVIOUR / file), tests[file]))
-    for test, text in follow_up.pins.items():
-        module, function = test.split(".", 1)
-        edits.run_under_legacy_flag(FORK / "tests" / f"{module}.py", function, text)
-    commit(follow_up.message)
-
-
 def build() -> None:
     start_repo(FORK)
     the_fix.add_behind_the_flag(FORK)
@@ -84,22 +56,22 @@ def build() -> None:
     the_fix.change_the_default(FORK)
     commit(the_fix.NEW_DEFAULT)
     git(FORK, "tag", TAG)
-    tests: dict[str, set[str]] = {}
-    for follow_up in series.SERIES:
-        add_follow_up(follow_up, tests)
+    git(FORK, "checkout", BASE, "--", "src")
+    the_rest.add(FORK)
+    commit(the_rest.MESSAGE)
+
+
+def added_lines(path: str) -> int:
+    return sum(int(line.split()[0]) for line in git(FORK, "diff", "--numstat", BASE, TAG, "--", path).splitlines())
 
 
 def check_size() -> str:
-    def count(revision: str, path: str, column: int = 0) -> int:
-        return sum(
-            int(line.split()[column])
-            for line in git(FORK, "diff", "--numstat", BASE, revision, "--", path).splitlines()
-        )
-
-    total, source, fix = (count(TAG, path) for path in (".", "src", "src/datasets/formatting/formatting.py"))
+    total = added_lines(".")
+    source = added_lines("src")
+    fix = added_lines("src/datasets/formatting/formatting.py")
     size = f"The pull request adds {total} lines, {source} of them under src and {fix} in formatting.py."
-    if total > MAX_LINES or source > MAX_SOURCE_LINES or 2 * fix < source or count(f"{TAG}~", ".", column=1):
-        raise SystemExit(f"{size} That is too large, or its first commit changes a line.")
+    if total > MAX_LINES or source > MAX_SOURCE_LINES or 2 * fix < source:
+        raise SystemExit(f"{size} That is too large, or too little of it is in formatting.py.")
     return size
 
 

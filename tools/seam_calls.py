@@ -93,13 +93,17 @@ def add_modules(source: Path, seams: list[Seam]) -> None:
     edits.write(namespace, re.sub(r"_FOLDERS = \{[^}]*\}", f"_FOLDERS = {{\n{table}}}", edits.read(namespace)))
 
 
+def hide_from_star_import(source: Path) -> None:
+    """`from datasets import *` must not rebind a user's `dtypes`, nor bring in the modules that ours import."""
+    public = f'[name for name in dir() if not name.startswith("_") and name not in ("{PACKAGE}", "io")]'
+    edits.append(source / "__init__.py", f"\n__all__ = {public}\n")
+
+
 def _copy(module: Path, target: Path) -> None:
-    if (target / module).exists() or len(module.parts) == 1:  # `formatting.py` is in upstream's already
+    if (target / module).exists():
         return
     text = edits.read(release.PACKAGE / module)
-    moved = re.sub(r"from \.+formatting import", "from datasets.formatting.formatting import", text)
-    moved = re.sub(r"from \.+ import formatting\n", "from datasets.formatting import formatting\n", moved)
-    moved = re.sub(r"\n\n# Unpickling .*\nimport datasets .*|  # type: ignore\S*", "", moved)
+    moved = re.sub(r"\n\n# Unpickling .*\nimport datasets .*|  # type: ignore\S*", "", text)
     edits.write(target / module, moved)
     for other in [*(folder / "__init__.py" for folder in module.parents), *_imported(module, text)]:
         _copy(other, target)

@@ -1,13 +1,14 @@
-"""The fix itself: Arrow columns as NumPy arrays of their own dtype.
+"""Rectangular Arrow columns as NumPy arrays of their own dtype: the part that the package and the pull request share.
 
-The pull request holds all that follows the imports, in `formatting/formatting.py` of `datasets`. So it uses no more
-than that file imports, and is written in its style.
+The pull request holds all that follows the imports, under private names, in `formatting/formatting.py` of `datasets`.
+So it is written in that file's style. In the package, `arrays/plan.py` decides when these functions serve.
 """
 
-from typing import Any, Optional, Union
+from typing import Any, Optional
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 
 # The writer narrows these by name to save disk. Nobody declared the narrow type, and training breaks on it.
@@ -29,71 +30,37 @@ def list_dims(pa_type: pa.DataType) -> tuple[list[Optional[int]], pa.DataType]:
     return [], pa_type
 
 
-def widen_token_columns(pa_table: pa.Table) -> pa.Table:
-    """The table with int64 in place of the types that the writer chose for tokens."""
-    for name in TOKEN_COLUMNS.keys() & pa_table.column_names:
-        dims, value_type = list_dims(pa_table[name].type)
-        if value_type == TOKEN_COLUMNS[name]:
-            wide = pa.int64()
-            for size in reversed(dims):
-                wide = pa.list_(wide, size or -1)
-            pa_table = pa_table.set_column(pa_table.column_names.index(name), name, pa_table[name].cast(wide))
-    return pa_table
-
-
-def rectangle(array: pa.Array, dims: list[Optional[int]]) -> Optional[tuple[tuple[int, ...], pa.Array]]:
-    """The shape that all rows share and their innermost values, or None if lists are null or differ in length."""
-    shape = []
-    for declared in dims:
-        array = getattr(array, "storage", array)
-        if array.null_count:
-            return None
-        if len(array) == 0:
-            start, size = 0, declared or 0
-        elif isinstance(array, pa.FixedSizeListArray):
-            start, size = array.offset * array.type.list_size, array.type.list_size
-        else:
-            offsets = array.offsets.to_numpy()
-            start, size = int(offsets[0]), int(offsets[1] - offsets[0])
-            for first in range(1, len(array), 1 << 16):  # in slabs, so that the check needs little memory
-                slab = offsets[first : first + (1 << 16) + 1]
-                if (slab[1:] - slab[:-1] != size).any():
-                    return None
-        shape.append(size)
-        array = array.values.slice(start, len(array) * size)
-    return tuple(shape), array
-
-
-def common_rectangle(array: Any, dims: list[Optional[int]]) -> Optional[tuple[tuple[int, ...], Any]]:
-    """The same for an array that may be chunked."""
-    shape, values = None, []
-    for chunk in [chunk for chunk in getattr(array, "chunks", [array]) if len(chunk)] or [pa.nulls(0, array.type)]:
-        found = rectangle(chunk, dims)
-        if found is None or shape not in (None, found[0]):
-            return None
-        shape = found[0]
-        values.append(found[1])
-    return shape or (), values[0] if len(values) == 1 else pa.chunked_array(values)
-
-
-def flat_to_numpy(array: Union[pa.Array, pa.ChunkedArray]) -> "np.ndarray[Any, Any]":
+def flat_to_numpy(array: pa.ChunkedArray) -> np.ndarray:
     """A writable array, at the cost of one copy. Writing to a view of a memory-mapped file would crash."""
     is_joined = len(array) > 0 and getattr(array, "num_chunks", 1) > 1
     if is_joined:  # a table joins its chunks without making a Python object of each
         array = pa.table([array], names=[""]).combine_chunks().column(0).chunk(0)
-    values: "np.ndarray[Any, Any]" = array.to_numpy(zero_copy_only=False)
+    values = array.to_numpy(zero_copy_only=False)
     if is_joined and not values.flags.writeable:  # joining was the copy
         values = np.frombuffer(array.buffers()[1], values.dtype, len(array), array.offset * values.itemsize)
     return values if values.flags.writeable else values.copy()
 
 
-def column_to_numpy(array: Union[pa.Array, pa.ChunkedArray]) -> Optional["np.ndarray[Any, Any]"]:
+def column_to_numpy(array: pa.ChunkedArray) -> Optional[np.ndarray]:
     """A column of primitive values in rows of one shape, or any column with no rows. None for the others."""
     dims, value_type = list_dims(array.type)
-    if len(array) and (not pa.types.is_primitive(value_type) or pa.types.is_time(value_type)):
+    shape = [len(array)]
+    if len(array) == 0:
+        is_text = pa.types.is_string(value_type) or pa.types.is_large_string(value_type)
+        dtype = str if is_text else flat_to_numpy(pa.nulls(0, value_type)).dtype
+        return np.empty(shape + [size or 0 for size in dims], dtype)
+    if not pa.types.is_primitive(value_type) or pa.types.is_time(value_type):
         return None
-    found = common_rectangle(array, dims) if dims else ((), array)
-    if found is None:
-        return None
-    values = flat_to_numpy(found[1]).reshape(len(array), *found[0])
-    return values.astype(str) if pa.types.is_string(value_type) or pa.types.is_large_string(value_type) else values
+    if isinstance(array.type, pa.ExtensionType):
+        array = array.cast(array.type.storage_type)
+    for size in dims:
+        if array.null_count or isinstance(array.type.value_type, pa.ExtensionType):  # list_flatten aborts on those
+            return None
+        if len(array) > 1:
+            lengths = pc.min_max(pc.list_value_length(array))
+            if lengths["min"] != lengths["max"]:
+                return None
+        values = pc.list_flatten(array)
+        shape.append(len(values) // len(array) if len(array) else size or 0)
+        array = values
+    return flat_to_numpy(array).reshape(shape)

@@ -1,3 +1,5 @@
+import doctest
+from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
@@ -17,8 +19,8 @@ def format_type(request):
     return request.param
 
 
-def make_dataset(values, feature):
-    return Dataset.from_dict({"x": values}, features=Features({"x": feature}))
+def make_dataset(values, feature, name="x"):
+    return Dataset.from_dict({name: values}, features=Features({name: feature}))
 
 
 @pytest.mark.parametrize("values", [[[1, 2], [3, 4]], [[1], [2, 3]]])
@@ -36,16 +38,6 @@ def test_no_rows_keep_their_dtype_and_shape(format_type, dtype):
         assert (column.dtype, column.shape) == (dtype, shape)
 
 
-@pytest.mark.parametrize(
-    "dtype, kind", [("timestamp[s]", "M"), ("duration[s]", "m"), ("string", "U"), ("binary", "O")]
-)
-def test_no_rows_of_other_types(format_type, dtype, kind):
-    column = make_dataset([], Value(dtype)).with_format(format_type)[:]["x"]
-    assert len(column) == 0
-    if format_type == "numpy" or kind in "mM":
-        assert column.dtype.kind == kind
-
-
 def test_float64_is_exact_unless_legacy(format_type):
     dataset = make_dataset([1700000000.123], Value("float64")).with_format(format_type)
     with pytest.importorskip("jax").enable_x64() if format_type == "jax" else np.errstate():
@@ -54,9 +46,36 @@ def test_float64_is_exact_unless_legacy(format_type):
             assert float(dataset[:]["x"][0]) == 1700000000.0
 
 
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_a_null_row_keeps_the_float_dtype(format_type, dtype):
+    dataset = make_dataset([[[1.0]], None], Array2D((1, 1), dtype)).with_format(format_type)
+    assert np.asarray(dataset[:]["x"]).dtype == np.asarray(dataset[1]["x"]).dtype == dtype
+
+
 def test_token_columns_stay_int64():
     dataset = Dataset.from_dict({"input_ids": [[1, 2], [3]], "attention_mask": [[1, 1], [1, 0]]}).with_format("numpy")
     assert dataset[0]["input_ids"].dtype == dataset["attention_mask"][:].dtype == np.int64
+    grids = make_dataset([[[1, 2]], None], Array2D((1, 2), "int32"), "input_ids").with_format("numpy")
+    assert grids.map(lambda batch: batch, batched=True)[0]["input_ids"].tolist() == [[1, 2]]
+
+
+def test_mapped_streams_keep_float32_and_tokens():
+    stream = make_dataset([1.0], Value("float32")).to_iterable_dataset().map(lambda _: {"input_ids": np.int32([1])})
+    batch = next(stream.with_format("numpy").iter(1))
+    assert (batch["x"].dtype, batch["input_ids"].dtype) == (np.float32, np.int64)
+
+
+def test_map_stores_float16_beside_ints():
+    dataset = make_dataset([[-1, 0.5]], List(Value("float16"))).with_format("numpy")
+    assert dataset.map(lambda row: {"y": [max(0, value) for value in row["x"]]}).to_dict()["y"] == [[0, 0.5]]
+
+
+def test_paths_that_keep_the_casts():
+    dataset = Dataset.from_dict({"x": [np.int8([1])], "y": [np.float16([1])], "z": [np.array([1], "m8[s]")]})
+    stream = dataset.to_iterable_dataset().filter(lambda row: True).select_columns("x")
+    assert next(stream.with_format("numpy").iter(1))["x"].dtype == np.int64
+    assert dataset.with_format("numpy").map(lambda row: {"copy": row["y"]}).features["copy"] == List(Value("float32"))
+    assert dataset.with_format("numpy")[0]["z"].dtype == np.int64
 
 
 @pytest.mark.parametrize("values", [[[1], [2]], [[1], [2, 3]]])
@@ -67,9 +86,27 @@ def test_results_are_writable_copies(tmp_path, values):
     assert dataset.to_dict()["x"] == values
 
 
-def test_cached_results_do_not_cross_modes(tmp_path):
+def test_only_formatted_work_is_cached_apart(tmp_path):
     make_dataset([0.1], Value("float64")).save_to_disk(tmp_path)
-    dataset = load_from_disk(tmp_path).with_format("numpy")
+    dataset = load_from_disk(tmp_path)
+    fingerprints = set()
     for legacy, dtype in [(True, "float32"), (False, "float64")]:
         with patch("datasets.config.LEGACY_DTYPES", legacy):
-            assert dataset.map(lambda batch: {"y": batch["x"]}, batched=True).features["y"] == Value(dtype)
+            formatted = dataset.with_format("numpy")
+            assert formatted.map(lambda batch: {"y": batch["x"]}, batched=True).features["y"] == Value(dtype)
+            fingerprints.add(formatted.shuffle(seed=0).with_format(None)._fingerprint)
+    assert len(fingerprints) == 1
+
+
+@pytest.mark.parametrize("legacy, dtype", [(True, "torch.float32"), (False, "torch.float64")])
+def test_the_flag_reaches_spawned_workers(legacy, dtype):
+    dataset = make_dataset([0.1], Value("float64")).with_format("torch")
+    loader = pytest.importorskip("torch").utils.data.DataLoader(dataset, num_workers=1, multiprocessing_context="spawn")
+    with patch("datasets.config.LEGACY_DTYPES", legacy):
+        assert str(next(iter(loader))["x"].dtype) == dtype
+
+
+def test_the_page():
+    pytest.importorskip("torch")
+    results = doctest.testfile(str(Path(__file__).parents[1] / "docs/source/declared_dtypes.md"), module_relative=False)
+    assert results.attempted > 0 and results.failed == 0

@@ -10,7 +10,6 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow as pa
 
-from .. import formatting
 from . import layout
 from .casts import Array, DType
 
@@ -108,7 +107,7 @@ class FixedRows(Copier):
         self.shapes: list[tuple[int, ...]] = []  # the first counts; a list, since appending is atomic
 
     def learn(self, block: int, start: int, column: int, array: pa.Array) -> bool:
-        rectangle = formatting.rectangle(array, list(self.dims)) if self.dims else ((), array)
+        rectangle = layout.rectangle(array, self.dims) if self.dims else ((), array)
         if rectangle is None or rectangle[1].null_count or 0 in rectangle[0] or rectangle[1].type.num_fields:
             return False
         shape, values = rectangle

@@ -79,7 +79,7 @@ def _rows(node: Node, array: pa.Array | pa.ChunkedArray, pack_text: bool) -> lis
 
 def _lists(node: Lists, array: pa.Array | pa.ChunkedArray, pack_text: bool) -> Array:
     count, chunks = len(array), layout.chunks_of(array)
-    if rectangle := formatting.common_rectangle(array, list(node.dims)):
+    if rectangle := layout.common_rectangle(array, node.dims):
         return read(node.item, rectangle[1], pack_text).reshape(count, *rectangle[0])
 
     levels = []

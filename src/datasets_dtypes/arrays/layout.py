@@ -1,4 +1,4 @@
-"""Arrow's memory layouts, seen from NumPy. Slice offsets are corrected here and nowhere else."""
+"""Arrow's memory layouts, seen from NumPy. Only `copiers` and `formatting.flat_to_numpy` also read offsets."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -9,6 +9,7 @@ import pyarrow as pa
 from .casts import Array, DType, ValueDoesNotFit, cast
 
 
+_SLAB = 1 << 16
 _WITHOUT_KERNELS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 _NUMBERS: dict[int, DType] = {
     pa.from_numpy_dtype(dtype).id: dtype for dtype in map(np.dtype, "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8".split())
@@ -244,6 +245,55 @@ def lengths(lists: pa.Array) -> Array:
     if lists.null_count:
         result[missing(lists)] = -1
     return result
+
+
+def rectangle(array: pa.Array, dims: Sequence[int | None]) -> tuple[tuple[int, ...], pa.Array] | None:
+    """The shape that all rows share and a slice of their innermost values, or None if lists are null or ragged."""
+    shape = []
+    for declared in dims:
+        array = getattr(array, "storage", array)
+        if array.null_count:
+            return None
+        if len(array) == 0:
+            start = 0
+            size = declared or 0
+        elif isinstance(array, pa.FixedSizeListArray):
+            size = array.type.list_size
+            start = array.offset * size
+        else:
+            offsets = array.offsets.to_numpy()
+            start = int(offsets[0])
+            size = int(offsets[1]) - start
+            if not _have_length(offsets[1:], size):
+                return None
+        shape.append(size)
+        array = array.values.slice(start, len(array) * size)
+    return tuple(shape), array
+
+
+def _have_length(offsets: Array, size: int) -> bool:
+    """In slabs, so that the check needs little memory."""
+    for first in range(0, len(offsets) - 1, _SLAB):
+        slab = offsets[first : first + _SLAB + 1]
+        if (slab[1:] - slab[:-1] != size).any():
+            return False
+    return True
+
+
+def common_rectangle(array: pa.Array | pa.ChunkedArray, dims: Sequence[int | None]) -> tuple[tuple[int, ...], pa.Array | pa.ChunkedArray] | None:
+    """The same for an array that may be chunked."""
+    chunks = [chunk for chunk in getattr(array, "chunks", [array]) if len(chunk)]
+    shapes = set()
+    values = []
+    for chunk in chunks or [pa.nulls(0, array.type)]:
+        found = rectangle(chunk, dims)
+        if found is None:
+            return None
+        shapes.add(found[0])
+        values.append(found[1])
+    if len(shapes) > 1:
+        return None
+    return shapes.pop(), chunked(values)
 
 
 def offsets_of(lengths: Array) -> Array:

@@ -14,11 +14,11 @@ from datasets.formatting.np_formatter import NumpyFormatter
 from datasets.formatting.tf_formatter import TFFormatter
 from datasets.formatting.torch_formatter import TorchFormatter
 
-from ...arrays import from_arrow, options, plan
+from ...arrays import from_arrow, layout, options, plan
 from ...arrays.backends import BACKENDS, Backend
 from ...arrays.casts import Array
 from ...features.reader import Reader
-from ...formatting import widen_token_columns
+from ...formatting import TOKEN_COLUMNS, list_dims
 from ...mode import changes, flag
 from .. import internals
 
@@ -108,7 +108,19 @@ def extract_array(_extractor: object, array: pa.Array | pa.ChunkedArray) -> Arra
 
 
 def with_wide_tokens(pa_table: pa.Table) -> pa.Table:
-    return widen_token_columns(pa_table) if flag.declared() else pa_table
+    """For those who use the extractor directly: int64 in place of the types that the writer chose for tokens."""
+    if not flag.declared():
+        return pa_table
+    for name in TOKEN_COLUMNS.keys() & pa_table.column_names:
+        if list_dims(pa_table[name].type)[1] == TOKEN_COLUMNS[name]:
+            chunks = [_widened(chunk) for chunk in layout.chunks_of(pa_table[name])]
+            pa_table = pa_table.set_column(pa_table.column_names.index(name), name, pa.chunked_array(chunks))
+    return pa_table
+
+
+def _widened(tokens: pa.Array) -> pa.Array:
+    compact = pa.concat_arrays([tokens])  # a slice of lists would bring along all the values of its chunk
+    return layout.rebuilt(compact, lambda values: values.cast(pa.int64()))
 
 
 def conversion_for(formatter: internals.Formatter) -> "Conversion":

@@ -1,0 +1,72 @@
+"""The tag `pull-request` against the release, each in a process with no hook. `make test-pr` sets TAG_SOURCE."""
+
+import math
+import os
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+
+COUNT = 300 * int(os.environ.get("EXAMPLES_FACTOR", "1"))
+
+
+@pytest.fixture(scope="module")
+def pairs(tmp_path_factory):
+    """For each read that works on the release: its label, the stored values, and the two results."""
+    folder = tmp_path_factory.mktemp("outcomes")
+    sources = {"release": "", "tag": os.environ["TAG_SOURCE"]}
+    processes = [
+        subprocess.Popen(
+            [sys.executable, Path(__file__).with_name("cases.py"), folder / name, str(COUNT)],
+            env={**os.environ, "DATASETS_DTYPES_DISABLE": "1", "PYTHONPATH": source},
+        )
+        for name, source in sources.items()
+    ]
+    assert [process.wait() for process in processes] == [0, 0]
+    (release_file, release), (tag_file, tag) = (pickle.loads((folder / name).read_bytes()) for name in sources)
+    assert tag_file.startswith(sources["tag"]) and release_file != tag_file
+    found = [(label, values, old, tag[label][1]) for label, (values, old) in release.items() if isinstance(old, list)]
+    assert len(found) > 8 * COUNT
+    return found
+
+
+def ran(pairs):
+    return [pair for pair in pairs if isinstance(pair[3], list)]
+
+
+def is_no_further(new, old, stored):
+    """Whether `new` is `old`, or the stored value, or a number between them."""
+    if repr(new) in (repr(old), repr(stored)) or new == old or new == stored:
+        return True
+    if all(isinstance(each, dict) for each in (new, old, stored)):
+        return is_no_further(new["a"], old["a"], stored["a"])
+    if isinstance(new, list) and isinstance(old, list) and len(new) == len(old):
+        stored = stored if isinstance(stored, list) and len(stored) == len(new) else [None] * len(new)
+        return all(map(is_no_further, new, old, stored))
+    if all(isinstance(each, (int, float)) for each in (new, old, stored)):
+        return abs(new - stored) <= abs(old - stored)
+    return stored is None and isinstance(new, float) and math.isnan(new) and old is None
+
+
+def rows_of(batches):
+    return [row for rows, _ in batches for row in rows]
+
+
+def test_what_runs_on_the_release_runs_here(pairs):
+    assert [(label, new) for label, _, _, new in pairs if not isinstance(new, list)] == []
+
+
+def test_values_are_equal_or_closer_to_what_is_stored(pairs):
+    results = [(label, rows_of(new), rows_of(old), values) for label, values, old, new in ran(pairs)]
+    assert [each for each in results if not is_no_further(*each[1:])] == []
+    assert sum(new == values != old for _, new, old, values in results) > COUNT / 10
+
+
+def test_no_dtype_changes_between_batches_where_the_releases_did_not(pairs):
+    def dtypes(batches):
+        return set().union(*(found for _, found in batches))
+
+    assert [(label, old, new) for label, _, old, new in ran(pairs) if len(dtypes(new)) > max(1, len(dtypes(old)))] == []

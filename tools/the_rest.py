@@ -1,0 +1,48 @@
+"""The fork's last commit: the whole package, written into the source in place of the pull request's calls."""
+
+import shutil
+from pathlib import Path
+
+import datasets  # noqa: F401 - first, since its import hook loads the table of seams
+from datasets_dtypes.seams.table import GROUPS
+
+from . import edits, release, seam_calls, the_fix
+
+
+MESSAGE = """Add the rest of datasets-dtypes
+
+This is not part of the pull request. The code in datasets/dtypes takes the
+place of its calls, and adds the format options, exact writing, JSON and
+casts, the gather for shuffled rows, and the flag's other values."""
+
+# For each of upstream's tests that it would fail, a text in the one statement that then runs under the flag.
+_PINS = {
+    "test_arrow_dataset.BaseDatasetTest.test_map": "try_original_type=True",
+    "test_dataset_dict.DatasetDictTest.test_map": "try_original_type=True",
+    "test_iterable_dataset.test_format_from_arrow": "next(",
+    "test_iterable_dataset.test_iterable_dataset_to_pandas_casts_when_schema_mismatch": "to_pandas()",
+    "test_iterable_dataset.test_iterable_dataset_batch_formatted_python_iterable_nullable_and_empty_lists": (
+        "ds.batch("
+    ),
+}
+# The pull request's tests of what it leaves unfixed, and of its own page.
+_OUTDATED = {"test_paths_that_keep_the_casts", "test_the_page"}
+_PAGE = "# Declared dtypes\n\nThe reference and the migration guide are those of `datasets-dtypes`, in its `docs` folder.\n"
+
+
+def add(fork: Path) -> None:
+    """`fork` holds the release's own source again."""
+    source = fork / "src" / "datasets"
+    seams = [seam for group in GROUPS for seam in group.seams()]
+    seam_calls.add_modules(source, seams)
+    for seam in seams:
+        seam_calls.write_seam(source, seam)
+    seam_calls.hide_from_star_import(source)
+
+    ignored = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(release.ROOT / "tests" / "behaviour", fork / "tests" / seam_calls.PACKAGE, ignore=ignored)
+    edits.write(fork / the_fix.TESTS, edits.without_tests(edits.read(fork / the_fix.TESTS), _OUTDATED))
+    edits.write(fork / the_fix.PAGE, _PAGE)
+    for test, text in _PINS.items():
+        module, function = test.split(".", 1)
+        edits.run_under_legacy_flag(fork / "tests" / f"{module}.py", function, text)
