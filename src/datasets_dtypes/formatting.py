@@ -63,4 +63,6 @@ def column_to_numpy(array: pa.ChunkedArray) -> Optional[np.ndarray]:
         values = pc.list_flatten(array)
         shape.append(len(values) // len(array) if len(array) else size or 0)
         array = values
+    if dims and array.null_count and pa.types.is_integer(value_type):  # the rows without a null stay ints
+        return None
     return flat_to_numpy(array).reshape(shape)

@@ -69,4 +69,6 @@ def test_no_dtype_changes_between_batches_where_the_releases_did_not(pairs):
     def dtypes(batches):
         return set().union(*(found for _, found in batches))
 
-    assert [(label, old, new) for label, _, old, new in ran(pairs) if len(dtypes(new)) > max(1, len(dtypes(old)))] == []
+    assert [
+        (label, old, new) for label, _, old, new in ran(pairs) if len(dtypes(new)) > max(1, len(dtypes(old)))
+    ] == []

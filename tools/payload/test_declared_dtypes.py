@@ -101,12 +101,16 @@ def test_only_formatted_work_is_cached_apart(tmp_path):
 @pytest.mark.parametrize("legacy, dtype", [(True, "torch.float32"), (False, "torch.float64")])
 def test_the_flag_reaches_spawned_workers(legacy, dtype):
     dataset = make_dataset([0.1], Value("float64")).with_format("torch")
-    loader = pytest.importorskip("torch").utils.data.DataLoader(dataset, num_workers=1, multiprocessing_context="spawn")
+    loader = pytest.importorskip("torch").utils.data.DataLoader(
+        dataset, num_workers=1, multiprocessing_context="spawn"
+    )
     with patch("datasets.config.LEGACY_DTYPES", legacy):
         assert str(next(iter(loader))["x"].dtype) == dtype
 
 
 def test_the_page():
     pytest.importorskip("torch")
-    results = doctest.testfile(str(Path(__file__).parents[1] / "docs/source/declared_dtypes.md"), module_relative=False)
+    results = doctest.testfile(
+        str(Path(__file__).parents[1] / "docs/source/declared_dtypes.md"), module_relative=False
+    )
     assert results.attempted > 0 and results.failed == 0

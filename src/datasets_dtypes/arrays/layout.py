@@ -280,7 +280,9 @@ def _have_length(offsets: Array, size: int) -> bool:
     return True
 
 
-def common_rectangle(array: pa.Array | pa.ChunkedArray, dims: Sequence[int | None]) -> tuple[tuple[int, ...], pa.Array | pa.ChunkedArray] | None:
+def common_rectangle(
+    array: pa.Array | pa.ChunkedArray, dims: Sequence[int | None]
+) -> tuple[tuple[int, ...], pa.Array | pa.ChunkedArray] | None:
     """The same for an array that may be chunked."""
     chunks = [chunk for chunk in getattr(array, "chunks", [array]) if len(chunk)]
     shapes = set()
