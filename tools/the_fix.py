@@ -27,7 +27,7 @@ _FLAG = """
 # Cast ints to int64 and floats to float32 in the tensor formats, whatever their features declare
 LEGACY_DTYPES = os.environ.get("HF_DATASETS_LEGACY_DTYPES", "{}").upper() in ENV_VARS_TRUE_VALUES
 """
-_OPT_IN = "This is off by default. Turn it on with `HF_DATASETS_LEGACY_DTYPES=0`, or `datasets.config.LEGACY_DTYPES = False`."
+_OPT_IN = "To turn this on, set `HF_DATASETS_LEGACY_DTYPES=0`, or `datasets.config.LEGACY_DTYPES = False`."
 _OPT_OUT = "To get the casts back, set `HF_DATASETS_LEGACY_DTYPES=1`, or `datasets.config.LEGACY_DTYPES = True`."
 _COLUMN = """
 if not config.LEGACY_DTYPES and (values := _column_to_numpy(pa_array)) is not None:

@@ -27,7 +27,7 @@ _PINS = {
 }
 # The pull request's tests of what it leaves unfixed, and of its own page.
 _OUTDATED = {"test_paths_that_keep_the_casts", "test_the_page"}
-_PAGE = "# Declared dtypes\n\nThe reference and the migration guide are those of `datasets-dtypes`, in its `docs` folder.\n"
+_PAGE = "# Declared dtypes\n\nThe reference and the migration guide are in the `docs` of `datasets-dtypes`.\n"
 
 
 def add(fork: Path) -> None:

@@ -4,7 +4,7 @@ The pull request holds all that follows the imports, under private names, in `fo
 So it is written in that file's style. In the package, `arrays/plan.py` decides when these functions serve.
 """
 
-from typing import Any, Optional
+from typing import Optional
 
 import numpy as np
 import pyarrow as pa

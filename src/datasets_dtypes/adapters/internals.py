@@ -12,7 +12,10 @@ from ..arrays.casts import Array
 
 
 if TYPE_CHECKING:
+    from fsspec import AbstractFileSystem
     from typing_extensions import Self
+
+    from datasets import BuilderConfig, DatasetInfo, SplitGenerator
 
 Features = Mapping[str, Any]
 Keyed = Iterator[tuple[Any, Any]]  # a stream's rows or tables, each with its key
@@ -43,6 +46,7 @@ class Dataset(Protocol):
     cache_files: list[dict[str, str]]
 
     def __len__(self) -> int: ...
+    def _get_cache_file_path(self, fingerprint: str) -> str: ...
     def __getitem__(self, key: Any) -> Any: ...
     def with_format(self, *args: Any, **kwargs: Any) -> "Self": ...
     def set_format(self, *args: Any, **kwargs: Any) -> None: ...
@@ -52,6 +56,7 @@ class Dataset(Protocol):
 class Column(Protocol):
     source: Any  # a dataset, or the column of which this is a field
     column_name: str
+    features: object
 
     def __getitem__(self, key: Any) -> Any: ...
 
@@ -61,14 +66,23 @@ class Formatter(Protocol):
     token_per_repo_id: Any
 
     def format_row(self, pa_table: pa.Table) -> Any: ...
+    def format_column(self, pa_table: pa.Table) -> Any: ...
     def format_batch(self, pa_table: pa.Table) -> Any: ...
     def recursive_tensorize(self, data_struct: Any) -> Any: ...
 
 
 class Builder(Protocol):
-    config: Any
-    info: Info
+    name: str
+    dataset_name: str
+    config: "BuilderConfig"
+    config_id: str
+    info: "DatasetInfo"
+    _fs: "AbstractFileSystem"
     _output_dir: str
+    _generate_tables: Callable[..., Keyed]
+    _cast_table: Callable[..., pa.Table]
+
+    def _split_generators(self, dl_manager: object) -> "list[SplitGenerator]": ...
 
 
 class Exporter(Protocol):
@@ -88,6 +102,10 @@ class Step(Protocol):
     iter_arrow: Callable[[], Keyed] | None
 
     def __iter__(self) -> Keyed: ...
+
+
+class ArrowStep(Step, Protocol):
+    generate_tables_fn: Callable[..., Keyed]
 
 
 class ChainedStep(Step, Protocol):
@@ -136,6 +154,7 @@ class Need(NamedTuple):
 
 
 _DATASET, _STREAM, _FEATURES = "arrow_dataset", "iterable_dataset", "features.features"
+_LOADERS = ("Parquet", "Arrow", "Json", "Csv")
 _JSON_LOADER = "packaged_modules.json.json"
 _FORMAT_STATE = Need(_DATASET, "Dataset.__init__", "_format_type _format_kwargs _format_columns _output_all_columns")
 _INFO = Need(_DATASET, "DatasetInfoMixin.__init__", "_info")
@@ -180,8 +199,9 @@ NEEDS: dict[str, list[Need]] = {
         _INFO,
         Need(_FEATURES, "", "get_nested_type"),
         Need("formatting", "", "get_format_type_from_alias"),
+        Need("config", "", "DATASET_STATE_JSON_FILENAME"),
+        _FINGERPRINT,
     ],
-    "saving": [Need("config", "", "DATASET_STATE_JSON_FILENAME"), _FINGERPRINT],
     "gather": [
         _FORMAT_STATE,
         _INFO,
@@ -192,15 +212,13 @@ NEEDS: dict[str, list[Need]] = {
         Need("table", "IndexedTableMixin", "fast_slice fast_gather"),
         Need("formatting", "", "_FORMAT_TYPES format_table get_formatter query_table"),
         Need("formatting.formatting", "", "key_to_query_type"),
-    ],
-    "python": [
         Need("formatting.formatting", "", "CustomFormatter PythonArrowExtractor PythonFormatter"),
         Need("formatting.formatting", "Formatter", "python_arrow_extractor"),
         Need("formatting.formatting", "Formatter.__init__", "python_features_decoder"),
     ],
-    "shapes": [Need(_FEATURES, "", "generate_from_arrow_type"), Need("table", "", "cast_array_to_feature")],
-    "writing": [*_CONVERSION, _INFO],
-    "map": [
+    "writing": [
+        *_CONVERSION,
+        _INFO,
         _FORMAT_STATE,
         _DATA,
         _FINGERPRINT,
@@ -212,11 +230,15 @@ NEEDS: dict[str, list[Need]] = {
         Need("arrow_writer", "ArrowWriter.__init__", "_features _schema _path _fs _num_examples _num_bytes"),
         Need("arrow_writer", "ArrowWriter.__init__", "pa_writer current_examples current_rows update_features"),
         Need("arrow_writer", "ArrowWriter", "write_examples_on_file write_rows_on_file write_batch"),
-        Need("builder", "GeneratorBasedBuilder", "_prepare_split _prepare_split_single"),
-        Need("builder", "DatasetBuilder.__init__", "_output_dir"),
-    ],
-    "streams": [
-        Need("formatting", "", "get_formatter"),
+        Need(_DATASET, "Dataset", "_get_cache_file_path"),
+        Need(_FEATURES, "", "_fix_for_backward_compatible_features _align_features _check_if_features_can_be_aligned"),
+        Need("builder", "ArrowBasedBuilder", "_prepare_split_single _generate_tables _split_generators"),
+        Need("builder", "DatasetBuilder", "_download_and_prepare"),
+        Need("builder", "DatasetBuilder.__init__", "_output_dir _fs config_id dataset_name"),
+        Need("naming", "", "filenames_for_dataset_split"),
+        Need("utils.track", "tracked_list.__init__", "last_item"),
+        *(Need(f"packaged_modules.{name.lower()}.{name.lower()}", name, "_cast_table") for name in _LOADERS),
+        Need(_JSON_LOADER, "Json._generate_tables", "files_iterables", since=(4, 5)),
         Need(_STREAM, "", "_rename_columns_fn _convert_to_arrow _apply_feature_types_on_example"),
         Need(_STREAM, "", "_concatenate_iterable_datasets _interleave_iterable_datasets"),
         Need(_STREAM, "", "_batch_fn", since=(4, 3)),
@@ -237,20 +259,14 @@ NEEDS: dict[str, list[Need]] = {
         Need(_STREAM, "MappedExamplesIterable.__init__", "ex_iterable input_columns"),
         Need(_STREAM, "FilteredExamplesIterable", "mask_column_name"),
         Need(_STREAM, "FilteredExamplesIterable.__init__", "mask_function"),
-    ],
-    "warnings": [],
-    "casts": [
         Need("table", "", "table_cast cast_table_to_features"),
         Need(_DATASET, "Dataset.cast", "table_cast"),
         Need("utils.tf_utils", "np_get_batch", "columns_to_np_types"),
     ],
-    "pandas": [_DATA, Need("formatting", "", "query_table")],
-    "json": [
+    "io": [
         Need(_JSON_LOADER, "", "ujson_loads ujson_dumps pandas_read_json"),
         Need(_JSON_LOADER, "Json", "_cast_table"),
         Need(_JSON_LOADER, "Json._generate_tables", "paj"),
-    ],
-    "exports": [
         _DATA,
         Need("formatting", "", "query_table"),
         Need("io.json", "JsonDatasetWriter._batch_json", "to_json_kwargs _indices"),

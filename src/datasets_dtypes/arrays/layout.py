@@ -1,13 +1,16 @@
-"""Arrow's memory layouts, seen from NumPy. Only `copiers` and `formatting.flat_to_numpy` also read offsets."""
+"""Arrow's memory layouts, seen from NumPy. `copiers` and `formatting.flat_to_numpy` also compute offsets."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from .casts import Array, DType, ValueDoesNotFit, cast
 
+
+ArrowColumn: TypeAlias = pa.Array | pa.ChunkedArray
 
 _SLAB = 1 << 16
 _WITHOUT_KERNELS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
@@ -32,6 +35,10 @@ def is_text(type: pa.DataType) -> bool:
 def is_bytes(type: pa.DataType) -> bool:
     checks = (pa.types.is_binary, pa.types.is_large_binary, pa.types.is_binary_view, pa.types.is_fixed_size_binary)
     return any(check(type) for check in checks)
+
+
+def is_json(type: pa.DataType) -> bool:
+    return getattr(type, "extension_name", None) == "arrow.json"
 
 
 def unwrap(array: pa.Array) -> pa.Array:

@@ -1,9 +1,9 @@
-"""Whether a function returned the value that it was given."""
+"""Whether a function returned the value that it got."""
 
 import marshal
 import sys
 from collections.abc import Mapping
-from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,63 +16,109 @@ def is_immutable(value: object) -> bool:
     return value is None or isinstance(value, (np.generic, str, bytes, int, float))
 
 
-def same(returned: Any, given: Any, key_order_counts: bool = False) -> bool:
-    """Whether two formatted values have the same dtype, shape, values and nulls. In doubt, they do not."""
-    if returned is given or returned is np.ma.masked or given is np.ma.masked:
-        return returned is given
-    if type(given) in (bool, int, str, np.str_, bytes) and type(returned) is type(given):
-        return bool(returned == given)
-    if isinstance(given, Mapping):
-        if not isinstance(returned, Mapping) or returned.keys() != given.keys():
-            return False
-        is_in_order = not key_order_counts or list(returned) == list(given)
-        return is_in_order and all(same(returned[key], given[key], key_order_counts) for key in given)
-    if isinstance(given, pd.Series) or interop.is_instance(given, "polars", "Series"):
-        return type(returned) is type(given) and _same_series(returned, given)
-    if isinstance(given, (list, tuple)) or isinstance(returned, (list, tuple)) or holds_objects(given):
-        return _same_items(returned, given, key_order_counts)
-    if interop.is_image(given):
-        is_alike = interop.is_image(returned) and (returned.mode, returned.size) == (given.mode, given.size)
-        return is_alike and returned.tobytes() == given.tobytes() and returned.getpalette() == given.getpalette()
-    if isinstance(given, (str, bytes)):
-        return isinstance(returned, (str, bytes)) and bool(returned == given)
-    if hasattr(given, "dtype") and hasattr(returned, "dtype"):
-        return _same_arrays(returned, given)
-    if type(returned) is not type(given):
+@dataclass(frozen=True)
+class Serialized:
+    """A value of the python format. Two are equal if their types, values and the order of their keys are."""
+
+    data: bytes
+
+    @classmethod
+    def of(cls, value: Any) -> "Serialized | None":
+        """None for dates, images and other objects."""
+        try:
+            return cls(marshal.dumps(value, 2))  # this version ignores identity
+        except ValueError:
+            return None
+
+
+def outline(value: Any) -> object:
+    """The same objects in containers of their own, so that it shows if one is replaced."""
+    if isinstance(value, dict):
+        return {key: outline(each) for key, each in value.items()}
+    if isinstance(value, list) or holds_objects(value):
+        return list(map(outline, value))
+    return value
+
+
+def are_the_objects(returned: Any, before: object) -> bool:
+    """Whether a value holds the very images, sounds or arrays of an `outline`, and not equal ones."""
+    if returned is before or is_immutable(before):
+        return True
+    if isinstance(before, dict):
+        is_alike = isinstance(returned, Mapping) and returned.keys() == before.keys()
+        return is_alike and all(are_the_objects(returned[key], each) for key, each in before.items())
+    if isinstance(before, list):
+        return _has_rows(returned) and len(returned) == len(before) and all(map(are_the_objects, returned, before))
+    if not interop.is_array(before) or interop.is_image(before):
         return False
-    if isinstance(given, float):
-        return repr(returned) == repr(given)  # NaN equals NaN, and -0.0 differs from 0.0
-    return type(given).__module__.startswith(("datetime", "decimal", "pandas")) and bool(returned == given)
+    rows = returned if isinstance(returned, list) else [returned]  # such as the images of a stacked batch
+    whole = interop.unpack(before)
+    return all(interop.is_array(row) and np.may_share_memory(interop.unpack(row), whole) for row in rows)
 
 
-def same_python(returned: Any, given: Any) -> bool:
-    """A quick yes for values of the python format: their types, values and the order of their keys are all alike."""
-    with suppress(ValueError):  # dates, images and other objects
-        return marshal.dumps(returned, 2) == marshal.dumps(given, 2)  # this version ignores identity
-    return False
+def same(returned: Any, before: Any, key_order_counts: bool = False) -> bool:
+    """Whether two formatted values have the same dtype, shape, values and nulls. In doubt, they do not."""
+    if returned is before or returned is np.ma.masked or before is np.ma.masked:
+        return returned is before
+    if type(before) in (bool, int, str, np.str_, bytes) and type(returned) is type(before):
+        return bool(returned == before)
+    if isinstance(before, Mapping):
+        return _same_fields(returned, before, key_order_counts)
+    if isinstance(before, pd.Series) or interop.is_instance(before, "polars", "Series"):
+        return type(returned) is type(before) and _same_series(returned, before)
+    if isinstance(before, (list, tuple)) or isinstance(returned, (list, tuple)) or holds_objects(before):
+        return _same_items(returned, before, key_order_counts)
+    return _same_leaves(returned, before)
+
+
+def _same_leaves(returned: Any, before: Any) -> bool:
+    if interop.is_image(before):
+        return interop.is_image(returned) and _describe_image(returned) == _describe_image(before)
+    if isinstance(before, (str, bytes)):
+        return isinstance(returned, (str, bytes)) and bool(returned == before)
+    if hasattr(before, "dtype") and hasattr(returned, "dtype"):
+        return _same_arrays(returned, before)
+    if type(returned) is not type(before):
+        return False
+    if isinstance(before, float):
+        return repr(returned) == repr(before)  # NaN equals NaN, and -0.0 differs from 0.0
+    return type(before).__module__.startswith(("datetime", "decimal", "pandas")) and bool(returned == before)
+
+
+def _describe_image(image: Any) -> tuple[object, ...]:
+    metadata = (getattr(image, "filename", ""), dict(image.info), repr(dict(image.getexif())))
+    return image.mode, image.size, image.tobytes(), image.getpalette(), metadata
+
+
+def _same_fields(returned: object, before: Mapping[object, object], key_order_counts: bool) -> bool:
+    if not isinstance(returned, Mapping) or returned.keys() != before.keys():
+        return False
+    if key_order_counts and list(returned) != list(before):
+        return False
+    return all(same(returned[key], before[key], key_order_counts) for key in before)
 
 
 def holds_objects(value: Any) -> bool:
     return isinstance(value, np.ndarray) and value.dtype == object and value.ndim > 0
 
 
-def _same_items(returned: Any, given: Any, key_order_counts: bool) -> bool:
-    def has_rows(value: Any) -> bool:
-        return isinstance(value, (list, tuple)) or (interop.is_array(value) and len(getattr(value, "shape", ())) > 0)
+def _has_rows(value: object) -> bool:
+    return isinstance(value, (list, tuple)) or (interop.is_array(value) and len(getattr(value, "shape", ())) > 0)
 
-    if not (has_rows(returned) and has_rows(given)):
+
+def _same_items(returned: Any, before: Any, key_order_counts: bool) -> bool:
+    if not (_has_rows(returned) and _has_rows(before)):
         return False
-    returned, given = list(returned), list(given)
-    return len(returned) == len(given) and all(
-        same(one, other, key_order_counts) for one, other in zip(returned, given)
-    )
+    returned = list(returned)
+    before = list(before)
+    return len(returned) == len(before) and all(same(*pair, key_order_counts) for pair in zip(returned, before))
 
 
-def _same_arrays(returned: Any, given: Any) -> bool:
-    if type(returned).__module__.partition(".")[0] == type(given).__module__.partition(".")[0]:
-        if returned.dtype != given.dtype and getattr(given.dtype, "kind", None) != "U":
+def _same_arrays(returned: Any, before: Any) -> bool:
+    if type(returned).__module__.partition(".")[0] == type(before).__module__.partition(".")[0]:
+        if returned.dtype != before.dtype and getattr(before.dtype, "kind", None) != "U":
             return False
-    first, second = (value if isinstance(value, np.generic) else interop.unpack(value) for value in (returned, given))
+    first, second = (value if isinstance(value, np.generic) else interop.unpack(value) for value in (returned, before))
     if not all(isinstance(each, (np.ndarray, np.generic)) for each in (first, second)) or first.shape != second.shape:
         return False
     if first.dtype == object or second.dtype == object:  # TensorFlow's strings and ragged rows
@@ -88,9 +134,9 @@ def _same_arrays(returned: Any, given: Any) -> bool:
     return bool(first.tobytes() == second.tobytes())
 
 
-def _same_series(returned: Any, given: Any) -> bool:
-    if not isinstance(given, pd.Series):
-        return bool(returned.dtype == given.dtype != sys.modules["polars"].Object and returned.equals(given))
+def _same_series(returned: Any, before: Any) -> bool:
+    if not isinstance(before, pd.Series):
+        return bool(returned.dtype == before.dtype != sys.modules["polars"].Object and returned.equals(before))
     if returned.dtype.kind == "O" and not isinstance(returned.dtype, pd.StringDtype):
-        return given.dtype.kind == "O" and same(list(returned.array), list(given.array))
-    return bool(returned.reset_index(drop=True).equals(given.reset_index(drop=True)))
+        return before.dtype.kind == "O" and same(list(returned.array), list(before.array))
+    return bool(returned.reset_index(drop=True).equals(before.reset_index(drop=True)))

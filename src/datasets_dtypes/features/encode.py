@@ -16,7 +16,7 @@ import pyarrow as pa
 from datasets.features.features import ClassLabel, Value, cast_to_python_objects, encode_nested_example
 
 from ..arrays import from_numpy, interop, layout
-from . import fit
+from . import fit, kinds
 
 
 _PYTHON_TYPES: dict[str, type] = {
@@ -87,7 +87,7 @@ class Encoder:
                 return list(given)
         if is_missing(given):
             return None
-        if not fit.is_plain(feature):
+        if not kinds.is_plain(feature):
             return by_stock(feature, given)
         if _is_nan(given):
             return None
@@ -97,14 +97,14 @@ class Encoder:
             if not hasattr(given, "keys"):
                 raise fit.DoesNotFit(given, "a struct")
             return {name: self.value(child, given.get(name)) for name, child in feature.items()}
-        item = fit.item_feature(feature)
+        item = kinds.item_of(feature)
         if interop.is_array(given):
             array = interop.unpack(given)
             if not isinstance(array, np.ndarray):
                 return self.value(feature, array.to_pylist())
             if array.dtype.kind in "biufMm" and _holds_numbers(item) and not self.as_lists:
                 return array.copy()
-            is_simple = array.dtype.kind in "biufOSU" and not fit.has_encoder(item)
+            is_simple = array.dtype.kind in "biufOSU" and not kinds.has_encoder(item)
             return self.value(feature, array.tolist() if is_simple and array.ndim else list(array))
         if type(given) is not list:  # a set, a tuple, or any other iterable
             return self.value(feature, list(given))
@@ -142,7 +142,7 @@ FOR_PYTHON_STREAM = Encoder(casts=True, as_lists=True)
 
 
 def _holds_numbers(feature: Any) -> bool:
-    feature = fit.innermost_feature(feature)
+    feature = kinds.innermost(feature)
     return isinstance(feature, Value) and not layout.is_text(feature.pa_type)
 
 
@@ -152,7 +152,7 @@ def is_encoded(type: pa.DataType, feature: Any) -> bool:
         return True
     if isinstance(feature, dict):
         return isinstance(type, pa.StructType) and all(is_encoded(each.type, feature.get(each.name)) for each in type)
-    if (item := fit.item_feature(feature)) is not None:
+    if (item := kinds.item_of(feature)) is not None:
         return layout.is_list(type) and is_encoded(type.value_type, item)
     if feature is None or type.num_fields:
         return False

@@ -1,6 +1,6 @@
 """Fit an Arrow array to a feature without changing a value."""
 
-from collections.abc import Callable, Container
+from collections.abc import Container
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -11,7 +11,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from datasets.features.features import (
-    ClassLabel,
     LargeList,
     List,
     Value,
@@ -23,7 +22,8 @@ from datasets.table import cast_array_to_feature
 
 from ..arrays import layout
 from ..arrays.casts import Array, ValueDoesNotFit, cast
-from . import arrow_tensors
+from . import json_text, kinds, shapes
+from .kinds import Feature
 
 
 class Rule(Enum):
@@ -32,61 +32,6 @@ class Rule(Enum):
     DECLARED = auto()  # the user gave it: floats may round to it, and any other change is an error
     WIDENED = auto()  # it is the common type of these values and others: any change is an error
     PREVIOUS = auto()  # `map` overwrites the column: the values get a new type instead
-
-
-def is_plain(feature: Any) -> bool:
-    """Whether the feature's own level needs no encoder. Images, Json and class labels do."""
-    return isinstance(feature, (dict, List, LargeList, Value)) or arrow_tensors.is_array_feature(feature)
-
-
-def has_part(feature: Any, matches: Callable[[Any], bool]) -> bool:
-    """Whether the feature, or any within it, matches."""
-    if matches(feature):
-        return True
-    if isinstance(feature, dict):
-        return any(has_part(child, matches) for child in feature.values())
-    return isinstance(feature, (List, LargeList)) and has_part(feature.feature, matches)
-
-
-def has_encoder(feature: Any) -> bool:
-    """Whether any part of it takes objects that Arrow has no type for."""
-    return feature is not None and has_part(feature, lambda part: not (is_plain(part) or _is_label(part)))
-
-
-def _is_label(feature: Any) -> bool:
-    return isinstance(feature, ClassLabel)
-
-
-def item_feature(feature: Any) -> Any:
-    """The feature of one item of a list."""
-    if arrow_tensors.is_array_feature(feature):
-        feature = _as_lists(feature)
-    return feature.feature if isinstance(feature, (List, LargeList)) else None
-
-
-def innermost_feature(feature: Any) -> Any:
-    while (item := item_feature(feature)) is not None:
-        feature = item
-    return feature
-
-
-def _as_lists(array_feature: Any) -> Any:
-    feature = Value(array_feature.dtype)
-    for _ in array_feature.shape:
-        feature = List(feature)
-    return feature
-
-
-def feature_of(type: pa.DataType, previous: Any) -> Any:
-    """The feature for `type`, with as much of `previous` (class labels, images) as still describes it."""
-    if previous is not None and get_nested_type(previous) == type:
-        return previous
-    if isinstance(previous, dict) and isinstance(type, pa.StructType):
-        return {field.name: feature_of(field.type, previous.get(field.name)) for field in type}
-    feature = generate_from_arrow_type(type)
-    if isinstance(previous, (List, LargeList)) and layout.is_list(type):
-        feature.feature = feature_of(type.value_type, previous.feature)
-    return feature
 
 
 class DoesNotFit(pa.ArrowInvalid):  # type: ignore[misc]
@@ -108,23 +53,33 @@ class DoesNotFit(pa.ArrowInvalid):  # type: ignore[misc]
 class Fitter:
     rule: Rule
     typed: Container[str] | None = None  # the paths whose values brought their own dtype; None for all
+    rounds_ints: bool = False  # into the narrow float that a column had, as they do beside floats in one batch
 
     def fit(self, array: Any, feature: Any, path: str = "") -> Any:
         if feature is None:
             return array
-        if array.type == (target := get_nested_type(feature)) and not has_part(feature, _is_label):
+        if array.type == (target := get_nested_type(feature)) and not kinds.has_part(feature, kinds.is_label):
             return array
         if isinstance(array, pa.ChunkedArray) and array.num_chunks > 1 and self.rule is not Rule.PREVIOUS:
             return pa.chunked_array([self.fit(chunk, feature, path) for chunk in array.chunks])
         array = layout.joined(array)
         if pa.types.is_null(array.type) or (self.rule is Rule.WIDENED and array.null_count == len(array)):
             return pa.nulls(len(array), target)
-        if not is_plain(feature):
-            return self._encoded(array, feature)
-        is_tensor = isinstance(array.type, pa.FixedShapeTensorType)
-        plain = arrow_tensors.as_lists(array) if is_tensor else layout.unwrap(array)
+        if self.rule is Rule.WIDENED and pa.types.is_floating(array.type) and layout.number_dtype(target) is None:
+            array = _without_nan(array)
+            if array.null_count == len(array):
+                return pa.nulls(len(array), target)
+        if not kinds.is_plain(feature):
+            return self._encoded(array, feature, path)
+        if self.rule is Rule.WIDENED and layout.is_json(array.type):  # its text would gain quotes
+            raise DoesNotFit(json_text.loads(array.storage.drop_null()[0].as_py()), target, path)
+        return self._plain(array, feature, target, path)
 
-        if arrow_tensors.is_array_feature(feature):
+    def _plain(self, array: pa.Array, feature: Feature, target: pa.DataType, path: str) -> pa.Array:
+        is_tensor = isinstance(array.type, pa.FixedShapeTensorType)
+        plain = shapes.as_lists(array) if is_tensor else layout.unwrap(array)
+
+        if kinds.is_array(feature):
             return self._array(plain, feature, path)
         if isinstance(feature, dict) and isinstance(plain.type, pa.StructType):
             return self._struct(plain, feature, path)
@@ -140,16 +95,16 @@ class Fitter:
             raise DoesNotFit(plain.drop_null()[0].as_py(), target, path)
         raise TypeError(f"{at(path)}couldn't cast values of type {array.type} to {target}. Declare their own type.")
 
-    def _encoded(self, array: pa.Array, feature: Any) -> pa.Array:
-        if self.rule is Rule.WIDENED and type(feature).__name__ == "Json" and array.type != feature():
-            source = generate_from_arrow_type(array.type)
-            values = (decode_nested_example(source, value) for value in array.to_pylist())
-            return pa.array([None if value is None else feature.encode_example(value) for value in values], feature())
+    def _encoded(self, array: pa.Array, feature: Feature, path: str) -> pa.Array:
+        if self.rule is Rule.WIDENED and kinds.is_json(feature):
+            return _as_json(array, feature(), path)
         if self.rule is not Rule.PREVIOUS:
             return (
-                array if array.type == feature() and not _is_label(feature) else cast_array_to_feature(array, feature)
+                array
+                if array.type == feature() and not kinds.is_label(feature)
+                else cast_array_to_feature(array, feature)
             )
-        if not _is_label(feature):
+        if not kinds.is_label(feature):
             return array
         if array.type == pa.int64() or layout.is_text(array.type):
             return feature.cast_storage(array)
@@ -162,13 +117,13 @@ class Fitter:
 
     def _array(self, array: pa.Array, feature: Any, path: str) -> pa.Array:
         if self.rule is not Rule.PREVIOUS:
-            arrow_tensors.check_shape(array, feature.shape)
-        fitted = self.fit(array, _as_lists(feature), path)
+            shapes.check_shape(array, feature.shape)
+        fitted = self.fit(array, kinds.as_lists(feature), path)
         if self.rule is Rule.PREVIOUS:
             inner = generate_from_arrow_type(fitted.type)
             for _ in feature.shape:
                 inner = getattr(inner, "feature", None)
-            if not isinstance(inner, Value) or not arrow_tensors.has_shape(fitted, feature.shape):
+            if not isinstance(inner, Value) or not shapes.has_shape(fitted, feature.shape):
                 return fitted
             feature = type(feature)(feature.shape, inner.dtype)
         return pa.ExtensionArray.from_storage(feature(), fitted)
@@ -215,8 +170,8 @@ class Fitter:
         stored, wanted = layout.number_dtype(source), layout.number_dtype(target)
         if stored is not None and wanted is not None:
             values, nulls = layout.filled(array)
-            # Ints round only into the narrow float that the column had, as they do beside floats in one batch.
-            exact = self.rule is Rule.WIDENED and (stored.kind == "f" or wanted.itemsize == 8)
+            may_round = self.rounds_ints and stored.kind != "f" and wanted.itemsize < 8
+            exact = self.rule is Rule.WIDENED and not may_round
             try:
                 return layout.from_values(cast(values, wanted, exact=exact), nulls)
             except ValueDoesNotFit as error:
@@ -224,21 +179,44 @@ class Fitter:
         if array.null_count == len(array):
             return pa.nulls(len(array), target)
         if self.rule is Rule.WIDENED:
-            return _reversibly(array, target, path)
-        if stored is not None and stored.kind == "f" and layout.is_text(target):  # pandas' missing string
-            values, nulls = layout.filled(array)
-            array = layout.from_values(values, nulls | np.isnan(values))
-        if pa.types.is_duration(source) and target == pa.time64("ns"):
-            times = array.cast(pa.duration("ns")).cast(pa.int64()).cast(target)
-            times.validate(full=True)
-            return times
-        result = cast_array_to_feature(array, generate_from_arrow_type(target))
-        if pa.types.is_timestamp(source) and pa.types.is_date(target):  # Arrow drops the time of day unasked
-            midnights = result.cast(pa.date32()).cast(source)
-            if not midnights.equals(array):
-                lost = next(value for value, midnight in zip(array, midnights) if value != midnight)
-                raise DoesNotFit(lost.as_py(), target, path)
-        return result
+            return array if source == target else _reversibly(array, target, path)
+        return _as_declared(array, target, path)
+
+
+def _without_nan(floats: pa.Array) -> pa.Array:
+    """NaN among strings, lists or dicts is how pandas writes a missing one."""
+    values, nulls = layout.filled(floats)
+    return layout.from_values(values, nulls | np.isnan(values))
+
+
+def _as_json(array: pa.Array, target: pa.DataType, path: str) -> pa.Array:
+    """Each value as JSON, and text as a JSON string."""
+    for inner, leaf in layout.leaves(array, path):
+        if pa.types.is_floating(leaf.type):
+            values, _ = layout.filled(leaf)
+            if not np.isfinite(values).all():
+                raise DoesNotFit(values[~np.isfinite(values)][0].item(), target, inner)
+    source = generate_from_arrow_type(array.type)
+    rows = (decode_nested_example(source, row) for row in array.to_pylist())
+    return pa.array([None if row is None else json_text.dumps(row) for row in rows], target)
+
+
+def _as_declared(array: pa.Array, target: pa.DataType, path: str) -> pa.Array:
+    """A cast between kinds of value that the user asked for."""
+    source = array.type
+    if pa.types.is_floating(source) and layout.is_text(target):
+        array = _without_nan(array)
+    if pa.types.is_duration(source) and target == pa.time64("ns"):
+        times = array.cast(pa.duration("ns")).cast(pa.int64()).cast(target)
+        times.validate(full=True)
+        return times
+    result = cast_array_to_feature(array, generate_from_arrow_type(target))
+    if pa.types.is_timestamp(source) and pa.types.is_date(target):  # Arrow drops the time of day unasked
+        midnights = result.cast(pa.date32()).cast(source)
+        if not midnights.equals(array):
+            lost = next(value for value, midnight in zip(array, midnights) if value != midnight)
+            raise DoesNotFit(lost.as_py(), target, path)
+    return result
 
 
 def _reversibly(array: pa.Array, target: pa.DataType, path: str) -> pa.Array:

@@ -11,7 +11,7 @@ import pyarrow as pa
 from datasets.features.features import require_storage_cast
 
 from ..arrays import casts, layout
-from . import encode, fit, plain, to_arrow
+from . import encode, kinds, plain, to_arrow
 
 
 def prepare(frame: pd.DataFrame, features: Any = None) -> pd.DataFrame:
@@ -19,7 +19,7 @@ def prepare(frame: pd.DataFrame, features: Any = None) -> pd.DataFrame:
     prepared = frame
     for position, (name, dtype) in enumerate(zip(frame.columns, frame.dtypes)):
         feature = (features or {}).get(name)
-        if feature is not None and (not fit.is_plain(feature) or require_storage_cast(feature)):
+        if feature is not None and (not kinds.is_plain(feature) or require_storage_cast(feature)):
             feature = None  # `from_pandas` casts these itself
         if feature is None and not (isinstance(dtype, np.dtype) and (dtype.kind in "Oc" or not dtype.isnative)):
             continue

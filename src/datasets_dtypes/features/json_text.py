@@ -2,8 +2,10 @@
 
 import json
 import math
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import wraps
 from typing import Any
 
@@ -14,6 +16,9 @@ from ..mode import flag
 
 
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
+_KEYWORD_AS_KEY = re.compile(r'"(?:null|true|false)":')
+_LONE_SURROGATE = re.compile(r"\\ud[89ab]..(?!\\ud[c-f])|(?<!\\ud[89ab]..)\\ud[c-f]")
+_keeps_text = ContextVar("keeps_text", default=False)
 _CONSTANTS = {"NaN": None, "Infinity": math.inf, "-Infinity": -math.inf}
 
 
@@ -27,12 +32,39 @@ def loads(text: str | bytes) -> Any:
         return value
 
 
-def dumps(value: Any) -> str:
+def dumps(value: object) -> str:
     try:
         text = _encode(value)
     except (TypeError, ValueError):
         text = _encode(_in_json_types(value))
+    else:
+        if _KEYWORD_AS_KEY.search(text):  # ujson writes the key None as "None"
+            text = _encode(_in_json_types(value))
+    if "\\ud" in text and _LONE_SURROGATE.search(text):
+        pd.io.json.ujson_dumps(value)  # for it to refuse what it could not read back
     return text.replace("/", "\\/")
+
+
+@contextmanager
+def keeping_text(is_on: bool = True) -> Iterator[None]:
+    """While stock makes JSON of a column of mixed kinds, "2" stays text. Never hold it across a `yield`."""
+    token = _keeps_text.set(is_on)
+    try:
+        yield
+    finally:
+        _keeps_text.reset(token)
+
+
+def encodes_text_as_text(json_encode_field: Callable[..., object]) -> Callable[..., object]:
+    @wraps(json_encode_field)
+    def wrapper(example: object, json_field_path: list[str]) -> object:
+        if not json_field_path and example is not None and flag.writes_exactly():
+            # Stock tries to parse each value, which only text can pass.
+            if _keeps_text.get() or not isinstance(example, (str, bytes)):
+                return dumps(example)
+        return json_encode_field(example, json_field_path)
+
+    return wrapper
 
 
 def _in_json_types(value: Any) -> Any:

@@ -18,7 +18,7 @@ from datasets.features.features import Value, get_nested_type
 from ..arrays import from_numpy, interop, layout
 from ..arrays.casts import Array
 from ..formatting import TOKEN_COLUMNS
-from . import arrow_tensors, encode, fit, plain, widening
+from . import encode, fit, json_text, kinds, plain, shapes, widening
 from .fit import Rule
 from .widening import Column
 
@@ -54,7 +54,7 @@ def column(
             return Column(array, feature)
         if narrow_tokens and name in TOKEN_COLUMNS and not isinstance(values, (pa.Array, pa.ChunkedArray)):
             array = _narrowed(array, TOKEN_COLUMNS[name], feature)
-        return Column(array, builder.inferred or fit.feature_of(array.type, feature))
+        return Column(array, builder.inferred or kinds.of_type(array.type, feature))
 
 
 def encoded_column(name: str, values: Any, feature: Any, **options: Any) -> Column:
@@ -63,7 +63,7 @@ def encoded_column(name: str, values: Any, feature: Any, **options: Any) -> Colu
         return column(name, values, feature, **options)
     with encode.naming(name):
         values = _as_sequence(values)
-        if not fit.has_encoder(feature):
+        if not kinds.has_encoder(feature):
             with suppress(pa.ArrowException, OverflowError, TypeError):
                 natural = _Builder(name, Rule.DECLARED, encodes_objects=False).part(values, None, "")
                 if encode.is_encoded(natural.type, feature):
@@ -114,9 +114,9 @@ class _Builder:
         try:
             return self._build(values, feature, path)
         except _NotOurs:
-            if arrow_tensors.is_array_feature(feature) and self.rule is not Rule.PREVIOUS:
+            if kinds.is_array(feature) and self.rule is not Rule.PREVIOUS:
                 for row in values:  # they differ in depth, so one of them has the wrong shape
-                    arrow_tensors.check_shape(self.part([row], None, path), feature.shape)
+                    shapes.check_shape(self.part([row], None, path), feature.shape)
             return self._by_stock(values, feature, path, is_column=not path)
 
     def _by_stock(self, values: Any, feature: Any, path: str, is_column: bool = False) -> Any:
@@ -126,7 +126,8 @@ class _Builder:
         if self.mixed_as_json:
             keywords["on_mixed_types"] = "use_json"
         sequence = datasets.arrow_writer.TypedSequence(interop.without_object_arrays(values), **keywords)
-        array = pa.array(sequence)
+        with json_text.keeping_text(feature is None):
+            array = pa.array(sequence)
         self.typed.add(path)
         if is_column and feature is None:
             self.inferred = sequence.get_inferred_type()
@@ -135,7 +136,7 @@ class _Builder:
     def _build(self, values: Any, feature: Any, path: str) -> Any:
         if isinstance(values, (pa.Array, pa.ChunkedArray)):
             return self._typed(values, path)
-        if feature is not None and not fit.is_plain(feature) and fit.has_encoder(feature):
+        if feature is not None and not kinds.is_plain(feature) and kinds.has_encoder(feature):
             return self._by_stock(values, feature, path)
         if not isinstance(values, list):
             values = self._unpack(values)
@@ -146,28 +147,28 @@ class _Builder:
             if values.dtype != object:
                 return self._typed(from_numpy.to_arrow(values), path)
             values = values.tolist()
-        if not fit.has_encoder(feature) and not self._bytes_are_text:
+        if not kinds.has_encoder(feature) and not self._bytes_are_text:
             if (array := plain.to_arrow(values, self.mixed_as_json and feature is None)) is not None:
                 return array
 
-        kinds = set(map(type, values))
-        if not kinds <= _NORMAL and not (kinds == {np.ndarray} and all(map(attrgetter("ndim"), values))):
+        classes = set(map(type, values))
+        if not classes <= _NORMAL and not (classes == {np.ndarray} and all(map(attrgetter("ndim"), values))):
             values = [self._normal(value) for value in values]
-            kinds = set(map(type, values))
-        kinds.discard(_NONE)
-        if float in kinds and any(issubclass(kind, (str, bytes, list, dict, np.ndarray)) for kind in kinds):
+            classes = set(map(type, values))
+        classes.discard(_NONE)
+        if float in classes and any(issubclass(kind, (str, bytes, list, dict, np.ndarray)) for kind in classes):
             values = _no_nan(values)
-            kinds = set(map(type, values)) - {_NONE}
+            classes = set(map(type, values)) - {_NONE}
 
-        if kinds and all(issubclass(kind, Mapping) for kind in kinds):
+        if classes and all(issubclass(kind, Mapping) for kind in classes):
             return self._structs(values, feature, path)
-        if kinds and all(
-            issubclass(kind, (list, tuple, set, np.ndarray, pa.Array, pa.ChunkedArray)) for kind in kinds
+        if classes and all(
+            issubclass(kind, (list, tuple, set, np.ndarray, pa.Array, pa.ChunkedArray)) for kind in classes
         ):
             return self._lists(values, feature, path)
-        if not all(issubclass(kind, _SCALARS) for kind in kinds):
+        if not all(issubclass(kind, _SCALARS) for kind in classes):
             raise _NotOurs
-        return self._scalars(values, kinds, feature, path)
+        return self._scalars(values, classes, feature, path)
 
     def _typed(self, array: Any, path: str) -> Any:
         self.typed.update(inner for inner, _ in layout.leaf_types(array.type, path))
@@ -218,22 +219,22 @@ class _Builder:
         # Empty rows have no say in the type, unless all are empty.
         filled = [row for row in rows if row is not None and len(row)]
         parts = filled or [row for row in rows if isinstance(row, np.ndarray)][:1]
-        values = self._build(_concatenated(parts), fit.item_feature(feature), path)
+        values = self._build(_concatenated(parts), kinds.item_of(feature), path)
         return layout.from_lengths(lengths, layout.joined(values))
 
-    def _scalars(self, values: list[Any], kinds: set[type], feature: Any, path: str) -> pa.Array:
-        typed = {kind for kind in kinds if issubclass(kind, np.generic) and not issubclass(kind, (str, bytes))}
-        if typed or complex in kinds:
-            return self._numpy_scalars(values, kinds, typed, feature, path)
-        if kinds & {np.str_, np.bytes_}:  # Arrow would cut them at the first NUL
+    def _scalars(self, values: list[Any], classes: set[type], feature: Any, path: str) -> pa.Array:
+        typed = {kind for kind in classes if issubclass(kind, np.generic) and not issubclass(kind, (str, bytes))}
+        if typed or complex in classes:
+            return self._numpy_scalars(values, classes, typed, feature, path)
+        if classes & {np.str_, np.bytes_}:  # Arrow would cut them at the first NUL
             values = [value.item() if isinstance(value, np.generic) else value for value in values]
-        if {datetime.date} < kinds:  # Arrow would drop the time of day of the others
+        if {datetime.date} < classes:  # Arrow would drop the time of day of the others
             values = [pd.Timestamp(value) if type(value) is datetime.date else value for value in values]
         try:
             array = pa.array(values)
         except (pa.ArrowException, OverflowError, TypeError):
-            return self._mixed_scalars(values, kinds, feature, path)
-        if kinds & {pd.Timestamp, pd.Timedelta} and any(map(has_nanoseconds, values)):
+            return self._mixed_scalars(values, classes, feature, path)
+        if classes & {pd.Timestamp, pd.Timedelta} and any(map(has_nanoseconds, values)):
             is_duration = pa.types.is_duration(array.type)
             return pa.array(values, pa.duration("ns") if is_duration else pa.timestamp("ns", array.type.tz))
         if self._bytes_are_text and isinstance(feature, Value) and layout.is_text(feature.pa_type):
@@ -243,9 +244,9 @@ class _Builder:
                 pass
         return array
 
-    def _mixed_scalars(self, values: list[Any], kinds: set[type], feature: Any, path: str) -> pa.Array:
+    def _mixed_scalars(self, values: list[Any], classes: set[type], feature: Any, path: str) -> pa.Array:
         """Values that Arrow finds no type for may still fit the feature, as 2**64-1 does uint64."""
-        if kinds == {int, float} and (feature is None or self.rule is not Rule.DECLARED):
+        if classes == {int, float} and (feature is None or self.rule is not Rule.DECLARED):
             return self._mixed_numbers(values, feature, path)
         if not isinstance(feature, Value):
             raise _NotOurs
@@ -261,19 +262,19 @@ class _Builder:
                 raise _NotOurs from None
             raise OverflowError(f"{extreme} does not fit {feature}. Declare a type that holds it.") from None
 
-    def _numpy_scalars(self, values: list[Any], kinds: set[type], typed: set[type], feature: Any, path: str) -> Any:
-        if kinds & {np.datetime64, np.timedelta64}:
-            kind: Any = np.datetime64 if np.datetime64 in kinds else np.timedelta64
-            if not all(issubclass(other, (kind, datetime.date, datetime.timedelta)) for other in kinds):
+    def _numpy_scalars(self, values: list[Any], classes: set[type], typed: set[type], feature: Any, path: str) -> Any:
+        if classes & {np.datetime64, np.timedelta64}:
+            kind: Any = np.datetime64 if np.datetime64 in classes else np.timedelta64
+            if not all(issubclass(other, (kind, datetime.date, datetime.timedelta)) for other in classes):
                 raise _NotOurs
             present = np.array([_numpy_time(value, kind) for value in values if value is not None])
             times = np.ma.MaskedArray(np.zeros(len(values), present.dtype), mask=True)
             times[np.array([value is not None for value in values])] = present
             return self._typed(from_numpy.to_arrow(times), path)
-        if np.void in kinds or not all(issubclass(kind, (np.generic, int, float, complex)) for kind in kinds):
+        if np.void in classes or not all(issubclass(kind, (np.generic, int, float, complex)) for kind in classes):
             raise _NotOurs
-        dtype = np.result_type(*typed, *({complex} & kinds))
-        if len(kinds) > 1 and dtype.kind != "c":
+        dtype = np.result_type(*typed, *({complex} & classes))
+        if len(classes) > 1 and dtype.kind != "c":
             return self._mixed_numbers(values, feature, path)
         if dtype.kind in "biuf":
             return self._typed(pa.array(values, pa.from_numpy_dtype(dtype)), path)
@@ -281,15 +282,15 @@ class _Builder:
 
     def _mixed_numbers(self, values: list[Any], feature: Any, path: str) -> pa.Array:
         """Each kind is converted on its own and then widened, just as if it had come in a batch of its own."""
-        kinds = sorted(dict.fromkeys(map(type, values)), key=lambda kind: kind in (bool, np.bool_))
+        classes = sorted(dict.fromkeys(map(type, values)), key=lambda kind: kind in (bool, np.bool_))
         parts = []
-        for kind in kinds:
+        for kind in classes:
             group = [value for value in values if type(value) is kind]
             builder = _Builder(self.name, self.rule, encodes_objects=self.encodes_objects)
             array = builder.part(group, feature, path)
             array = fit.Fitter(self.rule, builder.typed).fit(array, feature, path)
-            parts.append(Column(array, fit.feature_of(array.type, feature)))
-        part_of_row = [kinds.index(type(value)) for value in values]
+            parts.append(Column(array, kinds.of_type(array.type, feature)))
+        part_of_row = [classes.index(type(value)) for value in values]
         return self._typed(widening.merged(self.name, parts, part_of_row, feature).array, path)
 
 

@@ -1,10 +1,13 @@
-"""The common type of rows that were converted apart: the one that they would have got together."""
+"""Pieces that were converted apart: batches, shards, splits, files and datasets.
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+`common` says which feature two of them share, and a `Widener` brings any number of them to it.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,79 +16,138 @@ import datasets
 from datasets.features.features import ClassLabel, LargeList, List, Value, generate_from_arrow_type, get_nested_type
 
 from ..arrays import layout
-from . import arrow_tensors, encode, fit
+from ..arrays.layout import ArrowColumn
+from . import encode, evidence, fit, kinds
+from .evidence import Weak
+from .kinds import NULL, ByName, Feature
 
 
-NULL = Value("null")
-_JSON: Any = getattr(datasets, "Json", ())  # older releases lack it
 _PYTHON_TYPES = (pa.null(), pa.bool_(), pa.int64(), pa.float64(), pa.string())
+_MAX_EXAMPLES = 8  # arrays that are kept for each column, to quote in an error
 
 
 class Column(NamedTuple):
-    array: Any
-    feature: Any
+    array: ArrowColumn
+    feature: Feature
+
+
+@dataclass(frozen=True)
+class Rules:
+    previous: ByName = field(default_factory=dict)  # the columns that the pieces overwrite
+    mixed_as_json: bool = False  # lists or dicts beside other values, as `on_mixed_types="use_json"` asks
+    new_keys_as_json: bool = False  # a struct that gains keys too
+    keeps_first_type: bool = False  # for as long as each value is exact in it
+    is_strict: bool = False  # raise where there is no common type, instead of trying the first
 
 
 class NoCommonType(Exception):
-    pass
+    """Under strict rules. Its argument is the column's name, once that is known."""
 
 
-class Promotion(NamedTuple):
-    mixed_as_json: bool = False  # as `on_mixed_types="use_json"` asks
-    is_strict: bool = False  # raise where there is no common type, instead of staying with the first
+class NoExactType(pa.ArrowInvalid):
+    """A value that the common type cannot hold."""
 
-    def common(self, first: Any, second: Any, previous: Any = None) -> Any:
-        """The feature for both. `previous` is that of the column which they overwrite."""
-        if first == second or second == NULL:
-            return first
-        if first == NULL:
-            return second
-        if isinstance(first, dict) and isinstance(second, dict):
-            if self.mixed_as_json and first.keys() != second.keys() and _suits_json(first) and _suits_json(second):
-                return _JSON()
-            before = previous if isinstance(previous, dict) else {}
-            return {
-                name: self.common(first.get(name, NULL), second.get(name, NULL), before.get(name))
-                for name in {**first, **second}
-            }
-        items = fit.item_feature(first), fit.item_feature(second)
-        if None not in items:
-            return _common_lists(first, second, self.common(*items, fit.item_feature(previous)))
-        if isinstance(first, (Value, ClassLabel)) and isinstance(second, (Value, ClassLabel)):
-            if (type := _common_type(first(), second(), previous)) is not None:
-                return generate_from_arrow_type(type)
-        elif _suits_json(first) and _suits_json(second):
-            if self.mixed_as_json or isinstance(first, _JSON) or isinstance(second, _JSON):
-                return _JSON()
-        if self.is_strict:
-            raise NoCommonType
+    def __init__(self, column: str, reason: str) -> None:
+        super().__init__(column, reason)
+        self.column = column
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return (
+            f"Column {self.column!r} cannot be stored: {self.reason}, in the first rows or in later ones. "
+            "Give them one type in the function, or declare it with features=."
+        )
+
+
+def common(first: Feature, second: Feature, rules: Rules, previous: Feature | None = None) -> Feature:
+    """The feature for the values of both. `previous` is that of the column which they overwrite."""
+    if first == second or _has_no_say(second, beside=first):
         return first
+    if _has_no_say(first, beside=second):
+        return second
+    if isinstance(first, dict) and isinstance(second, dict):
+        return _common_structs(first, second, rules, kinds.fields_of(previous))
+    first_item = kinds.item_of(first)
+    second_item = kinds.item_of(second)
+    if first_item is not None and second_item is not None:
+        return _common_lists(first, second, common(first_item, second_item, rules, kinds.item_of(previous)))
+    if isinstance(first, (Value, ClassLabel)) and isinstance(second, (Value, ClassLabel)):
+        found = _common_values(first, second, rules, previous)
+    else:
+        found = _common_json(first, second, rules)
+    if found is None and rules.is_strict:
+        raise NoCommonType
+    return first if found is None else found
 
 
-def _suits_json(feature: Any) -> bool:
+def _has_no_say(feature: Feature, beside: Feature) -> bool:
+    """Among anything but numbers, NaN stands for a missing value."""
+    if isinstance(feature, Weak) and pa.types.is_floating(feature.pa_type):
+        return beside != NULL and layout.number_dtype(get_nested_type(beside)) is None
+    return bool(feature == NULL)
+
+
+def _common_structs(first: ByName, second: ByName, rules: Rules, previous: ByName) -> Feature:
+    gains_keys = bool(second.keys() - first.keys())
+    if gains_keys and rules.new_keys_as_json and _suits_json(dict(first)) and _suits_json(dict(second)):
+        return datasets.Json()
+    fields = {}
+    for name in {**first, **second}:
+        fields[name] = common(first.get(name, NULL), second.get(name, NULL), rules, previous.get(name))
+    return fields
+
+
+def _common_json(first: Feature, second: Feature, rules: Rules) -> Feature | None:
+    is_wanted = rules.mixed_as_json or kinds.is_json(first) or kinds.is_json(second)
+    if is_wanted and not rules.is_strict and _suits_json(first) and _suits_json(second):
+        return datasets.Json()
+    return None
+
+
+def _suits_json(feature: Feature) -> bool:
     """Whether it holds only what Python's own values become. Typed arrays and images are better off as they are."""
 
-    def is_typed(part: Any) -> bool:
-        return not isinstance(part, (dict, List, _JSON)) and getattr(part, "pa_type", None) not in _PYTHON_TYPES
+    def is_typed(part: Feature | None) -> bool:
+        is_container = isinstance(part, (dict, List)) or kinds.is_json(part)
+        return not is_container and getattr(part, "pa_type", None) not in _PYTHON_TYPES
 
-    return not fit.has_part(feature, is_typed)
+    return not kinds.has_part(feature, is_typed)
 
 
-def _common_lists(first: Any, second: Any, item: Any) -> Any:
-    if arrow_tensors.is_array_feature(first) and first.shape == getattr(second, "shape", None):
-        return type(first)(first.shape, fit.innermost_feature(item).dtype)
+def _common_lists(first: Feature, second: Feature, item: Feature) -> Feature:
+    if kinds.is_array(first) and kinds.is_array(second) and first.shape == second.shape:
+        return replace(first, dtype=kinds.innermost(item).dtype)
     if isinstance(first, LargeList) or isinstance(second, LargeList):
         return LargeList(item)
-    lengths = {getattr(first, "length", -1), getattr(second, "length", -1)}
-    return List(item, lengths.pop() if len(lengths) == 1 else -1)
+    length = getattr(first, "length", -1)
+    return List(item, length if length == getattr(second, "length", -1) else -1)
 
 
-def _common_type(first: pa.DataType, second: pa.DataType, previous: Any) -> pa.DataType | None:
+def _common_values(
+    first: Value | ClassLabel, second: Value | ClassLabel, rules: Rules, previous: Feature | None
+) -> Feature | None:
+    has_labels = kinds.is_label(first) or kinds.is_label(second)
+    if rules.is_strict and (has_labels or kinds.is_text(first) != kinds.is_text(second)):
+        return None
+    if pa.uint64() in (first(), second()) and pa.types.is_integer(first()) and pa.types.is_integer(second()):
+        return _common_with_uint64(first, second)
+    type = _common_type(first(), second(), getattr(previous, "pa_type", None))
+    return None if type is None else generate_from_arrow_type(type)
+
+
+def _common_with_uint64(*ints: Value | ClassLabel) -> Value:
+    """Arrow's choice, int64, cannot hold what uint64 is used for."""
+    if any(each() == pa.uint64() and not isinstance(each, Weak) for each in ints):
+        return Value("uint64")
+    if any(pa.types.is_signed_integer(each()) for each in ints):
+        return Value("int64")
+    return Weak("uint64")
+
+
+def _common_type(first: pa.DataType, second: pa.DataType, previous: pa.DataType | None) -> pa.DataType | None:
     for one, other in ((first, second), (second, first)):
-        if one == pa.int64() and pa.types.is_floating(other) and other == getattr(previous, "pa_type", None):
+        if one == pa.int64() and pa.types.is_floating(other) and other == previous:
             return other  # beside floats, Python ints are floats of the old column's kind
-        if one == pa.int64() and other == pa.uint64():
-            return other  # Arrow's choice, int64, cannot hold what uint64 is used for
         if pa.types.is_date(one) and pa.types.is_timestamp(other) and other.tz is None:
             return other
     with suppress(pa.ArrowException):
@@ -94,75 +156,86 @@ def _common_type(first: pa.DataType, second: pa.DataType, previous: Any) -> pa.D
     return None
 
 
-def _vouched_for(chunks: list[pa.Array], feature: Any, previous: Any) -> Any:
-    """`feature`, with NULL for the parts that hold no value, and only repeat what the column was before."""
-    if previous is None or previous == NULL:
-        return feature
-    if feature == previous and all(chunk.null_count == len(chunk) for chunk in chunks):
-        return NULL
-    if isinstance(feature, dict) and isinstance(previous, dict):
-        fields = zip(feature.items(), zip(*(chunk.flatten() for chunk in chunks)))
-        return {name: _vouched_for(list(values), each, previous.get(name)) for (name, each), values in fields}
-    if isinstance(feature, (List, LargeList)):
-        items = list(map(layout.flatten, chunks))
-        return replace(feature, feature=_vouched_for(items, feature.feature, fit.item_feature(previous)))
-    return feature
-
-
-def _completed(feature: Any, other: Any) -> Any:
-    """`feature`, with the parts of `other` where it has NULL."""
-    if isinstance(feature, dict) and isinstance(other, dict):
-        return {name: _completed(each, other.get(name)) for name, each in feature.items()}
-    if isinstance(feature, (List, LargeList)):
-        return replace(feature, feature=_completed(feature.feature, fit.item_feature(other)))
-    return other if feature == NULL and other is not None else feature
-
-
 class Widener:
-    """Meets columns batch by batch, and casts any of those batches to the features of them all."""
+    """Meets pieces one by one, and casts any of them to the features of them all."""
 
-    def __init__(self, previous: Mapping[str, Any] | None = None, promotion: Promotion = Promotion()) -> None:
-        self.previous, self.promotion = previous or {}, promotion
-        self.features: dict[str, Any] = {}
-        self._vouched: dict[str, Any] = {}
-        self._deciders: dict[str, list[Any]] = defaultdict(list)  # the arrays that gave each column its type
+    def __init__(self, rules: Rules = Rules(), features: ByName | None = None) -> None:
+        self.rules = rules
+        self.features: dict[str, Feature] = dict(features or {})
+        self._schema: pa.Schema | None = None
+        self._evidence: dict[str, Feature] = {}
+        self._examples: dict[str, deque[ArrowColumn]] = defaultdict(lambda: deque(maxlen=_MAX_EXAMPLES))
 
-    def meet(self, columns: Mapping[str, Column]) -> bool:
-        """Take these columns into account, and say whether the features have changed."""
-        has_changed = False
-        for name, (array, feature) in columns.items():
-            vouched = self._vouched.get(name, NULL)
-            if name in self.features and (vouched is feature or vouched == feature):
-                continue
-            previous = self.previous.get(name, NULL)
-            # Stock looks for mixed types only in new columns.
-            promotion = self.promotion if previous == NULL else self.promotion._replace(mixed_as_json=False)
-            vouched = promotion.common(vouched, _vouched_for(layout.chunks_of(array), feature, previous), previous)
-            common = _completed(_completed(vouched, feature), self.features.get(name))
-            self._vouched[name] = vouched
-            if common != self.features.get(name):
-                self.features[name], has_changed = common, True
-                self._deciders[name].append(array)
-        return has_changed
+    @property
+    def schema(self) -> pa.Schema:
+        """The same object, until the features change."""
+        if self._schema is None:
+            self._schema = pa.schema(get_nested_type(self.features))
+        return self._schema
+
+    def meet(self, table: pa.Table, features: ByName) -> None:
+        for name, array in zip(table.column_names, table.columns):
+            self.meet_column(name, Column(array, features[name]))
+
+    def meet_column(self, name: str, column: Column) -> None:
+        known = self._evidence.get(name, NULL)
+        current = self.features.get(name)
+        if current is not None and (known is column.feature or known == column.feature):
+            return
+        if current is not None and self.rules.keeps_first_type:
+            with suppress(pa.ArrowException, TypeError, ValueError):
+                column = Column(self._fit(name, column.array), current)
+        found = evidence.of(layout.chunks_of(column.array), column.feature, known)
+        try:
+            self._evidence[name] = self.common(name, known, found)
+        except NoCommonType:
+            raise NoCommonType(name) from None
+        if self._evidence[name] != known:
+            self._examples[name].append(column.array)
+        feature = evidence.completed(evidence.completed(self._evidence[name], current), column.feature)
+        if feature != current:
+            self.features[name] = feature
+            self._schema = None
+
+    def common(self, name: str, first: Feature, second: Feature) -> Feature:
+        previous = self.rules.previous.get(name, NULL)
+        if previous == NULL:
+            return common(first, second, self.rules)
+        rules = replace(self.rules, mixed_as_json=False, new_keys_as_json=False)  # as in stock, for old columns
+        return common(first, second, rules, previous)
 
     def cast(self, table: pa.Table) -> pa.Table:
+        if table.schema.equals(self.schema):
+            return table
         columns = dict(zip(table.column_names, table.columns))
-        arrays = [self.cast_column(name, columns.get(name, pa.nulls(len(table)))) for name in self.features]
+        absent = pa.nulls(len(table))
+        arrays = [self.cast_column(name, columns.get(name, absent)) for name in self.features]
         return pa.Table.from_arrays(arrays, names=list(self.features))
 
-    def cast_column(self, name: str, array: Any) -> Any:
-        if array.type == get_nested_type(self.features[name]):
-            return array
+    def cast_column(self, name: str, array: ArrowColumn) -> ArrowColumn:
         with encode.naming(name):
             try:
-                return fit.Fitter(fit.Rule.WIDENED).fit(array, self.features[name])
+                return self._fit(name, array)
             except fit.DoesNotFit as error:
-                other = next(self._samples(name, error), None)
-                raise pa.ArrowInvalid(no_common_type(error.value, other, error.path)) from None
+                raise NoExactType(name, self._reason(name, error)) from None
 
-    def _samples(self, name: str, error: fit.DoesNotFit) -> Iterator[Any]:
+    def _fit(self, name: str, array: ArrowColumn) -> ArrowColumn:
+        feature = self.features[name]
+        if array.type == get_nested_type(feature):
+            return array
+        return fit.Fitter(fit.Rule.WIDENED, rounds_ints=name in self.rules.previous).fit(array, feature)
+
+    def _reason(self, name: str, error: fit.DoesNotFit) -> str:
+        if layout.is_json(error.target):
+            return f"{fit.at(error.path)}its values differ in their keys or kinds, and JSON has no {error.value!r}"
+        other = next(self._other_values(name, error), None)
+        if other is None:
+            return f"{fit.at(error.path)}{error.value!r} is not exact in {error.target}, the type of the other values"
+        return f"{fit.at(error.path)}no type holds both {error.value!r} and {other!r} exactly"
+
+    def _other_values(self, name: str, error: fit.DoesNotFit) -> Iterator[object]:
         """Values for whose sake the column has the type that another does not fit."""
-        for array in reversed(self._deciders[name]):
+        for array in reversed(self._examples[name]):
             for path, values in layout.leaves(array):
                 if f"{path}.".startswith(f"{error.path}."):
                     present = values.drop_null()[:1000].to_pylist()
@@ -170,31 +243,32 @@ class Widener:
                     yield from (value for value in present if value != error.value)
 
 
-def no_common_type(value: object, other: object, path: str) -> str:
-    return (
-        f"{fit.at(path)}no type holds both {value!r} and {other!r} exactly, in the first rows or in later ones. "
-        "Give them one type in the function, or declare it with features=."
-    )
+def common_to_columns(name: str, columns: Iterable[Column], rules: Rules) -> Feature:
+    """The feature that holds each value of these columns exactly, or an error."""
+    widener = Widener(rules)
+    columns = list(columns)
+    for column in columns:
+        widener.meet_column(name, column)
+    for column in columns:
+        for chunk in layout.chunks_of(column.array):
+            widener.cast_column(name, chunk)
+    return widener.features[name]
 
 
-def columns_of(table: pa.Table, features: Mapping[str, Any]) -> dict[str, Column]:
-    return {name: Column(array, features[name]) for name, array in zip(table.column_names, table.columns)}
-
-
-def concatenated(tables: Sequence[pa.Table], previous: Mapping[str, Any] | None = None) -> pa.Table:
+def concatenated(tables: Sequence[pa.Table]) -> pa.Table:
     if all(table.schema.equals(tables[0].schema) for table in tables):
         return pa.concat_tables(tables)
-    widener = Widener(previous)
+    widener = Widener()
     for table in tables:
-        widener.meet(columns_of(table, datasets.Features.from_arrow_schema(table.schema)))
+        widener.meet(table, datasets.Features.from_arrow_schema(table.schema))
     return pa.concat_tables(map(widener.cast, tables))
 
 
-def merged(name: str, parts: Sequence[Column], part_of_row: Sequence[int], previous: Any = None) -> Column:
+def merged(name: str, parts: Sequence[Column], part_of_row: Sequence[int], previous: Feature | None) -> Column:
     """One column from several parts, with its rows back in order."""
-    widener = Widener({} if previous is None else {name: previous})
+    widener = Widener(Rules(previous={} if previous is None else {name: previous}))
     for part in parts:
-        widener.meet({name: part})
+        widener.meet_column(name, part)
     array = pa.concat_arrays([layout.joined(widener.cast_column(name, part.array)) for part in parts])
     order = np.argsort(np.argsort(part_of_row, kind="stable"))
     return Column(layout.take(array, pa.array(order)), widener.features[name])

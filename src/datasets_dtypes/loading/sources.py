@@ -48,7 +48,7 @@ class StreamSource(torch.utils.data.IterableDataset):  # type: ignore[misc]
 
     def __iter__(self) -> Iterator[Any]:
         stream = whole_batches.formatted(self.stream)
-        if not (activation.is_bound("streams") and whole_batches.are_available(stream)):
+        if not (activation.is_bound("writing") and whole_batches.are_available(stream)):
             return whole_batches.tracked(stream, self.stream)
         conversion = whole_batches.conversion_of(stream)
         tables = whole_batches.tracked(whole_batches.in_tables(stream, self.batch_size), self.stream)

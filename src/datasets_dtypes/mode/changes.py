@@ -83,6 +83,20 @@ def announce_type(name: str, old: object, new: object) -> None:
     notices.warn_once(message, message, FutureWarning)
 
 
+def announce_types(old: Mapping[str, object], new: Mapping[str, object]) -> None:
+    for name, feature in new.items():
+        if old.get(name, feature) != feature:
+            announce_type(name, old[name], feature)
+
+
+def announce_cached() -> None:
+    message = (
+        "Warning mode could not check a map or a filter, since its result came from the cache. "
+        "Run it once with load_from_cache_file=False."
+    )
+    notices.warn_once(message, message, FutureWarning)
+
+
 def announce_refusal(error: Exception) -> None:
     """Once for a column, whichever value the error names."""
     notices.warn_once(

@@ -62,7 +62,7 @@ class Setting(Seam):
 
 @dataclass(frozen=True)
 class Group:
-    """Seams that are bound together or not at all. Each group is one follow-up of the pull request."""
+    """Seams that are bound together or not at all."""
 
     name: str
     seams: Callable[[], list[Seam]]  # imports the adapters, which can fail if a name has moved

@@ -36,7 +36,7 @@ def _reading() -> list[Seam]:
 
 
 def _options() -> list[Seam]:
-    from ..adapters.options import format_state, signatures
+    from ..adapters.options import format_state, pickling, saving, signatures
 
     return [
         Decorate(_DATASET, "Dataset.with_format", signatures.shows_options),
@@ -46,13 +46,6 @@ def _options() -> list[Seam]:
             Decorate(_DATASET, f"Dataset.{name}", format_state.options_follow_columns)
             for name in ("flatten", "remove_columns", "rename_column", "rename_columns", "select_columns")
         ),
-    ]
-
-
-def _saving() -> list[Seam]:
-    from ..adapters.options import pickling, saving
-
-    return [
         Decorate(_DATASET, "Dataset.save_to_disk", saving.saves_options),
         Decorate(_DATASET, "Dataset.load_from_disk", saving.loads_options),
         Method(_DATASET, "Dataset.__getstate__", pickling.state_for_any_release),
@@ -61,152 +54,104 @@ def _saving() -> list[Seam]:
 
 
 def _gather() -> list[Seam]:
-    from ..adapters.reading import access, column
+    from ..adapters.reading import column, items
 
     return [
-        Guard(_DATASET, "Dataset._getitem", access.can_read, access.getitem),
-        Guard(_DATASET, "Dataset.__getitems__", access.can_read, access.getitems),
+        Guard(_DATASET, "Dataset._getitem", items.can_read, items.getitem),
+        Guard(_DATASET, "Dataset.__getitems__", items.can_split, items.getitems),
         Guard(_DATASET, "Column.__getitem__", column.can_read, column.getitem),
+        Property(_DATASET, "Column.__array__", column.array_method),
         Property(_DATASET, "Column.__array_struct__", column.array_struct),
         Property(_DATASET, "Column.__array_interface__", column.array_interface),
     ]
 
 
-def _python() -> list[Seam]:
-    from ..adapters.reading import access, python_format
-
-    return [
-        Guard(_DATASET, "Dataset._getitem", python_format.can_read, python_format.getitem),
-        Guard(_DATASET, "Dataset.__getitems__", python_format.can_split, access.getitems),
-    ]
-
-
-def _shapes() -> list[Seam]:
-    from ..features import arrow_tensors
-
-    return [
-        Guard(
-            "features.features", "generate_from_arrow_type", arrow_tensors.is_tensor_type, arrow_tensors.feature_for
-        ),
-        Decorate("table", "cast_array_to_feature", arrow_tensors.keeps_shapes),
-    ]
-
-
 def _writing() -> list[Seam]:
-    from ..adapters.writing import entries
+    return [*_values(), *_jobs(), *_streams()]
+
+
+def _values() -> list[Seam]:
+    from ..adapters.writing import casting, entries
+    from ..features import foreign_types
 
     return [
-        Prepare(_DATASET, "Dataset.from_dict", ("mapping", "features"), entries.prepare_dict),
-        Prepare(_DATASET, "Dataset.from_pandas", ("df",), entries.prepare_frame),
-        Prepare(_DATASET, "Dataset.add_column", ("column", "feature"), entries.prepare_column),
-        Prepare(_DATASET, "Dataset.add_item", ("item",), entries.prepare_item),
+        Guard("features.features", "generate_from_arrow_type", foreign_types.is_foreign, foreign_types.feature_for),
+        Decorate("table", "cast_array_to_feature", foreign_types.casts_any_type),
+        Prepare("table", "cast_table_to_features", ("table",), casting.checked_table),
+        Prepare("utils.tf_utils", "np_get_batch", ("collate_fn",), casting.checked_collate),
+        Decorate(_DATASET, "Dataset.from_dict", entries.converts_dict),
+        Decorate(_DATASET, "Dataset.from_pandas", entries.converts_frame),
+        Decorate(_DATASET, "Dataset.add_column", entries.converts_column),
+        Decorate(_DATASET, "Dataset.add_item", entries.converts_item),
     ]
 
 
-def _map() -> list[Seam]:
-    from ..adapters.writing import dataset_map, generators, shards, writer
+def _jobs() -> list[Seam]:
+    from ..adapters.writing import builders, data_files, dataset_map, joining, writer
 
     return [
-        Prepare("arrow_writer", "ArrowWriter.__init__", ("self",), writer.adopt),
-        Decorate(_DATASET, "Dataset._map_single", dataset_map.keeps_values),
+        Decorate(_DATASET, "Dataset.map", dataset_map.starts_a_job),
+        Decorate(_DATASET, "Dataset._map_single", dataset_map.runs_the_job),
         Decorate(_DATASET, "Dataset.class_encode_column", dataset_map.ignores_format),
         Decorate(_DATASET, "Dataset.align_labels_with_mapping", dataset_map.ignores_format),
-        Decorate(_DATASET, "Dataset.map", shards.widens_shards),
-        Prepare(_DATASET, "_concatenate_map_style_datasets", ("dsets",), shards.widened_shards),
-        Decorate("dataset_dict", "DatasetDict.map", shards.widens_splits),
-        Decorate("builder", "GeneratorBasedBuilder._prepare_split_single", generators.keeps_values),
-        Decorate("builder", "GeneratorBasedBuilder._prepare_split", generators.widens_files),
+        Prepare("arrow_writer", "ArrowWriter.__init__", ("self", "features"), writer.adopt),
+        Decorate(_DATASET, "_concatenate_map_style_datasets", joining.joins_any_types),
+        Decorate("dataset_dict", "DatasetDict.map", joining.widens_splits),
+        Prepare("builder", "DatasetBuilder.__init__", ("info",), data_files.note_declaration),
+        Decorate("builder", "DatasetBuilder._download_and_prepare", builders.widens_files),
+        Decorate("builder", "GeneratorBasedBuilder._prepare_split_single", builders.runs_a_job),
+        Decorate("builder", "ArrowBasedBuilder._prepare_split_single", builders.runs_a_job),
+        Prepare(_STREAM, "ArrowExamplesIterable.__iter__", ("self",), data_files.with_watched_files),
+        Prepare(_STREAM, "ArrowExamplesIterable._iter_arrow", ("self",), data_files.with_watched_files),
     ]
 
 
 def _streams() -> list[Seam]:
-    from ..adapters.options import signatures
-    from ..adapters.streams import meeting, steps, stream_options
+    from ..adapters.streams import combining, meeting, steps, stream_options
 
     return [
         Decorate(_DATASET, "Dataset.to_iterable_dataset", stream_options.streams_options),
         Decorate("dataset_dict", "IterableDatasetDict.with_format", stream_options.takes_options),
         Decorate(_STREAM, "IterableDataset.with_format", stream_options.takes_options),
-        Decorate("dataset_dict", "IterableDatasetDict.with_format", signatures.shows_options),
-        Decorate(_STREAM, "IterableDataset.with_format", signatures.shows_options),
         *(
             Decorate(_STREAM, f"IterableDataset.{name}", stream_options.keeps_options)
             for name in ("batch", "rename_columns", "select_columns")
         ),
-        Decorate(_STREAM, "_concatenate_iterable_datasets", stream_options.keeps_shared_format),
-        Decorate(_STREAM, "_interleave_iterable_datasets", stream_options.keeps_shared_format),
+        Decorate(_STREAM, "_concatenate_iterable_datasets", combining.combines_any_types),
+        Decorate(_STREAM, "_interleave_iterable_datasets", combining.combines_any_types),
         Guard(_STREAM, "FormattedExamplesIterable.iter_arrow", steps.formats_itself, None),
-        Guard(_STREAM, "FormattedExamplesIterable.__iter__", steps.iterates, steps.iterate),
+        Guard(_STREAM, "FormattedExamplesIterable.__iter__", steps.yields_own_rows, steps.iterate),
         Prepare(_STREAM, "FormattedExamplesIterable._iter_arrow", ("self",), steps.with_encoded_rows),
         Prepare(_STREAM, "MappedExamplesIterable._iter", ("self",), steps.with_row_wrapper),
         Prepare(_STREAM, "MappedExamplesIterable._iter_arrow", ("self",), steps.with_frame_wrapper),
         Guard(_STREAM, "IterableDataset.iter", steps.formats_batches, steps.iterate_batches),
         Guard(_STREAM, "IterableDataset._resolve_features", steps.infers_features, steps.with_inferred_features),
-        Guard(_STREAM, "_apply_feature_types_on_example", flag.writes_exactly, steps.apply_features),
+        Decorate(_STREAM, "_apply_feature_types_on_example", steps.holds_to_features),
         Guard(_STREAM, "_convert_to_arrow", steps.converts_rows, steps.tables_from_rows),
         Decorate(_STREAM, "RebatchedArrowExamplesIterable._iter_arrow", meeting.joins_any_types),
         Decorate(_STREAM, "BufferShuffledExamplesIterable._iter_arrow", meeting.joins_any_types, since=(5, 1)),
-        Prepare(_STREAM, "_concatenate_iterable_datasets", ("dsets",), meeting.concatenated),
-        Prepare(_STREAM, "_interleave_iterable_datasets", ("datasets",), meeting.interleaved),
     ]
 
 
-def _warnings() -> list[Seam]:
-    from ..adapters.writing import rehearsal
+def _io() -> list[Seam]:
+    from ..adapters.io import exports, json_files, nullable_ints
+    from ..features import json_text
 
-    return [
-        *(
-            Decorate(_DATASET, f"Dataset.{name}", rehearsal.rehearses_entry)
-            for name in ("from_dict", "from_pandas", "add_column", "add_item")
-        ),
-        Decorate(_DATASET, "Dataset._map_single", rehearsal.rehearses_shard),
-        Decorate("builder", "GeneratorBasedBuilder._prepare_split_single", rehearsal.rehearses_generator),
-        Prepare("arrow_writer", "ArrowWriter.__init__", ("self", "features"), rehearsal.adopt),
-        Prepare(_STREAM, "_apply_feature_types_on_example", ("example",), rehearsal.rehearsed_example),
-    ]
-
-
-def _casts() -> list[Seam]:
-    from ..adapters.exact import casting
-
-    return [
-        Prepare(_DATASET, "Dataset._map_single", ("function",), casting.checked_function),
-        Prepare("table", "cast_table_to_features", ("table",), casting.checked_table),
-        Prepare("utils.tf_utils", "np_get_batch", ("collate_fn",), casting.checked_collate),
-    ]
-
-
-def _pandas() -> list[Seam]:
-    from ..adapters.exact import nullable_ints
-
+    loader = "packaged_modules.json.json"
+    wrappers = f"utils.json|{loader}"
     return [
         *(
             Decorate(_EXTRACTOR, f"PandasArrowExtractor.extract_{part}", nullable_ints.extracts_exactly)
             for part in ("row", "column", "batch")
         ),
         Decorate(_DATASET, "Dataset.to_pandas", nullable_ints.exports_exactly),
-    ]
-
-
-def _json() -> list[Seam]:
-    from ..adapters.exact import json_files
-    from ..features import json_text
-
-    wrappers, loader = "utils.json|packaged_modules.json.json", "packaged_modules.json.json"
-    return [
         Decorate(wrappers, "ujson_loads", json_text.loads_exactly),
         Decorate(wrappers, "ujson_dumps", json_text.dumps_exactly),
+        Decorate("utils.json", "json_encode_field", json_text.encodes_text_as_text, since=(4, 7)),
         Decorate(loader, "pandas_read_json", json_files.reads_exactly),
         Setting(loader, "paj", json_files.arrow_json),
         Decorate(loader, "Json._generate_tables", json_files.shares_features),
         Prepare(loader, "Json._cast_table", ("pa_table",), json_files.with_exact_text),
-    ]
-
-
-def _exports() -> list[Seam]:
-    from ..adapters.exact import exports
-
-    return [
         Decorate("io.json", "JsonDatasetWriter._batch_json", exports.writes_all_digits),
         Decorate("io.csv", "CsvDatasetWriter._batch_csv", exports.writes_all_values),
     ]
@@ -215,16 +160,7 @@ def _exports() -> list[Seam]:
 GROUPS = [
     Group("reading", _reading),
     Group("options", _options, builds_on=("reading",)),
-    Group("saving", _saving, builds_on=("options",)),
     Group("gather", _gather, builds_on=("reading",)),
-    Group("python", _python, builds_on=("gather",)),
-    Group("shapes", _shapes, builds_on=("reading",)),
-    Group("writing", _writing, builds_on=("shapes",)),
-    Group("map", _map, builds_on=("writing",)),
-    Group("streams", _streams, builds_on=("options", "writing")),
-    Group("warnings", _warnings, builds_on=("map", "streams")),
-    Group("casts", _casts, builds_on=("writing",)),
-    Group("pandas", _pandas, builds_on=("reading",)),
-    Group("json", _json, builds_on=("writing",)),
-    Group("exports", _exports, builds_on=("json",)),
+    Group("writing", _writing, builds_on=("options",)),
+    Group("io", _io, builds_on=("reading",)),
 ]

@@ -165,9 +165,3 @@ def subtable(table: internals.Table, rows: Rows, names: list[str]) -> pa.Table:
             with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowCapacityError):  # views, or over 2 GB
                 return columns.take(pa.array(np.ascontiguousarray(rows)))
     return table.fast_gather(rows)
-
-
-def getitems(dataset: internals.Dataset, keys: list[int]) -> list[dict[str, Any]]:
-    """The rows of a `DataLoader` batch. Iterating splits a tensor in one call, where indexing takes one a row."""
-    batch = dataset[keys]
-    return [dict(zip(batch, row)) for row in zip(*batch.values())]

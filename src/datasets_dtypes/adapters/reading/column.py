@@ -1,11 +1,14 @@
 """`ds["c"]` and `ds["c"]["field"]` in the tensor formats."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 
 import datasets
 from datasets import formatting
+from datasets.features.features import ClassLabel, Value
 
 from ...arrays import interop, layout, plan
 from ...arrays.casts import Array
@@ -65,8 +68,22 @@ def _as_array(column: internals.Column, kinds: str, attribute: str) -> Array:
     raise AttributeError(attribute)
 
 
+def array_method(column: internals.Column) -> Callable[..., Array]:
+    """Only a flat column has `__array__`. With it, pandas takes a column of vectors for a matrix, and refuses it."""
+    if not (flag.declared() and can_read(column) and isinstance(column.features, (Value, ClassLabel))):
+        raise AttributeError("__array__")
+
+    def to_array(dtype: npt.DTypeLike | None = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("A column cannot become an array without a copy.")
+        values = column[:]
+        return np.asarray(interop.unpack(values) if interop.is_array(values) else values, dtype)
+
+    return to_array
+
+
 def array_struct(column: internals.Column) -> object:
-    """Not `__array__`, with which pandas takes a column of vectors for a matrix and refuses it."""
+    """NumPy reads any column through this, and pandas ignores it."""
     return _as_array(column, "biufO", "__array_struct__").__array_struct__
 
 

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import partial, wraps
 from itertools import islice
 from typing import Any
 
@@ -18,9 +18,12 @@ from ...features.fit import Rule
 from ...mode import flag
 from .. import internals
 from ..internals import FormattedStep, Keyed, MappedStep, Step, Stream
-from ..writing import calls
+from ..writing import calls, data_files, frame_results, job
 from . import stream_options, stream_rows
 from .stream_options import keywords_of
+
+
+Row = dict[str, Any]
 
 
 class _WithRows:
@@ -116,7 +119,8 @@ def _with_exact_rows(step: Any) -> Any:
     """A twin of the steps from Arrow tables to Python rows, which loses nothing on that way."""
     twin = copy.copy(step)
     if hasattr(step, "generate_tables_fn"):
-        twin.generate_tables_fn = partial(stream_rows.exact_tables, step.generate_tables_fn)
+        tables = data_files.with_watched_files(step).generate_tables_fn
+        twin.generate_tables_fn = partial(stream_rows.exact_tables, tables)
     elif hasattr(step, "ex_iterable"):
         twin.ex_iterable = _with_exact_rows(step.ex_iterable)
     elif hasattr(step, "ex_iterables"):
@@ -146,7 +150,7 @@ def formats_itself(step: FormattedStep) -> bool:
     return _converts(step.formatting)
 
 
-def iterates(step: FormattedStep) -> bool:
+def yields_own_rows(step: FormattedStep) -> bool:
     """Whether the rows of a formatting step are ours to yield."""
     if _converts(step.formatting):
         return True
@@ -187,9 +191,21 @@ def _in_stock_format(step: FormattedStep) -> Keyed:
         yield key, formatted
 
 
-def apply_features(example: Mapping[str, Any], features: Any, token_per_repo_id: Any) -> Any:
-    encoded = encode.FOR_PYTHON_STREAM.example(features, example)
-    return features.decode_example(encoded, token_per_repo_id=token_per_repo_id)
+def holds_to_features(apply_feature_types: Callable[..., Row]) -> Callable[..., Row]:
+    """For a generator's rows in the python format."""
+
+    @wraps(apply_feature_types)
+    def wrapper(example: Row, features: Features, token_per_repo_id: object) -> Row:
+        if flag.writes_exactly():
+            encoded = encode.FOR_PYTHON_STREAM.example(features, example)
+            decoded: Row = features.decode_example(encoded, token_per_repo_id=token_per_repo_id)
+            return decoded
+        if flag.warns():
+            with job.dry_run():
+                encode.FOR_PYTHON_STREAM.example(features, example)
+        return apply_feature_types(example, features, token_per_repo_id)
+
+    return wrapper
 
 
 def _encoded_rows(features: Any, step: Any) -> Keyed:
@@ -224,43 +240,47 @@ def with_row_wrapper(self: MappedStep) -> MappedStep:
     if isinstance(self.ex_iterable, upstream.FormattedExamplesIterable):
         twin.ex_iterable = _WithRows(self.ex_iterable, _unformatted_rows, self.ex_iterable.features)
     if own_function(self) is None:
-        call = _RowCall(_row_formatter(self.formatting, self.ex_iterable), self.input_columns, self.batched)
-        twin.function, twin.input_columns = call.wrap(self.function), None
+        twin.function = _RowCall(self).wrap(self.function)
+        twin.input_columns = None
     return twin
 
 
-class _RowCall(calls.Call):
-    def __init__(self, rows: stream_rows.RowFormatter, input_columns: list[str] | None, batched: bool) -> None:
-        super().__init__(input_columns)
-        self.format = partial(rows.format, batched=batched)
+class _RowCall(calls.Call[Row]):
+    def __init__(self, step: MappedStep) -> None:
+        super().__init__(step.input_columns, known_features(step.ex_iterable), step.features)
+        rows = _row_formatter(step.formatting, step.ex_iterable)
+        self.format = partial(rows.format, batched=step.batched)
 
-    def read(self, source: dict[str, Any], names: Sequence[str] | None) -> dict[str, Any]:
+    def read(self, source: Row, names: Sequence[str] | None) -> Row:
         return {name: self.format(name, source[name]) for name in names or source}
 
-    def finish(self, source: dict[str, Any], given: Any, offered: Mapping[str, Any], output: Any) -> Any:
+    def finish(self, source: Row, inputs: object, notes: calls.Notes, output: object) -> object:
         if not isinstance(output, Mapping):
             return output
-        kept = self.unchanged(source, offered, output, offered.keys() & output.keys())
+        # A number travels as a Python value, which any feature can encode. A decoded value does not.
+        compared = (notes.keys() & output.keys()) - (self.retyped & self.media)
+        kept = self.left_alone(source, notes, output, compared)
         values = {name: source[name] if name in kept else value for name, value in output.items()}
-        if output is not given:
+        if output is not inputs:
             return values
         source.clear()  # `remove_columns` applies to a function's result only if that is its input
         source.update(values)
         return source
 
 
-class _FrameCall(calls.Call):
-    def __init__(self, format: str, mask_name: str | None) -> None:
-        super().__init__(None)
-        self.format, self.mask_name = get_formatter(format).format_batch, mask_name
+class _FrameCall(calls.Call[pa.Table]):
+    def __init__(self, step: MappedStep) -> None:
+        super().__init__(None, known_features(step.ex_iterable), step.features)
+        self.format = get_formatter(step.formatting.format_type).format_batch
+        self.mask_name: str | None = getattr(step, "mask_column_name", None)
 
-    def read(self, source: pa.Table, names: Sequence[str] | None) -> Any:
+    def read(self, source: pa.Table, names: Sequence[str] | None) -> object:
         return self.format(source)
 
-    def finish(self, source: pa.Table, given: Any, offered: Mapping[str, Any], output: Any) -> Any:
+    def finish(self, source: pa.Table, inputs: object, notes: calls.Notes, output: object) -> object:
         if self.mask_name is not None and isinstance(output, pa.Table):
             return source.append_column(self.mask_name, output[self.mask_name])
-        return calls.frame_to_table(output, source, self.format)
+        return frame_results.to_table(output, source, self.format, self.retyped)
 
 
 def with_frame_wrapper(self: MappedStep) -> MappedStep:
@@ -271,9 +291,7 @@ def with_frame_wrapper(self: MappedStep) -> MappedStep:
         return self
     twin = copy.copy(self)
     twin.formatting = type(self.formatting)("arrow")
-    twin.function = _FrameCall(self.formatting.format_type, getattr(self, "mask_column_name", None)).wrap(
-        self.function
-    )
+    twin.function = _FrameCall(self).wrap(self.function)
     return twin
 
 

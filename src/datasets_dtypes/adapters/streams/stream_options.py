@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from typing import Any
 
@@ -10,7 +10,7 @@ from ...arrays import options
 from ...arrays.backends import BACKENDS
 from ...mode import flag
 from .. import internals
-from ..options import format_state
+from ..options import format_state, signatures
 
 
 def keywords_of(formatting: internals.Formatting | None) -> Mapping[str, Any]:
@@ -40,7 +40,7 @@ def takes_options(with_format: Callable[..., Any]) -> Callable[..., Any]:
             _set_keywords(stream, copy.deepcopy(format_kwargs), is_checked=stream._info.features is not None)
         return result
 
-    return wrapper
+    return signatures.shows_options(wrapper)
 
 
 def check_first_row(formatting: internals.Formatting, row: Mapping[str, Any]) -> None:
@@ -70,21 +70,13 @@ def keeps_options(method: Callable[..., Any]) -> Callable[..., Any]:
     return wrapper
 
 
-def keeps_shared_format(combine: Callable[..., Any]) -> Callable[..., Any]:
+def keep_shared_format(streams: Sequence[internals.Stream], result: internals.Stream) -> None:
     """Streams that agree on a tensor format and its options keep them when they are interleaved or concatenated."""
-    first_parameter = next(iter(inspect.signature(combine).parameters))
-
-    @wraps(combine)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        result = combine(*args, **kwargs)
-        first, *others = (stream._formatting for stream in (args[0] if args else kwargs[first_parameter]))
-        formats = [(getattr(each, "format_type", None), keywords_of(each)) for each in (first, *others)]
-        if any(keywords for _, keywords in formats) or flag.declared():
-            if formats[0][0] in BACKENDS:
-                result._formatting = first if all(format == formats[0] for format in formats) else None
-        return result
-
-    return wrapper
+    formats = [(getattr(each._formatting, "format_type", None), keywords_of(each._formatting)) for each in streams]
+    is_ours = flag.declared() or any(keywords for _, keywords in formats)
+    if is_ours and formats[0][0] in BACKENDS:
+        are_alike = all(format == formats[0] for format in formats)
+        result._formatting = streams[0]._formatting if are_alike else None
 
 
 def streams_options(to_iterable_dataset: Callable[..., Any]) -> Callable[..., Any]:

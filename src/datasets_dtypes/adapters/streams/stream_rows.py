@@ -24,7 +24,7 @@ from datasets.features.features import (
 from ...arrays import casts, from_arrow, interop, layout, plan
 from ...arrays.backends import Backend
 from ...arrays.options import AS_STORED, Options
-from ...features import encode, fit, to_arrow
+from ...features import encode, kinds, to_arrow
 from ...features.fit import Rule
 from ...mode import flag
 from ..reading import formatter
@@ -42,9 +42,17 @@ def as_python(row: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _unstored(value: Any) -> Any:
-    if type(value) is list and any(type(item) is StoredArray for item in value):  # made by `batch`
-        return [_unstored(item) for item in value]
-    return value.tolist() if type(value) is StoredArray else value
+    if type(value) is StoredArray:
+        return value.tolist()
+    return list(map(_unstored, value)) if _holds_stored(value) else value
+
+
+def _holds_stored(value: object) -> bool:
+    """Each `batch` puts one more list around them."""
+    if type(value) is not list:
+        return False
+    classes = set(map(type, value))
+    return StoredArray in classes or (list in classes and any(map(_holds_stored, value)))
 
 
 def storage_feature(feature: Any) -> Any:
@@ -111,7 +119,7 @@ class Source:
 
 def _is_decoded_image(feature: Any, value: Any) -> bool:
     """Encoding it again, only to decode it, would compress a JPEG a second time."""
-    if isinstance(value, list) and (item := fit.item_feature(feature)) is not None:
+    if isinstance(value, list) and (item := kinds.item_of(feature)) is not None:
         return all(_is_decoded_image(item, each) for each in value)
     return isinstance(feature, Image) and interop.is_image(value) and feature.mode in (None, value.mode)
 
@@ -233,7 +241,7 @@ class RowFormatter:
             return reader.row(reader.plan(path, array.type), array)
         if isinstance(feature, dict) and isinstance(value, Mapping):
             return {key: self._decoded(reader, f"{path}.{key}", feature.get(key), each) for key, each in value.items()}
-        if (item := fit.item_feature(feature)) is not None and isinstance(value, list):
+        if (item := kinds.item_of(feature)) is not None and isinstance(value, list):
             return reader.backend.stack([self._decoded(reader, path, item, each) for each in value])
         return reader.format_value(path, value)
 

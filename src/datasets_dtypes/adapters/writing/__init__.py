@@ -1,1 +1,1 @@
-"""The ways into a dataset, `map` among them."""
+"""The ways into a dataset. Each makes one `Job`, which its writer carries out."""

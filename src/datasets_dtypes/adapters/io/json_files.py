@@ -1,6 +1,7 @@
 """The JSON loader: numbers that pandas would round, and text that pandas or Arrow would take for something else."""
 
 import io
+import sys
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from functools import wraps
@@ -14,23 +15,35 @@ import pyarrow.json
 from datasets.features.features import Value
 
 from ...arrays import layout
-from ...features import fit, json_text
+from ...features import json_text, kinds
 from ...mode import changes, flag
 from .. import internals
 
 
+UNDECLARED = "has_undeclared_features"  # an attribute of builders
+
 # Of the file that is being read, since the loader does not tell its parsers.
 _features: ContextVar[Any] = ContextVar("json_features", default=None)
+
+
+def is_undeclared(builder: internals.Builder) -> bool:
+    """Whether the builder's features are only what its files hold. Those of agent traces are the loader's own."""
+    if not getattr(builder, UNDECLARED, False) or getattr(builder.config, "features", None) is not None:
+        return False
+    traces = getattr(sys.modules.get("datasets.packaged_modules.json.json"), "AGENT_TRACES_FEATURES", None)
+    return traces is None or builder.info.features != traces
 
 
 def shares_features(generate_tables: Callable[..., Iterator[Any]]) -> Callable[..., Iterator[Any]]:
     @wraps(generate_tables)
     def wrapper(self: internals.Builder, *args: Any, **kwargs: Any) -> Iterator[Any]:
         tables = generate_tables(self, *args, **kwargs)
+        keeps_text = is_undeclared(self)  # under a declared Json feature, text is JSON already
         while True:
             token = _features.set(self.info.features if flag.writes_exactly() else None)
             try:
-                item = next(tables, None)
+                with json_text.keeping_text(keeps_text):
+                    item = next(tables, None)
             finally:
                 _features.reset(token)
             if item is None:
@@ -40,17 +53,13 @@ def shares_features(generate_tables: Callable[..., Iterator[Any]]) -> Callable[.
     return wrapper
 
 
-def _is_text(feature: Any) -> bool:
-    return isinstance(feature, Value) and layout.is_text(feature.pa_type)
-
-
 def _as_declared(type: pa.DataType, feature: Any) -> pa.DataType:
     """`type`, with strings for the timestamps that Arrow saw in text."""
-    if _is_text(feature):
+    if kinds.is_text(feature):
         return layout.retyped(type, lambda each: pa.string() if pa.types.is_timestamp(each) else each)
     if isinstance(type, pa.StructType) and isinstance(feature, dict):
         return pa.struct([each.with_type(_as_declared(each.type, feature.get(each.name))) for each in type])
-    if layout.is_list(type) and (item := fit.item_feature(feature)) is not None:
+    if layout.is_list(type) and (item := kinds.item_of(feature)) is not None:
         return pa.list_(_as_declared(type.value_type, item))
     return type
 
@@ -101,12 +110,12 @@ def _exact_columns(frame: pd.DataFrame, text: str) -> Iterator[tuple[int, Any]]:
         cells, feature = exact.iloc[:, position], features.get(next(iter(features)) if is_unnamed else str(name))
         if pd.api.types.is_object_dtype(dtype):
             yield position, cells.to_numpy()
-        elif dtype.kind in "iuf" or _is_text(feature):
+        elif dtype.kind in "iuf" or kinds.is_text(feature):
             try:
                 array = pa.array(cells, from_pandas=True)
             except (pa.ArrowException, OverflowError):  # numbers among text, or beyond int64
                 continue
-            if array.type in (pa.int64(), pa.float64()) or (array.type == pa.string() and _is_text(feature)):
+            if array.type in (pa.int64(), pa.float64()) or (array.type == pa.string() and kinds.is_text(feature)):
                 yield position, pd.arrays.ArrowExtensionArray(array)
 
 

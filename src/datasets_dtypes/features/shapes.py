@@ -1,7 +1,6 @@
 """N-D arrays in Arrow: the `fixed_shape_tensor` type, and the shapes of Array2D to Array5D."""
 
-from collections.abc import Callable, Sequence
-from functools import wraps
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,11 +9,6 @@ import pyarrow as pa
 from datasets.features import features
 
 from ..arrays import layout
-from ..mode import flag
-
-
-def is_tensor_type(type: pa.DataType) -> bool:
-    return isinstance(type, pa.FixedShapeTensorType) and flag.declared()
 
 
 def _logical_shape(type: pa.FixedShapeTensorType) -> list[int]:
@@ -42,10 +36,6 @@ def as_lists(array: pa.Array) -> pa.Array:
     return layout.spread(lists, ~layout.missing(storage)) if storage.null_count else lists
 
 
-def is_array_feature(feature: Any) -> bool:
-    return isinstance(feature, (features.Array2D, features.Array3D, features.Array4D, features.Array5D))
-
-
 def has_shape(array: pa.Array, shape: Sequence[int | None]) -> bool:
     """Whether each row that is not null has this shape."""
     for depth, size in enumerate(shape):
@@ -55,7 +45,8 @@ def has_shape(array: pa.Array, shape: Sequence[int | None]) -> bool:
         if not layout.is_list(array.type) or (depth > 0 and array.null_count):
             return False
         lengths = layout.lengths(array)
-        if size is not None and ((lengths != size) & (lengths >= 0)).any():
+        is_open = size is None or size < 0
+        if not is_open and ((lengths != size) & (lengths >= 0)).any():
             return False
         array = array.flatten()
     return len(array) == 0 or not layout.is_list(array.type)
@@ -78,20 +69,3 @@ def _describe(row: pa.Array) -> str:
         sizes.append(" or ".join("None" if length < 0 else str(length) for length in lengths))
         row = row.flatten()
     return f"({', '.join(sizes)}{',' if len(sizes) == 1 else ''})"
-
-
-def keeps_shapes(cast_array_to_feature: Callable[..., Any]) -> Callable[..., Any]:
-    """Let a cast read `fixed_shape_tensor`, and stop it from regrouping values into a shape they never had."""
-
-    @wraps(cast_array_to_feature)
-    def wrapper(array: Any, feature: Any, *args: Any, **kwargs: Any) -> Any:
-        if is_tensor_type(array.type):
-            array = layout.chunked([as_lists(chunk) for chunk in layout.chunks_of(array)])
-        if is_array_feature(feature) and flag.writes_exactly() and array.type != feature():
-            for chunk in layout.chunks_of(array):
-                check_shape(chunk, feature.shape)
-        if layout.list_size(array.type) == 0 and array.type == features.get_nested_type(feature):
-            return array  # Arrow refuses to put such lists together again
-        return cast_array_to_feature(array, feature, *args, **kwargs)
-
-    return wrapper

@@ -1,0 +1,29 @@
+"""`ds[key]`: which of the two readers serves it, if either does."""
+
+from typing import Any
+
+from ...arrays.backends import BACKENDS
+from .. import internals
+from . import access, python_format
+
+
+def can_read(dataset: internals.Dataset, key: object, **overrides: object) -> bool:
+    if dataset._format_type in BACKENDS:
+        return access.can_read(dataset, key, **overrides)
+    return python_format.can_read(dataset, key, **overrides)
+
+
+def getitem(dataset: internals.Dataset, key: object, **_overrides: object) -> object:
+    if dataset._format_type in BACKENDS:
+        return access.getitem(dataset, key)
+    return python_format.getitem(dataset, key)
+
+
+def can_split(dataset: internals.Dataset) -> bool:
+    return python_format.can_split(dataset) or access.can_read(dataset)
+
+
+def getitems(dataset: internals.Dataset, keys: list[int]) -> list[dict[str, Any]]:
+    """The rows of a `DataLoader` batch. Iterating splits a tensor in one call, where indexing takes one a row."""
+    batch = dataset[keys]
+    return [dict(zip(batch, row)) for row in zip(*batch.values())]

@@ -1,0 +1,79 @@
+"""`concatenate_datasets` and `interleave_datasets` on streams: their common features, and their shared format."""
+
+import inspect
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial, wraps
+from typing import Any
+
+from datasets.features.features import Features, _align_features, _check_if_features_can_be_aligned
+from datasets.table import table_cast
+
+from ...features import mismatches, widening
+from ...features.kinds import NULL, ByName, Feature
+from ...mode import flag
+from ..internals import Stream
+from . import stream_options
+
+
+def combines_any_types(combine: Callable[..., Stream]) -> Callable[..., Stream]:
+    signature = inspect.signature(combine)
+    first_parameter = next(iter(signature.parameters))
+
+    @wraps(combine)
+    def wrapper(*args: Any, **kwargs: Any) -> Stream:
+        bound = signature.bind(*args, **kwargs)
+        streams = bound.arguments[first_parameter]
+        if flag.writes_exactly() and bound.arguments.get("axis", 0) == 0:
+            bound.arguments[first_parameter] = _widened(streams)
+        result = combine(*bound.args, **bound.kwargs)
+        stream_options.keep_shared_format(streams, result)
+        return result
+
+    return wrapper
+
+
+def _widened(streams: Sequence[Stream]) -> list[Stream]:
+    are_declared = all(stream._info.features is not None for stream in streams)
+    streams = [stream._resolve_features() for stream in streams]
+    features = [stream._info.features for stream in streams]
+    common = _common(features)
+    if are_declared and _aligned_by_stock(features) == common:
+        return streams
+    return [_with_features(stream, common, are_declared) for stream in streams]
+
+
+def _common(all_features: Sequence[ByName]) -> ByName:
+    by_name: dict[str, list[Feature]] = defaultdict(list)
+    for features in all_features:
+        for name, feature in features.items():
+            by_name[name].append(feature)
+    common = dict.fromkeys(by_name, NULL)
+    for name, column_features in by_name.items():
+        try:
+            for feature in column_features:
+                common[name] = widening.common(common[name], feature, widening.Rules(is_strict=True))
+        except widening.NoCommonType:
+            raise mismatches.error(name, column_features) from None
+    return common
+
+
+def _aligned_by_stock(all_features: Sequence[Features]) -> ByName | None:
+    with suppress(ValueError, AttributeError):
+        _check_if_features_can_be_aligned(all_features)
+        return {name: feature for features in _align_features(all_features) for name, feature in features.items()}
+    return None
+
+
+def _with_features(stream: Stream, common: ByName, are_declared: bool) -> Stream:
+    features = Features({name: common[name] for name in stream._info.features})
+    if features == stream._info.features:
+        return stream
+    if not (are_declared or stream._ex_iterable.iter_arrow):
+        return stream.cast(features)
+    # Tables are joined before the stream's own cast, so they need one of their own. It refuses to round an int.
+    cast = partial(table_cast, schema=features.arrow_schema)
+    result = stream.with_format("arrow").map(cast, batched=True, features=features)
+    result._formatting = stream._formatting
+    return result

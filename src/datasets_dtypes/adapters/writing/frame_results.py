@@ -1,0 +1,98 @@
+"""A pandas or Polars frame that a `map` function returned, as Arrow."""
+
+from collections.abc import Callable, Collection
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from datasets.features.features import Features
+
+from ...arrays import interop, layout
+from ...features import comparing, frames, surprises
+from ...mode import changes, notices
+from . import job
+
+
+Read = Callable[[pa.Table], Any]
+
+
+def to_table(output: Any, table: pa.Table, read: Read, retyped: Collection[str], is_dry_run: bool = False) -> object:
+    """The columns that the frame leaves alone are taken from `table`, which `read` made its input from."""
+    if not isinstance(output, pd.DataFrame) and not interop.is_instance(output, "polars", "DataFrame"):
+        return output
+    if not is_dry_run:
+        return _Frame(output, table, read, retyped).to_table(surprises.notice if notices.is_due("map") else None)
+    with job.dry_run():
+        _Frame(output, table, read, retyped).to_table(lambda ours, stock: changes.announce_types(stock, ours))
+    return output
+
+
+class _Frame:
+    def __init__(self, frame: Any, table: pa.Table, read: Read, retyped: Collection[str]) -> None:
+        self.frame = frame
+        self.table = table
+        self.read = read
+        self.is_pandas = isinstance(frame, pd.DataFrame)
+        self.types = {}
+        if len(frame) == len(table):
+            self.types = dict(zip(table.column_names, table.schema.types))
+        names = frame.columns.tolist() if self.is_pandas else frame.columns
+        self.shared = [name for name in names if name in self.types and name not in retyped]
+
+    def to_table(self, report: Callable[[Features, Features], None] | None) -> pa.Table:
+        # Arrow cannot take these back from a frame, so they are compared first.
+        objects = self._left_alone([name for name in self.shared if _is_read_as_objects(self.types[name])])
+        result = self._converted(without=objects)
+        if not objects and result.select(self.shared).equals(self.table.select(self.shared)):
+            return result
+        columns = dict(zip(result.column_names, result.columns))
+        stored = dict(zip(self.table.column_names, self.table.columns))
+        doubtful = [
+            name for name in self.shared if name not in objects and _may_be_harmed(columns[name], stored[name])
+        ]
+        kept = [name for name in doubtful if _is_same_text(columns[name], stored[name])]
+        kept += self._left_alone([name for name in doubtful if name not in kept])
+        if not kept and not objects:
+            return result
+        if report:
+            ours = Features.from_arrow_schema(self.table.select(kept).schema)
+            report(ours, Features.from_arrow_schema(result.select(kept).schema))
+        columns.update((name, stored[name]) for name in kept + objects)
+        return pa.table(columns)
+
+    def _converted(self, without: list[str]) -> pa.Table:
+        if not self.is_pandas:
+            table: pa.Table = self.frame.to_arrow()
+            return table
+        frame = self.frame.assign(**dict.fromkeys(without, 0)) if without else self.frame
+        return pa.Table.from_pandas(frames.prepare(frame))
+
+    def _left_alone(self, names: list[str]) -> list[str]:
+        if not names:
+            return []
+        before = self.read(self.table.select(names))
+        if type(before) is not type(self.frame):
+            return []
+        return [name for name in names if comparing.same(self.frame[name], before[name])]
+
+
+def _is_read_as_objects(type: pa.DataType) -> bool:
+    """Array2D to Array5D, Json, and the structs in which images and sounds are stored."""
+    if isinstance(type, pa.BaseExtensionType):
+        return True
+    if isinstance(type, pa.StructType) and type.get_field_index("bytes") >= 0:
+        return True
+    return type.num_fields > 0 and any(_is_read_as_objects(type.field(at).type) for at in range(type.num_fields))
+
+
+def _may_be_harmed(result: pa.ChunkedArray, stored: pa.ChunkedArray) -> bool:
+    """Whether the way through a frame may have done something to the column."""
+    if result.type != stored.type:
+        return True
+    is_simple = not (result.type.num_fields or result.null_count or stored.null_count)
+    return not is_simple and not result.equals(stored)
+
+
+def _is_same_text(result: pa.ChunkedArray, stored: pa.ChunkedArray) -> bool:
+    return layout.is_text(result.type) and layout.is_text(stored.type) and result.equals(stored.cast(result.type))

@@ -1,0 +1,62 @@
+"""Arrow types that `datasets` has no feature for: `fixed_shape_tensor`, maps and UUIDs."""
+
+import uuid
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import pyarrow as pa
+
+from datasets.features.features import List, Value, generate_from_arrow_type, get_nested_type
+
+from ..arrays import layout
+from ..arrays.layout import ArrowColumn
+from ..mode import flag
+from . import kinds, shapes
+from .kinds import Feature
+
+
+def is_foreign(type: pa.DataType) -> bool:
+    if isinstance(type, pa.FixedShapeTensorType):
+        return flag.declared()
+    is_uuid = isinstance(type, pa.BaseExtensionType) and type.extension_name == "arrow.uuid"
+    return (is_uuid or isinstance(type, pa.MapType)) and flag.writes_exactly()
+
+
+def feature_for(type: pa.DataType) -> Feature:
+    if isinstance(type, pa.FixedShapeTensorType):
+        return shapes.feature_for(type)
+    if isinstance(type, pa.MapType):
+        key = generate_from_arrow_type(type.key_type)
+        return List({"key": key, "value": generate_from_arrow_type(type.item_type)})
+    return Value("string")
+
+
+def _converted(array: pa.Array, feature: Feature) -> pa.Array:
+    if isinstance(array.type, pa.FixedShapeTensorType):
+        return shapes.as_lists(array)
+    if isinstance(array, pa.MapArray):
+        entries = pa.StructArray.from_arrays(array.values.flatten(), names=["key", "value"])
+        buffers = array.buffers()[:2]
+        return pa.Array.from_buffers(pa.list_(entries.type), len(array), buffers, -1, array.offset, [entries])
+    if not kinds.is_text(feature):  # declared as bytes
+        return array
+    cells = layout.unwrap(array).to_pylist()
+    return pa.array([None if cell is None else str(uuid.UUID(bytes=cell)) for cell in cells], pa.string())
+
+
+def casts_any_type(cast_array_to_feature: Callable[..., ArrowColumn]) -> Callable[..., ArrowColumn]:
+    """Let a cast read these types, and stop it from regrouping values into a shape that they never had."""
+
+    @wraps(cast_array_to_feature)
+    def wrapper(array: ArrowColumn, feature: Feature, *args: Any, **kwargs: Any) -> ArrowColumn:
+        if is_foreign(array.type):
+            array = layout.chunked([_converted(chunk, feature) for chunk in layout.chunks_of(array)])
+        if kinds.is_array(feature) and flag.writes_exactly() and array.type != feature():
+            for chunk in layout.chunks_of(array):
+                shapes.check_shape(chunk, feature.shape)
+        if layout.list_size(array.type) == 0 and array.type == get_nested_type(feature):
+            return array  # Arrow refuses to put such lists together again
+        return cast_array_to_feature(array, feature, *args, **kwargs)
+
+    return wrapper
