@@ -8,7 +8,7 @@ import numpy as np
 
 import datasets
 
-from . import data, loading, writing
+from . import at_tag, data, files, loading, selections, writing
 from .case import Case, load
 
 
@@ -271,3 +271,4 @@ OTHER_FORMATS = {
 }
 
 CASES = {**REFERENCED, **loading.CASES, **AGAINST_STOCK, **OTHER_FORMATS, **writing.CASES, **writing.JSON}
+CASES.update({**files.CASES, **selections.CASES, **at_tag.CASES})

@@ -12,6 +12,7 @@ from .worker import Worker
 
 
 ROUNDS, BUDGET = 5, 0.15
+MIN_PEAK = 8 << 20
 STOCK, OURS, TAG = "stock", "ours", "the pull request"
 
 
@@ -25,14 +26,21 @@ class Result:
         return self.seconds[contender] / self.seconds[to or next(iter(self.case.others))]
 
 
+def _worker(folder: Path, contender: str) -> Worker:
+    source = folder / "tag" / "src" if contender == TAG else None
+    return Worker(folder, stock=contender in (STOCK, TAG), source=source)
+
+
 def measure(folder: Path, names: list[str]) -> dict[str, Result]:
     results = {}
-    at_tag = Worker(folder, stock=True, source=pull_request.check_out(pull_request.TAG, folder / "tag") / "src")
+    pull_request.check_out(pull_request.TAG, folder / "tag")
+    at_tag = _worker(folder, TAG)
     with Worker(folder, stock=True) as stock, Worker(folder, stock=False) as ours, at_tag:
         for name in names:
             case = cases.CASES[name]
             workers = {OURS: ours, STOCK: stock, **dict.fromkeys(case.others, ours)}
-            workers.update({TAG: at_tag} if case.whole_column else {})
+            if case.whole_column or case.is_for_tag:
+                workers[TAG] = at_tag
             hashes = {contender: worker.ask("prepare", name, contender) for contender, worker in workers.items()}
             for contender, (exact, rounded) in hashes.items():
                 if exact != hashes[OURS][0] and not (contender == STOCK and rounded == hashes[OURS][1]):
@@ -51,10 +59,14 @@ def measure(folder: Path, names: list[str]) -> dict[str, Result]:
 def add_peaks(folder: Path, results: dict[str, Result]) -> None:
     """Each in a new process, since an allocator hides the memory that it has kept from an earlier call."""
     for name, result in results.items():
-        for contender in (each for each in result.seconds if result.case.has_peak and each != TAG):
-            with Worker(folder, stock=contender == STOCK) as worker:
+        contenders = [STOCK, TAG] if result.case.is_for_tag else [each for each in result.seconds if each != TAG]
+        for contender in contenders if result.case.has_peak else ():
+            with _worker(folder, contender) as worker:
                 result.peak[contender] = worker.ask("peak", name, contender)
         if result.peak:
             is_column = result.case.whole_column
             size = data.arrays(result.case.work.args[0])["x"].nbytes if is_column else result.peak[STOCK]
+            if result.case.is_for_tag:  # a read may need no new page at all
+                result.peak = {contender: peak + MIN_PEAK for contender, peak in result.peak.items()}
+                size += MIN_PEAK
             result.peak = {contender: peak / size for contender, peak in result.peak.items()}

@@ -40,8 +40,14 @@ def table(name: str) -> pa.Table:
         "times": lambda: pa.array(numbers[:rows].astype("datetime64[us]")),
         "points": lambda: pa.StructArray.from_arrays([numbers[:rows] / 2, numbers[:rows] / 4], ["a", "b"]),
         "structs": lambda: pa.StructArray.from_arrays([numbers[:rows], numbers[:rows] / 4], ["id", "score"]),
+        "text": lambda: pa.array([f"word {number} " * (4 + number % 32) for number in numbers[:rows]]),
+        "chats": lambda: pa.array([_chat(number) for number in numbers[:rows]]),
     }[name]()
     return pa.table({"x": column})
+
+
+def _chat(number: int) -> list[dict[str, str]]:
+    return [{"role": role, "content": f"word {number} " * 6} for role in ("user", "assistant")] * (1 + number % 2)
 
 
 RECTANGULAR = ("floats", "embeddings", "images", "tabular", "tokens")

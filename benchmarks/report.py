@@ -7,7 +7,7 @@ import platform
 import re
 from pathlib import Path
 
-from . import cases, scale, writing
+from . import at_tag, cases, files, scale, selections, writing
 from .compare import OURS, STOCK, TAG, Result
 
 
@@ -39,7 +39,7 @@ def _in_two_columns(title: str, heading: str, rows: list[list[str]]) -> str:
     return _table(title, ["Work", heading] * 2, [a + b for a, b in zip(rows[:half], rows[half:] + [["", ""]])])
 
 
-def _scaling(growth, long_column, hook_seconds, audit_memory) -> str:
+def _scaling(growth, long_column, hook_seconds, audit_memory, after_shuffle) -> str:
     def row(name, measure):
         ratios = (growth[name, factor][measure] / growth[name, 1][measure] for factor in scale.FACTORS[1:])
         return [f"{name}, {measure}", f"{growth[name, 1][measure] * 1e3:.2f} ms", *map(times, ratios)]
@@ -50,6 +50,11 @@ def _scaling(growth, long_column, hook_seconds, audit_memory) -> str:
         sizes = (f"{growth[name, factor]['epoch bytes'] / 2**20:+.1f} MiB" for factor in scale.FACTORS)
         rows.append([f"{name}, private memory over an epoch", *sizes])
     table = _table("Cost at more rows", ["Work", "Base", "10x the rows", "100x the rows"], rows)
+    rows = [
+        [f"{name}, {job}", times(large[0] / small[0]), *(f"{each[1] / 2**20:.0f} MiB" for each in (small, large))]
+        for (name, job), (small, large) in after_shuffle.items()
+    ]
+    table += "\n" + _table("After `shuffle`, at 10x the rows", ["Work", "Time", "Peak memory", "At 10x"], rows)
     values, peak = long_column["values"], times(long_column["peak"])
     return (
         f"{table}\n- A list column of {values:,} values reads correctly, with a peak of {peak} the result.\n"
@@ -62,7 +67,7 @@ def _referenced(results: dict[str, Result]) -> str:
     rows = [
         [name, times(each.ratio(STOCK, OURS)), times(each.ratio(OURS)), next(iter(each.case.others))]
         for name, each in results.items()
-        if each.case.others
+        if each.case.others and name not in selections.CASES
     ]
     return _table("Speed", ["Work", "Faster than stock", "Time, in times", "the reference"], rows)
 
@@ -75,7 +80,6 @@ def _peers(results: dict[str, Result]) -> str:
     contenders = [OURS, STOCK, "Polars", "Ray Data", "Awkward"]
     whole = {name: each for name, each in results.items() if each.case.whole_column}
     columns = [[name, *(cell(each, who) for who in contenders)] for name, each in whole.items()]
-    at_tag = [[name, times(each.ratio(STOCK, TAG))] for name, each in whole.items()]
     loaders = [
         [name, *(times(each.ratio(who)) for who in (OURS, "TensorDict", "Lance"))]
         for name, each in results.items()
@@ -84,9 +88,39 @@ def _peers(results: dict[str, Result]) -> str:
     tables = [
         _table("Peers: time in NumPy copies (peak memory in results)", ["Work", *map(str.title, contenders)], columns),
         _table("Peers: time, in times `ds[indices]`", ["Work", "Ours", "TensorDict", "Lance"], loaders),
-        _table("The pull request alone", ["Work", "Faster than stock"], at_tag),
     ]
     return "\n".join(filter(None, tables))
+
+
+def _grid(results: dict[str, Result], prefix: str, labels, columns, cell) -> list[list[str]]:
+    rows = [[results.get(f"{prefix}, {label}, {column}") for column in columns] for label in labels]
+    return [[label, *(cell(each) if each else "" for each in row)] for label, row in zip(labels, rows) if any(row)]
+
+
+def _pull_request(results: dict[str, Result]) -> str:
+    def cell(each: Result) -> str:
+        return f"{times(each.ratio(TAG, STOCK))} ({times(each.peak.get(TAG, math.nan))})"
+
+    whole = [[name, times(each.ratio(STOCK, TAG))] for name, each in results.items() if each.case.whole_column]
+    reads = _grid(results, "at the tag", at_tag.DATA, at_tag.WAYS, cell)
+    title = "The pull request: time (peak memory) in the torch format, in times the release's"
+    return "\n".join(
+        [
+            _table("The pull request", ["Work", "Faster than stock"], whole),
+            _table(title, ["Data", *at_tag.WAYS], reads),
+        ]
+    )
+
+
+def _selections(results: dict[str, Result]) -> str:
+    def cell(each: Result) -> str:
+        reference = each.seconds[selections.CONTIGUOUS] + each.seconds[selections.TAKE]
+        return f"{times(each.ratio(STOCK, OURS))} ({times(each.seconds[OURS] / reference)})"
+
+    title = "After `shuffle`: faster than stock (time, in times the contiguous work plus `Table.take`)"
+    return _table(
+        title, ["Data", *selections.JOBS], _grid(results, "after shuffle", selections.DATA, selections.JOBS, cell)
+    )
 
 
 def _spread(results: dict[str, Result], names) -> str:
@@ -103,16 +137,19 @@ def markdown(results: dict[str, Result], scaling) -> str:
     def against_stock(*groups) -> list[list[str]]:
         return [[name, times(results[name].ratio(OURS, STOCK))] for each in groups for name in each if name in results]
 
-    files = [row + [times(results[row[0]].peak.get(OURS, math.nan))] for row in against_stock(writing.JSON)]
+    loads = against_stock(files.CASES, writing.JSON)
+    loads = [row + [times(results[row[0]].peak.get(OURS, math.nan))] for row in loads]
     sections = [
         _machine(),
         _referenced(results),
         _spread(results, cases.AGAINST_STOCK),
         _peers(results),
+        _pull_request(results),
+        _selections(results),
         _in_two_columns(
             "Other work: time, in times stock's", "Time", against_stock(cases.OTHER_FORMATS, writing.CASES)
         ),
-        _table("JSON, in times stock's", ["Work", "Time", "Peak memory"], files),
+        _table("Files, in times stock's", ["Work", "Time", "Peak memory"], loads),
         _scaling(*scaling) if scaling else "",
     ]
     return "\n".join(filter(None, sections))
@@ -122,7 +159,9 @@ def publish(text: str, results: dict[str, Result]) -> None:
     page = DOCS / "performance.md"
     before, rest = page.read_text(encoding="utf-8").split(START)
     page.write_text(f"{before}{START}\n{text}{END}{rest.split(END)[1]}", encoding="utf-8")
-    _chart({name: each for name, each in reversed(results.items()) if each.case.others})
+    _chart(
+        {name: each for name, each in reversed(results.items()) if each.case.others and name not in selections.CASES}
+    )
 
 
 def _chart(results: dict[str, Result]) -> None:

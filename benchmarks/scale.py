@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from . import data, worker
+from . import data, selections, worker
 
 
 FACTORS = (1, 10, 100)
@@ -95,6 +95,13 @@ def long_list_column(folder: Path) -> dict[str, float]:
     return {"values": values.size, "peak": peak / values.nbytes}
 
 
+def after_shuffle(folder: Path, name: str, job: str, factor: int) -> tuple[float, int]:
+    """The seconds of the work, and its peak memory."""
+    call = selections.work(name, job, True, folder, selections.ROWS * factor)
+    peak = worker.peak_growth(call)[1]
+    return min(_median_seconds([call]) for _ in range(2)), peak
+
+
 def hook_seconds() -> float:
     """The time of the line in the `.pth` file, as Python's own import profiler reports it."""
     env = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
@@ -106,16 +113,21 @@ def hook_seconds() -> float:
     return statistics.median(once() for _ in range(21)) / 1e6
 
 
-def measure(folder: Path) -> tuple[dict, dict[str, float], float, float]:
+def measure(folder: Path) -> tuple:
     def ask(*request):
         with worker.Worker(folder, stock=False, module=__name__) as process:
             return process.ask(*request)
 
     sizes = {(name, factor): ask("growth", name, factor) for name in NAMES for factor in FACTORS}
-    return sizes, ask("long"), hook_seconds(), ask("audit", 10) / ask("audit", 1)
+    shuffled = {
+        (name, job): [ask("shuffled", name, job, factor) for factor in (1, 10)]
+        for name in ("tokens", "chats")
+        for job in ("save_to_disk", "to_parquet", "batched map")
+    }
+    return sizes, ask("long"), hook_seconds(), ask("audit", 10) / ask("audit", 1), shuffled
 
 
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
-    commands = {"growth": growth, "long": long_list_column, "audit": audit_memory}
+    commands = {"growth": growth, "long": long_list_column, "audit": audit_memory, "shuffled": after_shuffle}
     worker.serve({name: partial(command, folder) for name, command in commands.items()})

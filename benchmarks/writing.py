@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 import datasets
 from datasets import Array2D, ClassLabel, Dataset, Features, List, Value
@@ -94,6 +95,25 @@ def to_json(with_lists: bool, folder: Path):
     return partial(dataset.to_json, folder / "out.json")
 
 
+def wide_to_json(folder: Path):
+    rng = np.random.default_rng(0)
+    dataset = Dataset.from_dict({f"c{number}": rng.random(100) for number in range(2000)})
+    return partial(dataset.to_json, folder / "out.json")
+
+
+def few_rows_to_pandas(folder: Path):
+    numbers = pa.array(np.arange(ROWS * 50), mask=np.arange(ROWS * 50) % 10 == 0)
+    dataset = Dataset(pa.Table.from_batches(pa.table({"x": numbers}).to_batches(1000)), fingerprint="ints")
+    selected = dataset.select([7, 5, 500_001])
+    return lambda: selected.to_pandas()["x"]
+
+
+def stream_map(folder: Path):
+    dataset = Dataset.from_dict({"n": np.arange(ROWS), "f": np.arange(ROWS) / 2, "t": list(map(str, range(ROWS)))})
+    stream = dataset.to_iterable_dataset().with_format("numpy").map(lambda batch: {"y": batch["n"] + 1}, batched=True)
+    return lambda: list(stream)[-1]["y"]
+
+
 WIDE = {
     f"{format or 'python'} map, {columns:,} columns": Case(partial(wide_map, columns, format))
     for format in ("numpy", "pandas", None)
@@ -102,6 +122,9 @@ WIDE = {
 _VALUES = {
     "List(ClassLabel)": (lambda: [[0, 1, 2] * 10] * ROWS, List(ClassLabel(num_classes=3))),
     "NumPy scalars": (lambda: list(np.arange(ROWS * 10)), None),
+    "rows of NumPy scalars": (lambda: [list(row) for row in np.ones((ROWS, 10), "float32")], None),
+    "NumPy scalars with features=": (lambda: list(np.arange(ROWS * 10)), Value("int32")),
+    "NumPy floats and None": (lambda: [np.float32(0.5), None] * ROWS * 5, None),
     "datetimes": (lambda: [datetime.datetime(2020, 1, 1)] * ROWS * 10, None),
     "chats with features=": (_chats, CHAT["x"]),
 }
@@ -115,6 +138,8 @@ CASES = {
     "pandas map, a list column": Case(partial(pandas_map, True)),
     "pandas map, flat columns": Case(partial(pandas_map, False)),
     "numpy stream of chats": Case(chat_stream),
+    "batched map on a numpy stream": Case(stream_map),
+    "to_pandas, three selected rows": Case(few_rows_to_pandas),
 }
 _json_case = partial(Case, has_peak=True, is_comparable=False)
 JSON = {
@@ -123,5 +148,6 @@ JSON = {
         for layout in ("lines", "one array", "field=", "mixed keys")
     },
     "to_json, records": _json_case(partial(to_json, False)),
+    "to_json, 2,000 columns": _json_case(wide_to_json),
     "to_json, 384 float32 a row": _json_case(partial(to_json, True)),
 }

@@ -49,8 +49,9 @@ def _tensorize_column(self, values, name: str, pa_table: pa.Table):
     value_type = _list_dims(pa_table.field(name).type)[1]
     if len(pa_table) == 0 and pa.types.is_temporal(value_type) and not config.LEGACY_DTYPES:
         return values  # there are no tensors of times
-    # The casts are right for tokens, and for float32, whose null rows arrive as float64.
-    if value_type in (_TOKEN_COLUMNS.get(name), pa.float32()):
+    # The casts are right for tokens, and for narrow floats whose null rows arrive as float64.
+    is_open_float16 = value_type == pa.float16() and getattr(pa_table.field(name).type, "shape", [0])[0] is None
+    if is_open_float16 or value_type in (_TOKEN_COLUMNS.get(name), pa.float32()):
         formatter = copy.copy(self)
         formatter._always_cast = (np.number,)
     return formatter.recursive_tensorize(values)

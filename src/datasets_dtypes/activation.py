@@ -51,8 +51,11 @@ def install() -> bool:
             _forget_datasets()
         if BUILT_IN_FLAG in sys.modules or _bindings:
             return True
-        _datasets, version = datasets, str(getattr(datasets, "__version__", "?"))
+        _datasets = datasets
+        version = str(getattr(datasets, "__version__", "?"))
         if version.partition(".")[0] in ("4", "5"):
+            # Binding imports `datasets.io`, which `from datasets import *` would then put in place of Python's.
+            vars(datasets).setdefault("__all__", [name for name in vars(datasets) if not name.startswith("_")])
             _bind_groups(version)
             _reason = _describe(version)
         else:
@@ -62,7 +65,35 @@ def install() -> bool:
             warnings.warn(f"datasets-dtypes {state} {_reason}", RuntimeWarning, 2)
         if _bindings:
             os.environ.pop(_datasets_dtypes_hook.DISABLE, None)  # workers must agree with this process
+            _tell_workers(is_active=True)
         return bool(_bindings)
+
+
+@dataclass
+class _Switch:
+    """Switches the package on or off in the process that unpickles it."""
+
+    is_active: bool
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _switch, (self.is_active,)
+
+
+def _switch(is_active: bool) -> _Switch:
+    if not is_active:
+        uninstall()
+    elif "datasets" in sys.modules:
+        install()
+    else:
+        os.environ.pop(_datasets_dtypes_hook.DISABLE, None)
+        _datasets_dtypes_hook.start()
+    return _Switch(is_active)
+
+
+def _tell_workers(is_active: bool) -> None:
+    """A child gets its parent's `_config`. The environment would not do: a fork server keeps the one it began with."""
+    for name in ("multiprocessing", "multiprocess"):
+        importlib.import_module(name).current_process()._config["datasets_dtypes"] = _Switch(is_active)
 
 
 def _forget_datasets() -> None:
@@ -112,6 +143,7 @@ def uninstall() -> None:
     with _lock:
         _datasets_dtypes_hook.stop()
         os.environ[_datasets_dtypes_hook.DISABLE] = "1"
+        _tell_workers(is_active=False)
         binding.revert(_bindings)
         binding.update_importers(_bindings)
         if _bindings and _datasets is not None:

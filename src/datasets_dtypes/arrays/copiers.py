@@ -18,7 +18,7 @@ _Values = tuple[list[pa.Buffer], list[pa.Array]]  # the buffers after the validi
 BLOCK_ROWS = 4096  # larger chunks are looked at in parts, so that the cost follows the request
 _MAX_ROW_BYTES = 1 << 20  # beside such a copy, an Arrow slice costs nothing
 _BIT = np.array([1 << place for place in range(8)], dtype=np.uint8)
-_ALL_VALID = pa.py_buffer(b"\xff" * (BLOCK_ROWS // 8))
+_ALL_VALID = pa.py_buffer(b"\xff")
 
 
 class _Places:
@@ -68,14 +68,18 @@ class _Bits:
     """For each block: where a bitmap lies."""
 
     def __init__(self, blocks: int) -> None:
-        self.bytes, self.origin = _Places(np.dtype("uint8"), blocks), np.zeros(blocks, dtype=np.int64)
+        self.bytes = _Places(np.dtype("uint8"), blocks)
+        self.origin = np.zeros(blocks, dtype=np.int64)
+        self.has_bitmap = np.zeros(blocks, dtype=bool)
 
-    def learn(self, block: int, bitmap: pa.Buffer, origin: int) -> bool:
+    def learn(self, block: int, bitmap: pa.Buffer | None, origin: int) -> bool:
+        """With no bitmap, each bit is set."""
         self.origin[block] = origin
-        return self.bytes.learn(block, 0, bitmap, 0)
+        self.has_bitmap[block] = bitmap is not None
+        return self.bytes.learn(block, 0, _ALL_VALID if bitmap is None else bitmap, 0)
 
     def take(self, blocks: Array, rows: Array) -> pa.Buffer:
-        positions = self.origin.take(blocks) + rows
+        positions = (self.origin.take(blocks) + rows) * self.has_bitmap.take(blocks)
         bits = self.bytes.take(blocks, positions >> 3)[:, 0] & _BIT.take(positions & 7)
         return pa.py_buffer(np.packbits(bits, bitorder="little"))
 
@@ -139,12 +143,16 @@ class ArrowRows(Copier):
         self.type, self.validity, self.has_nulls = type, _Bits(blocks), False
 
     def learn(self, block: int, start: int, column: int, array: pa.Array) -> bool:
+        if not len(array):
+            return True
         self.has_nulls = self.has_nulls or array.null_count > 0
-        bitmap, offset = (array.buffers()[0], array.offset) if array.null_count else (_ALL_VALID, 0)
-        return self.validity.learn(block, bitmap, offset - start) and self._learn_values(block, start, array)
+        bitmap = array.buffers()[0] if array.null_count else None
+        return self.validity.learn(block, bitmap, array.offset - start) and self._learn_values(block, start, array)
 
     def take(self, blocks: Array, rows: Array) -> list[pa.Array]:
         """Nothing, if the offsets of the result would overflow."""
+        if not len(rows):  # the items of empty lists
+            return [pa.nulls(0, self.type)]
         if (values := self._take_values(blocks, rows)) is None:
             return []
         buffers = [self.validity.take(blocks, rows) if self.has_nulls else None, *values[0]]
@@ -198,7 +206,7 @@ class _VariableWidth(ArrowRows):
 
     def _learn_values(self, block: int, start: int, array: pa.Array) -> bool:
         buffers = array.buffers()
-        if buffers[-1] is None or (self.is_list and array.flatten().null_count):
+        if buffers[-1] is None or (self.is_list and layout.flatten(array).null_count):
             return False
         first_byte = array.values.offset * self.item_bytes if self.is_list else 0
         has_offsets = self.offsets.learn(block, 0, buffers[1], array.offset - start, width=2)
@@ -222,8 +230,7 @@ class _VariableWidth(ArrowRows):
 class _Structs(ArrowRows):
     def __init__(self, names: list[str], blocks: int, type: pa.DataType) -> None:
         super().__init__(names, blocks, type)
-        kinds = [(arrow_copier(field.type), field.type) for field in type]
-        self.fields = [kind(names, blocks, each) for kind, each in kinds if kind]
+        self.fields = [_copier(names, blocks, field.type) for field in type]
         self.min_rows = sum(field.min_rows for field in self.fields)
 
     def _learn_values(self, block: int, start: int, array: pa.Array) -> bool:
@@ -234,16 +241,86 @@ class _Structs(ArrowRows):
         return ([], children) if len(children) == len(self.fields) else None
 
 
-def arrow_copier(type: pa.DataType) -> Callable[..., ArrowRows] | None:
-    """The kind of copier that makes Arrow arrays of this type, if there is one."""
+class _Lists(ArrowRows):
+    """Lists of any items, which are gathered as rows of their own."""
+
+    def __init__(self, names: list[str], blocks: int, type: pa.DataType) -> None:
+        super().__init__(names, blocks, type)
+        self.size = layout.list_size(type)
+        self.items = _copier(names, blocks, type.value_type)
+        self.min_rows = self.items.min_rows + _VariableWidth.min_rows
+        self.offsets = _Places(np.dtype("int64" if isinstance(type, pa.LargeListType) else "int32"), blocks)
+        self.first_row = np.zeros(blocks, dtype=np.int64)
+
+    def _learn_values(self, block: int, start: int, array: pa.Array) -> bool:
+        self.first_row[block] = array.offset - start
+        if self.size is None and not self.offsets.learn(block, 0, array.buffers()[1], array.offset - start, width=2):
+            return False
+        return self.items.learn(block, 0, 0, array.values)
+
+    def _take_values(self, blocks: Array, rows: Array) -> _Values | None:
+        if self.size is None:
+            starts, stops = self.offsets.take(blocks, rows).astype(np.int64).T
+        else:
+            starts = (self.first_row.take(blocks) + rows) * self.size
+            stops = starts + self.size
+        lengths = stops - starts
+        offsets = layout.offsets_of(lengths)
+        if offsets[-1] > np.iinfo(self.offsets.dtype).max:
+            return None
+        items = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+        children = self.items.take(np.repeat(blocks, lengths), items)
+        buffers = [pa.py_buffer(offsets.astype(self.offsets.dtype))] if self.size is None else []
+        return (buffers, children) if children else None
+
+
+class _Extension(ArrowRows):
+    """Json, and Array2D to Array5D."""
+
+    def __init__(self, names: list[str], blocks: int, type: pa.DataType) -> None:
+        super().__init__(names, blocks, type)
+        self.storage = _copier(names, blocks, type.storage_type)
+        self.min_rows = self.storage.min_rows
+
+    def learn(self, block: int, start: int, column: int, array: pa.Array) -> bool:
+        return self.storage.learn(block, start, column, array.storage)
+
+    def take(self, blocks: Array, rows: Array) -> list[pa.Array]:
+        return [pa.ExtensionArray.from_storage(self.type, each) for each in self.storage.take(blocks, rows)]
+
+
+class _Nulls(ArrowRows):
+    def learn(self, block: int, start: int, column: int, array: pa.Array) -> bool:
+        return True
+
+    def take(self, blocks: Array, rows: Array) -> list[pa.Array]:
+        return [pa.nulls(len(rows))]
+
+
+def _copier(names: list[str], blocks: int, type: pa.DataType) -> ArrowRows:
+    return arrow_copiers(type)[0](names, blocks, type)
+
+
+def arrow_copiers(type: pa.DataType) -> list[Callable[..., ArrowRows]]:
+    """The kinds of copier that make Arrow arrays of this type, fastest first."""
+    if isinstance(type, pa.BaseExtensionType):
+        return [_Extension] if arrow_copiers(type.storage_type) else []
     if isinstance(type, pa.StructType):
-        return _Structs if type.num_fields and all(arrow_copier(field.type) for field in type) else None
-    if layout.is_list(type) and layout.list_size(type) is None:
+        return [_Structs] if type.num_fields and all(arrow_copiers(field.type) for field in type) else []
+    if layout.is_list(type):
         is_number = pa.types.is_integer(type.value_type) or pa.types.is_floating(type.value_type)
-        return _VariableWidth if is_number else None
+        if is_number and layout.list_size(type) is None:
+            return [_VariableWidth, _Lists]
+        return [_Lists] if arrow_copiers(type.value_type) else []
+    return _flat_copiers(type)
+
+
+def _flat_copiers(type: pa.DataType) -> list[Callable[..., ArrowRows]]:
     if type in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
-        return _VariableWidth
+        return [_VariableWidth]
+    if pa.types.is_null(type):
+        return [_Nulls]
     if pa.types.is_boolean(type):
-        return _Bools
+        return [_Bools]
     is_fixed = layout.number_dtype(type) is not None or (pa.types.is_temporal(type) and type.byte_width <= 8)
-    return _FixedWidth if is_fixed else None
+    return [_FixedWidth] if is_fixed else []

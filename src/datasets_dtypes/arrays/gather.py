@@ -3,9 +3,11 @@
 A chunk is looked at on first use, and costs a few dozen bytes for each column or field from then on.
 """
 
+import math
 import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,12 +16,13 @@ import pyarrow as pa
 from . import plan
 from .backends import Backend
 from .casts import Array
-from .copiers import BLOCK_ROWS, Copier, FixedRows, arrow_copier
+from .copiers import BLOCK_ROWS, Copier, FixedRows, arrow_copiers
 from .options import Options
 
 
-_SLAB_ROWS = 16384  # larger requests are served in parts, so that the positions take little memory
+SLAB_ROWS = 16384  # larger requests are served in parts, so that the positions take little memory
 _FEW_BLOCKS = 32
+_SAMPLED_CHUNKS = 8
 _MAX_SELECTIONS = 32
 _PLANNER = plan.Planner(Options(), Backend())
 
@@ -58,9 +61,19 @@ class TableIndex:
         self._failed: set[tuple[str, _Way]] = set()
         self._copiers: dict[tuple[str, ...], dict[_Way, Copier]] = {}
 
+    @cached_property
+    def row_bytes(self) -> float:
+        """An estimate from a few chunks, since the size of each takes time to find."""
+        sample = self.batches[:: len(self.batches) // _SAMPLED_CHUNKS + 1]
+        parts = [batch.slice(0, BLOCK_ROWS) for batch in sample]
+        try:
+            return sum(part.nbytes for part in parts) / sum(map(len, parts))
+        except pa.ArrowException:  # the view types, in older releases
+            return math.inf
+
     def take(self, names: tuple[str, ...], rows: Array) -> dict[str, Array | pa.Array]:
         """Copies of these rows, for the columns that suit a copier: NumPy arrays if rectangular, else Arrow arrays."""
-        if len(rows) > _SLAB_ROWS:
+        if len(rows) > SLAB_ROWS:
             return self._take_in_slabs(names, rows)
         copiers = self._copiers_for(names)
         blocks = self.ends.searchsorted(rows, "right") if copiers else rows
@@ -89,7 +102,7 @@ class TableIndex:
         shapes = {name: first for name, first in self.take(names, rows[:1]).items() if isinstance(first, np.ndarray)}
         taken = {name: np.empty((len(rows), *first.shape[1:]), first.dtype) for name, first in shapes.items()}
         row_bytes = sum(first.nbytes for first in shapes.values())
-        step = max(1, min(_SLAB_ROWS, (1 << 20) // max(1, row_bytes)))
+        step = max(1, min(SLAB_ROWS, (1 << 20) // max(1, row_bytes)))
         for start in range(0, len(rows), step):
             slab = self.take(tuple(taken), rows[start : start + step])
             taken = {name: values for name, values in taken.items() if _fits(slab.get(name), values)}
@@ -106,7 +119,7 @@ class TableIndex:
             if not dims:
                 yield _Way(FixedRows, (leaf.stored, dims))
             yield _Way(FixedRows, (leaf.stored, dims), only_for=name)
-        if kind := arrow_copier(type):
+        for kind in arrow_copiers(type):
             yield _Way(kind, (type,), only_for=name)
 
     def _copiers_for(self, names: tuple[str, ...]) -> dict[_Way, Copier]:

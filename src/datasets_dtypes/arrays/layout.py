@@ -115,6 +115,27 @@ def holds_extension(type: pa.DataType) -> bool:
     return isinstance(type, pa.BaseExtensionType) or any(map(holds_extension, within))
 
 
+def holds_arrayxd(type: pa.DataType) -> bool:
+    within = (type.field(index).type for index in range(type.num_fields))
+    return hasattr(type, "ndims") or any(map(holds_arrayxd, within))
+
+
+def has_null_in_arrayxd(array: pa.Array | pa.ChunkedArray) -> bool:
+    """`datasets` reads the ints of Array2D to Array5D as floats in each chunk that has a null."""
+    if not holds_arrayxd(array.type):
+        return False
+    return any(_has_null(chunk) for chunk in chunks_of(array))
+
+
+def _has_null(array: pa.Array) -> bool:
+    array = unwrap(array)
+    if array.null_count:
+        return True
+    if isinstance(array.type, pa.StructType):
+        return any(map(_has_null, array.flatten()))
+    return is_list(array.type) and _has_null(flatten(array))
+
+
 def loses_in_floats(column: pa.ChunkedArray) -> bool:
     """Whether it holds ints with nulls, which pandas makes float64, and one of them is not exact in that."""
     if not (column.null_count or column.type.num_fields):

@@ -1,4 +1,4 @@
-"""Prepare a pandas DataFrame for Arrow, which refuses tensors and N-D arrays in its cells."""
+"""Frames on their way to Arrow, which refuses tensors in pandas' cells, and misreads an ArrayXD from Polars."""
 
 from itertools import chain
 from operator import attrgetter
@@ -12,6 +12,16 @@ from datasets.features.features import require_storage_cast
 
 from ..arrays import casts, layout
 from . import encode, kinds, plain, to_arrow
+
+
+def from_polars(frame: Any) -> pa.Table:
+    """Polars keeps the extension type of Array2D to Array5D, but not the 32-bit offsets that it stands for."""
+    table: pa.Table = frame.to_arrow()
+    for position, field in enumerate(table.schema):
+        if hasattr(field.type, "ndims"):
+            lists = frame[field.name].ext.storage().to_arrow().cast(field.type.storage_type)
+            table = table.set_column(position, field, pa.ExtensionArray.from_storage(field.type, lists))
+    return table
 
 
 def prepare(frame: pd.DataFrame, features: Any = None) -> pd.DataFrame:

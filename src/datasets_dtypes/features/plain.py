@@ -2,10 +2,12 @@
 
 import datetime
 import decimal
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import chain
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from ..arrays import layout
@@ -26,7 +28,7 @@ def to_arrow(values: list[Any], mixed_as_json: bool = False) -> Any:
 
 
 def are_plain(values: list[Any]) -> bool:
-    """Whether they hold no array, tensor or other object. A list of numbers or strings is judged by its first."""
+    """Whether they hold no array, tensor or other object. A list of floats or strings is judged by its first."""
     kinds = set(map(type, values))
     if not kinds <= SCALARS | CONTAINERS or kinds >= {datetime.date, datetime.datetime}:  # Arrow would drop the time
         return False
@@ -37,7 +39,16 @@ def are_plain(values: list[Any]) -> bool:
     if list in kinds or tuple in kinds:
         lists = values if len(kinds) == 1 else [value for value in values if type(value) in (list, tuple)]
         within.extend(chain.from_iterable([each for each in lists if each and type(each[0]) not in _SIMPLE]))
+        within.extend(_beside_ints([each for each in lists if each and type(each[0]) is int]))
     return not within or are_plain(within)
+
+
+def _beside_ints(lists: list[Sequence[int]]) -> Iterable[object]:
+    """Arrow makes ints of float16 scalars that follow an int. Adding is the quickest way to rule those out."""
+    with suppress(TypeError, OverflowError, ValueError), np.errstate(all="ignore"):
+        if type(sum(map(sum, lists))) in (int, float):
+            return ()
+    return chain.from_iterable(lists)
 
 
 def _differ_in_keys(values: list[Any], type: pa.DataType) -> bool:

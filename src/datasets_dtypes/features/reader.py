@@ -18,9 +18,6 @@ from ..arrays.plan import Leaf, Node, Struct
 from ..mode import changes, notices
 
 
-_STOCK_DTYPES = frozenset(map(np.dtype, ["bool", "int64", "float32"]))
-
-
 class Reader:
     """Converts columns for one format, one set of options and one mode. Each column is planned once."""
 
@@ -34,12 +31,15 @@ class Reader:
         quiet: bool = False,
         for_rows: bool = False,
     ) -> None:
-        self.backend, self.options, self.token_per_repo_id, self.quiet = backend, options, token_per_repo_id, quiet
+        self.backend = backend
+        self.options = options
+        self.token_per_repo_id = token_per_repo_id
+        self.quiet = quiet
         self.features = features or {}
         self.planner = plan.Planner(options, backend, self.features, legacy, for_rows)
         self._plans: dict[Any, tuple[pa.DataType, Any, Node]] = {}
         self._is_numpy = backend.name == "numpy"
-        self._may_surprise = backend.name == "torch" and options.dtype is None and not (legacy or quiet)
+        self._may_surprise = options.dtype is None and not (legacy or quiet)
 
     def plan(self, name: str, type: pa.DataType) -> Node:
         feature, known = self.features.get(name), self._plans.get(name)
@@ -47,6 +47,7 @@ class Reader:
             node = self.planner.plan(name, type, feature if require_decoding(feature) else None)
             for leaf in plan.leaves_of(node):
                 self._warn_of_losses(leaf)
+                self._notice(leaf)
             known = self._plans[name] = type, feature, node
         return known[2]
 
@@ -76,7 +77,7 @@ class Reader:
             return self.backend.tensor(value)
         if item.kind == "number" and not holds_objects:
             # A Python int comes from an object array, where it stood beside None.
-            return self._tensor(item, np.asarray(value, item.dtype) if isinstance(value, int) else value)
+            return self.backend.tensor(np.asarray(value, item.dtype) if isinstance(value, int) else value, item.asked)
         if item.kind in ("text", "bytes"):
             if not holds_objects or all(isinstance(each, (str, bytes)) for each in value.flat):
                 return self.backend.strings(value)
@@ -144,13 +145,14 @@ class Reader:
     def numbers(self, leaf: Leaf, values: Array) -> Any:
         """Stored numbers without nulls, which are the caller's to give away."""
         values = leaf_values.finish(leaf, values)
-        return self._tensor(leaf, values if values.ndim else values[()])
+        return self.backend.tensor(values if values.ndim else values[()], leaf.asked)
 
-    def _tensor(self, leaf: Leaf, values: Any) -> Any:
-        if self._may_surprise and values.dtype not in _STOCK_DTYPES and not leaf.touched:
-            self._may_surprise = False
-            changes.notice_torch_dtype(leaf.path, values.dtype)
-        return self.backend.tensor(values, leaf.asked)
+    def _notice(self, leaf: Leaf) -> None:
+        if not self._may_surprise or leaf.kind != "number" or leaf.touched or leaf.dtype.kind == "b":
+            return
+        legacy = self.backend.available(np.dtype("float32" if leaf.dtype.kind == "f" else "int64"))
+        if leaf.dtype != legacy:
+            changes.notice_dtype(self.backend.name, leaf.path, leaf.dtype, legacy)
 
     def number_leaf(self, path: str, dtype: np.dtype[Any], is_field: bool = False) -> Leaf:
         key = path, dtype, is_field
@@ -158,6 +160,7 @@ class Reader:
             type = pa.from_numpy_dtype(dtype)
             leaf = next(plan.leaves_of(self.planner.plan(path, type, is_field=is_field)))
             self._warn_of_losses(leaf)
+            self._notice(leaf)
             if len(self._plans) > 10_000:  # the keys of decoded JSON can be data
                 self._plans.clear()
             self._plans[key] = type, None, leaf

@@ -106,12 +106,11 @@ def announce_refusal(error: Exception) -> None:
     )
 
 
-def notice_torch_dtype(path: str, dtype: np.dtype[Any]) -> None:
-    notices.notice(
-        "torch",
-        f"Column {path!r} is read as torch.{dtype}, where legacy dtypes gave "
-        f"torch.{'float32' if dtype.kind == 'f' else 'int64'}. If your code needs that, set {flag.VARIABLE}=torch.",
-    )
+def notice_dtype(format: str, path: str, dtype: np.dtype[Any], legacy: np.dtype[Any]) -> None:
+    message = f"Column {path!r} is read as {dtype} in the {format} format, where legacy dtypes gave {legacy}."
+    if dtype.kind in "iu":
+        message += f" Arithmetic on {dtype} can wrap around, with no error."
+    notices.notice("reading", f"{message} If your code needs {legacy}, set {flag.VARIABLE}=reading.")
 
 
 def is_number(dtype: str) -> bool:

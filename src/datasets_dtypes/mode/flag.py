@@ -12,8 +12,10 @@ from typing import Any, NamedTuple
 
 Mode = bool | str  # False, True, "warn", or parts joined by commas
 
-NAME, VARIABLE = "LEGACY_DTYPES", "HF_DATASETS_LEGACY_DTYPES"
-PARTS = ("numpy", "torch", "jax", "tensorflow", "writing")
+NAME = "LEGACY_DTYPES"
+VARIABLE = "HF_DATASETS_LEGACY_DTYPES"
+FORMATS = ("numpy", "torch", "jax", "tensorflow")
+PARTS = (*FORMATS, "reading", "writing")
 _SPELLINGS: dict[str, Mode] = {
     **dict.fromkeys(["", "0", "false", "no", "off"], False),
     **dict.fromkeys(["1", "true", "yes", "on"], True),
@@ -47,6 +49,8 @@ def _parse(text: str, source: str) -> Mode:
             "1, true, yes or on for legacy dtypes; warn for legacy dtypes with warnings; or, for the old behaviour "
             f"in some parts only, any of {', '.join(PARTS)}, joined by commas."
         )
+    if "reading" in named:
+        named.difference_update(FORMATS)
     return ",".join(part for part in PARTS if part in named)
 
 
@@ -92,7 +96,10 @@ def declared() -> bool:
 
 def has_part(part: str) -> bool:
     value = mode()
-    return isinstance(value, str) and part in value.split(",")
+    if not isinstance(value, str):
+        return False
+    named = value.split(",")
+    return part in named or (part in FORMATS and "reading" in named)
 
 
 def writes_exactly() -> bool:

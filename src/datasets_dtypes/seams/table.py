@@ -54,9 +54,10 @@ def _options() -> list[Seam]:
 
 
 def _gather() -> list[Seam]:
-    from ..adapters.reading import column, items
+    from ..adapters.reading import column, items, query
 
     return [
+        Guard(_EXTRACTOR, "_query_table_with_indices_mapping", query.can_serve, query.selected_rows),
         Guard(_DATASET, "Dataset._getitem", items.can_read, items.getitem),
         Guard(_DATASET, "Dataset.__getitems__", items.can_split, items.getitems),
         Guard(_DATASET, "Column.__getitem__", column.can_read, column.getitem),
@@ -81,6 +82,7 @@ def _values() -> list[Seam]:
         Prepare("utils.tf_utils", "np_get_batch", ("collate_fn",), casting.checked_collate),
         Decorate(_DATASET, "Dataset.from_dict", entries.converts_dict),
         Decorate(_DATASET, "Dataset.from_pandas", entries.converts_frame),
+        Prepare(_DATASET, "Dataset.from_polars", ("df",), entries.with_exact_arrow),
         Decorate(_DATASET, "Dataset.add_column", entries.converts_column),
         Decorate(_DATASET, "Dataset.add_item", entries.converts_item),
     ]

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 import secrets
 import sys
 from collections.abc import Callable
@@ -23,6 +24,7 @@ from .. import internals
 
 
 Batch = Callable[[internals.Exporter, tuple[Any, ...]], bytes]
+_LONG_INT = re.compile(r"\d{19}")
 _TEXT = pa.large_string()  # a batch of images has over 2 GB of digits
 
 
@@ -32,7 +34,25 @@ class _Digits:
     def __init__(self, is_indented: bool) -> None:
         self.mark, self.is_indented = secrets.token_urlsafe(6), is_indented
 
-    def column(self, column: pa.ChunkedArray) -> pa.ChunkedArray:
+    def table(self, table: pa.Table) -> pa.Table:
+        columns = table.columns
+        flat = self._flat_floats({at: each for at, each in enumerate(columns) if pa.types.is_floating(each.type)})
+        marked = [flat[at] if at in flat else self._column(each) for at, each in enumerate(columns)]
+        return pa.Table.from_arrays(marked, names=table.column_names)
+
+    def _flat_floats(self, columns: dict[int, pa.ChunkedArray]) -> dict[int, pa.Array]:
+        """All at once, and as bytes, which pandas keeps in one block however many columns there are."""
+        if not columns:
+            return {}
+        doubles = [each if each.type == pa.float64() else each.cast(pa.float64()) for each in columns.values()]
+        joined = pa.concat_arrays([chunk for each in doubles for chunk in layout.chunks_of(each)])
+        texts = self._values(joined, marks_ints=False).view(pa.large_binary())
+        rows = len(doubles[0])
+        return {at: texts.slice(number * rows, rows) for number, at in enumerate(columns)}
+
+    def _column(self, column: pa.ChunkedArray) -> pa.ChunkedArray:
+        if pa.types.is_primitive(column.type) and not column.null_count:
+            return column
         types = [type for _, type in layout.leaf_types(column.type)]
         marks_ints = any(map(pa.types.is_integer, types)) and _has_null_ints(column)
         has_floats = any(map(pa.types.is_floating, types))
@@ -46,10 +66,10 @@ class _Digits:
     def _is_one_text(self, type: pa.DataType) -> bool:
         """A whole list of floats is one string for pandas, unless it has to lay the list out."""
         is_vector = layout.is_list(type) and pa.types.is_floating(type.value_type)
-        return _is_json(type) or (is_vector and not self.is_indented)
+        return layout.is_json(type) or (is_vector and not self.is_indented)
 
     def _values(self, values: pa.Array, marks_ints: bool) -> pa.Array:
-        if _is_json(values.type):
+        if layout.is_json(values.type):
             return pa.array(map(self._json, values.storage.to_pylist()), pa.string())
         if layout.is_list(values.type):
             items = layout.rebuilt(values, _float_texts).cast(pa.large_list(_TEXT))
@@ -59,8 +79,11 @@ class _Digits:
         return _join(self.mark, _float_texts(values), self.mark) if pa.types.is_floating(values.type) else values
 
     def _json(self, text: str | None) -> str | None:
-        with suppress(TypeError, ValueError):
-            value = json.loads(text, parse_float=self._marked)  # type: ignore[arg-type]
+        if text is None:
+            return None
+        with suppress(ValueError):
+            parse_int = self._marked if _LONG_INT.search(text) else None  # which pandas cannot parse
+            value = json.loads(text, parse_float=self._marked, parse_int=parse_int)
             return json.dumps(self._marked(value) if type(value) is int else value)
         return text
 
@@ -92,10 +115,6 @@ def _has_null_ints(column: pa.ChunkedArray) -> bool:
     )
 
 
-def _is_json(type: pa.DataType) -> bool:
-    return getattr(type, "extension_name", None) == "arrow.json"
-
-
 def writes_all_digits(batch_json: Batch) -> Batch:
     @wraps(batch_json)
     def wrapper(self: internals.Exporter, args: tuple[Any, ...]) -> bytes:
@@ -104,9 +123,9 @@ def writes_all_digits(batch_json: Batch) -> Batch:
             return batch_json(self, args)
         dataset, digits = self.dataset, _Digits(bool(options.get("indent")))
         table = query_table(dataset._data, slice(offset, offset + self.batch_size), indices=dataset._indices)
-        marked = pa.Table.from_arrays(list(map(digits.column, table.columns)), names=table.column_names)
+        marked = digits.table(table)
         if dataset._indices is not None:
-            with suppress(pa.ArrowException):  # rows that were gathered one by one are slow to convert
+            with suppress(pa.ArrowException):  # large rows come one by one, and are slow to convert
                 marked = marked.combine_chunks()
         twin: Any = copy.copy(self)
         twin.dataset = SimpleNamespace(data=InMemoryTable(marked), _indices=None, features=dataset._info.features)

@@ -103,8 +103,21 @@ def reads_exactly(read_json: Callable[..., pd.DataFrame]) -> Callable[..., pd.Da
     return wrapper
 
 
+def _as_objects(data: list[object] | dict[str, object]) -> pd.DataFrame:
+    """In two layouts pandas makes floats of ints beside a null, though it is asked for objects."""
+    frame = pd.DataFrame(data, dtype=object)
+    if isinstance(data, dict):
+        for name, column in data.items():
+            if isinstance(column, dict):
+                frame[name] = pd.Series(list(map(column.get, frame.index)), frame.index, dtype=object)
+    elif frame.shape[1] == 1 and not {dict, list} & set(map(type, data)):
+        frame[0] = pd.Series(data, dtype=object)
+    return frame
+
+
 def _exact_columns(frame: pd.DataFrame, text: str) -> Iterator[tuple[int, Any]]:
-    exact, features = pd.DataFrame(json_text.loads(text), dtype=object), _features.get() or {}
+    exact = _as_objects(json_text.loads(text))
+    features = _features.get() or {}
     is_unnamed = frame.columns.tolist() == [0] and len(features) == 1  # the loader names it afterwards
     for position, (name, dtype) in enumerate(frame.dtypes.items()):
         cells, feature = exact.iloc[:, position], features.get(next(iter(features)) if is_unnamed else str(name))

@@ -51,11 +51,23 @@ def exports_exactly(to_pandas: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(to_pandas)
     def wrapper(self: internals.Dataset, *args: Any, **kwargs: Any) -> Any:
         result = to_pandas(self, *args, **kwargs)
-        if not flag.writes_exactly() or not _rounded(self._data.table):
+        if not flag.writes_exactly() or not _may_be_rounded(self):
             return result
         return next(_in_turn(self, [result])) if isinstance(result, pd.DataFrame) else _in_turn(self, result)
 
     return wrapper
+
+
+def _may_be_rounded(dataset: internals.Dataset) -> bool:
+    """A look at the whole table spares a second query, unless few of its rows are selected."""
+    table = dataset._data.table
+    if 16 * len(dataset) >= len(table):
+        return bool(_rounded(table))
+    for type, column in zip(table.schema.types, table.columns):
+        has_long_ints = any(leaf in _NULLABLE for _, leaf in layout.leaf_types(type))
+        if has_long_ints and (column.null_count or type.num_fields):
+            return True
+    return False
 
 
 def _in_turn(dataset: internals.Dataset, frames: Any) -> Iterator[pd.DataFrame]:

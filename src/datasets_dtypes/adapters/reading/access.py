@@ -108,18 +108,23 @@ def resolve(dataset: internals.Dataset, key: Any) -> Rows | None:
     """The rows of the dataset's table that `key` means, or None for a key that stock should read or refuse."""
     indices = dataset._indices
     count = (dataset._data if indices is None else indices).table.num_rows
-    rows = _positions(key, count)
+    rows = positions(key, count)
     if indices is None or rows is None or (isinstance(rows, range) and not rows):
         return rows
     if isinstance(rows, int):
         batch, place = _locate(indices, rows)
         return int(batch.column(0)[place].as_py())
+    return mapped(indices, rows)
+
+
+def mapped(indices: internals.Table, rows: range | Array) -> Array:
+    """The entries of an indices table at these rows."""
     index = index_of(indices)
     names = index.names[:1]
-    mapped = None if isinstance(rows, range) else index.take(names, rows).get(names[0])
-    if mapped is None:
-        mapped = subtable(indices, rows, list(names)).column(0).to_numpy()
-    return np.asarray(mapped).astype(np.uint64, copy=False).view(np.int64)
+    entries = None if isinstance(rows, range) else index.take(names, rows).get(names[0])
+    if entries is None:
+        entries = subtable(indices, rows, list(names)).column(0).to_numpy()
+    return np.asarray(entries).astype(np.uint64, copy=False).view(np.int64)
 
 
 def _locate(table: internals.Table, row: int) -> tuple[pa.RecordBatch, int]:
@@ -127,7 +132,7 @@ def _locate(table: internals.Table, row: int) -> tuple[pa.RecordBatch, int]:
     return table._batches[number], row - table._offsets.item(number)
 
 
-def _positions(key: Any, count: int) -> Rows | None:
+def positions(key: Any, count: int) -> Rows | None:
     if isinstance(key, (int, np.integer)):
         return int(key) % count if -count <= key < count else None
     if isinstance(key, slice):

@@ -59,7 +59,8 @@ def _gathered(table: internals.Table, rows: Any, columns: list[str] | None) -> d
     batch = {}
     for name, values in index.take(names, rows).items():
         if isinstance(values, pa.Array):
-            batch[name] = values.to_pylist()
+            if not layout.has_null_in_arrayxd(values):
+                batch[name] = values.to_pylist()
         elif values.dtype != np.float16:  # whose Python type depends on the release of Arrow
             batch[name] = values.tolist()
     if others := [name for name in names if name not in batch]:

@@ -4,6 +4,7 @@ import copy
 import inspect
 from collections.abc import Callable, Iterator
 from functools import partial, wraps
+from types import SimpleNamespace
 from typing import Any
 
 import pandas as pd
@@ -14,7 +15,7 @@ from datasets.info import DatasetInfo
 
 from ...arrays import layout
 from ...features import frames, kinds, to_arrow
-from ...mode import changes
+from ...mode import changes, flag
 from ..internals import Dataset
 from .job import Effect, dry_run, effect_of_mode
 
@@ -37,6 +38,11 @@ def converts_column(add_column: Entry) -> Entry:
 
 def converts_item(add_item: Entry) -> Entry:
     return _converting(add_item, _convert_item)
+
+
+def with_exact_arrow(df: object) -> object:
+    """For `from_polars`, which asks its frame for nothing else."""
+    return SimpleNamespace(to_arrow=partial(frames.from_polars, df)) if flag.declared() else df
 
 
 def _converting(method: Entry, convert: Callable[[Arguments], None]) -> Entry:

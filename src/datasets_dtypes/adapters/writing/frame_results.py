@@ -63,8 +63,7 @@ class _Frame:
 
     def _converted(self, without: list[str]) -> pa.Table:
         if not self.is_pandas:
-            table: pa.Table = self.frame.to_arrow()
-            return table
+            return frames.from_polars(self.frame)
         frame = self.frame.assign(**dict.fromkeys(without, 0)) if without else self.frame
         return pa.Table.from_pandas(frames.prepare(frame))
 
