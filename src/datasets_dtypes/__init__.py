@@ -13,7 +13,10 @@ from .activation import Status, install, status, uninstall
 if TYPE_CHECKING:
     from torch.utils.data import DataLoader
 
+    from datasets import Dataset, IterableDataset
+
     from .auditing.report import Report
+    from .loading.padding import Tokenizer
 
 __all__ = ["Status", "audit", "dataloader", "install", "status", "uninstall"]
 
@@ -29,20 +32,22 @@ def audit(dataset: Any, format: str | None = None, *, split: str | None = None, 
 
 
 def dataloader(
-    ds: Any,
+    ds: "Dataset | IterableDataset",
     batch_size: int = 1,
     shuffle: bool = False,
     *,
-    pad: Mapping[str, float] | None = None,
-    pad_side: str = "right",
+    pad: "Mapping[str, float] | Tokenizer | None" = None,
+    pad_side: str | None = None,
     pad_to_multiple_of: int | None = None,
+    pad_axis: int | None = None,
     **kwargs: Any,
 ) -> "DataLoader[Any]":
     """A torch `DataLoader` over a dataset or a stream, whose batches are read whole and equal the default collate's.
 
-    `pad` maps each ragged column to the value with which it is padded to the batch's longest row. The other keywords
-    are those of `DataLoader`, apart from `collate_fn`. With no format, `ds` is read as torch.
+    `pad` is a tokenizer, or maps each ragged column to the value with which it is padded to the batch's longest row.
+    The other keywords are those of `DataLoader`. With no format and no `collate_fn`, `ds` is read as torch.
     """
-    from .loading.loader import build
+    from .loading import loader
 
-    return build(ds, batch_size, shuffle, {} if pad is None else pad, pad_side, pad_to_multiple_of, kwargs)
+    padding = loader.padding_for(pad, pad_side, pad_to_multiple_of, pad_axis)
+    return loader.build(ds, batch_size, shuffle, padding, kwargs)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from datasets import BuilderConfig, DatasetInfo, SplitGenerator
 
 Features = Mapping[str, Any]
+State = dict[str, Any]  # of a stream, or of one of its steps
 Keyed = Iterator[tuple[Any, Any]]  # a stream's rows or tables, each with its key
 
 
@@ -115,6 +116,11 @@ class ChainedStep(Step, Protocol):
     def _iter_arrow(self) -> Keyed: ...
 
 
+class RebatchedStep(ChainedStep, Protocol):
+    batch_size: int | None
+    _state_dict: State
+
+
 class FormattedStep(ChainedStep, Protocol):
     formatting: Any
     token_per_repo_id: Any
@@ -131,7 +137,8 @@ class Stream(Protocol):
     _ex_iterable: Step
     _formatting: Any
     _info: Info
-    _state_dict: Any
+    _state_dict: State
+    _starting_state_dict: State | None
     _token_per_repo_id: Any
     column_names: list[str] | None
 
@@ -247,6 +254,8 @@ NEEDS: dict[str, list[Need]] = {
         Need(_STREAM, "IterableDataset", "_prepare_ex_iterable_for_iteration _resolve_features _head"),
         Need(_STREAM, "IterableDataset.__init__", "_ex_iterable _formatting _token_per_repo_id"),
         Need(_STREAM, "IterableDataset.state_dict", "_state_dict"),
+        Need(_STREAM, "IterableDataset.load_state_dict", "_starting_state_dict"),
+        Need(_STREAM, "RebatchedArrowExamplesIterable", "_init_state_dict"),
         Need(_STREAM, "FormattingConfig", "is_table"),
         Need(_STREAM, "_BaseExamplesIterable", "iter_arrow is_typed"),
         Need(_STREAM, "ArrowExamplesIterable.__init__", "generate_tables_fn"),

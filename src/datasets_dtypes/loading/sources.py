@@ -1,77 +1,73 @@
 """Datasets and streams as `DataLoader` sees them. It still samples and counts rows, but none is read alone."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import chain, groupby, repeat
-from operator import itemgetter
+from itertools import chain, repeat
 from typing import Any
 
-import pyarrow as pa
 import torch
 
+import datasets
+
 from .. import activation
-from ..adapters.reading import access
-from ..adapters.reading.formatter import Conversion
+from ..adapters.internals import State
 from ..adapters.streams import whole_batches
-from .collating import Collator
+from .rows import DatasetRows, Row, StreamRow, StreamTable
 
 
 class DatasetSource(torch.utils.data.Dataset):  # type: ignore[misc]
-    def __init__(self, dataset: Any, collator: Collator) -> None:
-        self.dataset, self.collator = dataset, collator
+    def __init__(self, dataset: datasets.Dataset) -> None:
+        self.dataset = dataset
+
+    @property
+    def features(self) -> datasets.Features:
+        return self.dataset.features
+
+    @property
+    def column_names(self) -> list[str]:
+        return list(self.dataset.column_names)
 
     def __len__(self) -> int:
         return len(self.dataset)
 
-    def __getitem__(self, index: int) -> Any:
-        return self.dataset[index]
+    def __getitem__(self, key: object) -> object:
+        return self.dataset[key]
 
-    def __getitems__(self, indices: Sequence[int]) -> Any:
-        """The batch by column, which is what `Collator` takes."""
-        dataset, keys = self.dataset, indices if isinstance(indices, list) else list(map(int, indices))
-        if self.collator.pad and activation.is_bound("gather") and access.can_read(dataset):
-            return access.getitem(dataset, keys, read_column=self.collator.read_column)
-        return dataset[keys]
+    def __getitems__(self, indices: Sequence[int]) -> Sequence[Row]:
+        return DatasetRows(self.dataset, indices)
 
 
-@dataclass(eq=False)
-class _Table:
-    rows: pa.Table
-    conversion: Conversion
+class StreamSource(datasets.IterableDataset, torch.utils.data.IterableDataset):  # type: ignore[misc]
+    """A view of a stream, which keeps the state. accelerate shards only what is a `datasets.IterableDataset`."""
 
+    def __init__(self, stream: datasets.IterableDataset, batch_size: int) -> None:
+        self.stream = stream
+        self.batch_size = batch_size
 
-class StreamSource(torch.utils.data.IterableDataset):  # type: ignore[misc]
-    """Yields a table and a position in place of each row, so that those who shard or drop rows still can."""
+    def __getattr__(self, name: str) -> Any:
+        """What the inherited methods read."""
+        return getattr(object.__getattribute__(self, "stream"), name)
 
-    def __init__(self, stream: Any, collator: Collator, batch_size: int) -> None:
-        self.stream, self.collator, self.batch_size = stream, collator, batch_size
+    def __reduce__(self) -> tuple[type, tuple[datasets.IterableDataset, int]]:
+        return StreamSource, (self.stream, self.batch_size)
 
-    def __iter__(self) -> Iterator[Any]:
-        stream = whole_batches.formatted(self.stream)
-        if not (activation.is_bound("writing") and whole_batches.are_available(stream)):
-            return whole_batches.tracked(stream, self.stream)
-        conversion = whole_batches.conversion_of(stream)
-        tables = whole_batches.tracked(whole_batches.in_tables(stream, self.batch_size), self.stream)
-        return chain.from_iterable(zip(repeat(_Table(each, conversion)), range(len(each))) for each in tables)
+    def __iter__(self) -> Iterator[Row]:
+        formatted = whole_batches.formatted(self.stream)
+        if not (activation.is_bound("writing") and whole_batches.are_available(formatted)):
+            return whole_batches.tracked(formatted, self.stream)
+        conversion = whole_batches.conversion_of(formatted)
+        tables = whole_batches.tables(self.stream, self.batch_size)
+        return chain.from_iterable(
+            map(StreamRow, repeat(StreamTable(table, conversion)), numbers) for table, numbers in tables
+        )
+
+    def iter(self, batch_size: int, drop_last_batch: bool = False) -> Iterator[Row]:
+        yield from self.stream.iter(batch_size, drop_last_batch)
+
+    def shard(self, num_shards: int, index: int, contiguous: bool = True) -> "StreamSource":
+        return StreamSource(self.stream.shard(num_shards, index, contiguous), self.batch_size)
 
     def set_epoch(self, epoch: int) -> None:
         self.stream.set_epoch(epoch)
 
-    def state_dict(self) -> Any:
-        return self.stream.state_dict()
-
-    def load_state_dict(self, state: Any) -> None:
-        self.stream.load_state_dict(state)
-
-
-def collate_stream(collator: Collator, rows: list[Any]) -> dict[str, Any]:
-    if not isinstance(rows[0], tuple):
-        return collator({name: [row[name] for row in rows] for name in rows[0]})
-    (first, start), (last, stop) = rows[0], rows[-1]
-    if first is last and stop - start == len(rows) - 1:
-        table = first.rows if len(rows) == len(first.rows) else first.rows.slice(start, len(rows))
-    else:
-        parts = (each.rows.take([at for _, at in group]) for each, group in groupby(rows, itemgetter(0)))
-        table = pa.concat_tables(parts)
-    columns = zip(table.column_names, table.columns)
-    return collator({name: collator.read_column(first.conversion, name, array) for name, array in columns})
+    def load_state_dict(self, state_dict: State) -> None:
+        self.stream.load_state_dict(state_dict)

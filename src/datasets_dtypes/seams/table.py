@@ -109,7 +109,7 @@ def _jobs() -> list[Seam]:
 
 
 def _streams() -> list[Seam]:
-    from ..adapters.streams import combining, meeting, steps, stream_options
+    from ..adapters.streams import combining, meeting, positions, steps, stream_options
 
     return [
         Decorate(_DATASET, "Dataset.to_iterable_dataset", stream_options.streams_options),
@@ -127,6 +127,8 @@ def _streams() -> list[Seam]:
         Prepare(_STREAM, "MappedExamplesIterable._iter", ("self",), steps.with_row_wrapper),
         Prepare(_STREAM, "MappedExamplesIterable._iter_arrow", ("self",), steps.with_frame_wrapper),
         Guard(_STREAM, "IterableDataset.iter", steps.formats_batches, steps.iterate_batches),
+        Decorate(_STREAM, "IterableDataset.state_dict", positions.marks_state),
+        Decorate(_STREAM, "IterableDataset._prepare_ex_iterable_for_iteration", positions.resumes_at_the_next_row),
         Guard(_STREAM, "IterableDataset._resolve_features", steps.infers_features, steps.with_inferred_features),
         Decorate(_STREAM, "_apply_feature_types_on_example", steps.holds_to_features),
         Guard(_STREAM, "_convert_to_arrow", steps.converts_rows, steps.tables_from_rows),

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial, wraps
 from itertools import islice
-from typing import Any
+from typing import Any, TypeGuard
 
 import pyarrow as pa
 
@@ -51,8 +51,12 @@ def sources(step: Step) -> Sequence[Step]:
     return [step.ex_iterable] if hasattr(step, "ex_iterable") else getattr(step, "ex_iterables", ())
 
 
-def is_rebatched(step: Step) -> bool:
+def is_rebatched(step: object) -> TypeGuard[internals.RebatchedStep]:
     return isinstance(step, upstream.RebatchedArrowExamplesIterable)
+
+
+def is_formatting(step: object) -> TypeGuard[FormattedStep]:
+    return isinstance(step, upstream.FormattedExamplesIterable)
 
 
 def yields_arrow(step: Any) -> bool:

@@ -1,19 +1,27 @@
-"""A stream's Arrow tables, a batch at a time, for `dataloader`."""
+"""A stream's Arrow tables, uncut, for `dataloader`. Its state moves as if the rows were read one by one."""
 
-from collections.abc import Iterator
-from functools import partial
-from typing import Any
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, cast
 
-from datasets.iterable_dataset import FormattingConfig
+import pyarrow as pa
 
-from ...mode import flag
-from ..internals import Stream
+from datasets.iterable_dataset import FormattingConfig, IterableDataset, RebatchedArrowExamplesIterable
+
+from ...mode import flag, notices
+from ..internals import Keyed, RebatchedStep, State, Step, Stream
 from ..reading import formatter
-from . import steps
+from . import positions, steps
 
 
 def are_available(stream: Stream) -> bool:
-    return flag.declared() and stream._info.features is not None and steps.yields_arrow(stream._ex_iterable)
+    if not flag.declared() or stream._info.features is None or type(stream).__iter__ is not IterableDataset.__iter__:
+        return False
+    probe = _twin(stream, "arrow")
+    probe._starting_state_dict = None
+    last_step = probe._prepare_ex_iterable_for_iteration()
+    return steps.yields_arrow(stream._ex_iterable) and positions.counting_step(last_step) is not None
 
 
 def conversion_of(stream: Stream) -> formatter.Conversion:
@@ -21,22 +29,17 @@ def conversion_of(stream: Stream) -> formatter.Conversion:
     return formatter.conversion_for(stock)
 
 
-def _twin(stream: Stream, format: str) -> Any:
+def _twin(stream: Stream, format: str) -> Stream:
     """Unlike `with_format`, this keeps the epoch and the state to resume from."""
     twin = object.__new__(type(stream))
     vars(twin).update(vars(stream), _formatting=FormattingConfig(format))
     return twin
 
 
-def formatted(stream: Stream) -> Any:
-    return stream if getattr(stream._formatting, "format_type", None) else _twin(stream, "torch")
-
-
-def in_tables(stream: Stream, batch_size: int) -> Any:
-    """`iter` does not share the shards among workers. `__iter__` does, so it is run with tables for its rows."""
-    twin = _twin(stream, "arrow")
-    twin._prepare_ex_iterable_for_iteration = partial(twin._prepare_ex_iterable_for_iteration, batch_size=batch_size)
-    return twin
+def formatted(stream: Stream) -> Stream:
+    if getattr(stream._formatting, "format_type", None):
+        return stream
+    return _twin(stream, "torch")
 
 
 def tracked(twin: Stream, stream: Stream) -> Iterator[Any]:
@@ -44,3 +47,102 @@ def tracked(twin: Stream, stream: Stream) -> Iterator[Any]:
     for item in twin:
         stream._state_dict = twin._state_dict
         yield item
+
+
+def tables(stream: Stream, batch_size: int) -> Iterator[tuple[pa.Table, Iterator[int]]]:
+    """Each table with the numbers of its unread rows. Drawing a number moves the stream's state past that row."""
+    cursor = _Cursor()
+    if positions.CHUNK_SIZE not in (stream._starting_state_dict or {}):
+        cursor.unmarked_size = batch_size
+    twin = _twin(stream, "arrow")
+    prepare = twin._prepare_ex_iterable_for_iteration
+
+    def prepare_uncut() -> Step:
+        last_step = prepare()
+        rebatched = last_step.ex_iterable
+        last_step.ex_iterable = _UncutTables(rebatched.ex_iterable, cursor)
+        last_step.ex_iterable._state_dict = rebatched._state_dict
+        return cast(Step, last_step)
+
+    # `iter` does not share the shards among workers. `__iter__` does, so it is run with tables for its rows.
+    vars(twin)["_prepare_ex_iterable_for_iteration"] = prepare_uncut
+    for table in tracked(twin, stream):
+        yield table, cursor.rows
+
+
+@dataclass
+class _Cursor:
+    unmarked_size: int = 1  # the rows in a chunk of the state that is resumed
+    rows: Iterator[int] = field(default_factory=lambda: iter(()))
+
+
+class _UncutTables(RebatchedArrowExamplesIterable):  # type: ignore[misc]
+    """Keeps the state that its base class keeps for batches of one row, so that either resumes the other's."""
+
+    def __init__(self, ex_iterable: Step, cursor: _Cursor) -> None:
+        super().__init__(ex_iterable, batch_size=1)
+        self.cursor = cursor
+        self.chunks_before = 0  # between the state's checkpoint and the current table
+
+    def shard_data_sources(self, num_shards: int, index: int, contiguous: bool = True) -> "_UncutTables":
+        return _UncutTables(self.ex_iterable.shard_data_sources(num_shards, index, contiguous=contiguous), self.cursor)
+
+    def _init_state_dict(self) -> State:
+        state: State = super()._init_state_dict()
+        state["type"] = RebatchedArrowExamplesIterable.__name__
+        return state
+
+    def _iter_arrow(self) -> Keyed:
+        state = self._state_dict
+        if state[positions.CHUNKS] and self.cursor.unmarked_size != 1:
+            _warn_of_doubt(self.cursor.unmarked_size)
+            positions.recount(cast(RebatchedStep, self), self.cursor.unmarked_size)
+        if state["previous_state"]:
+            self.ex_iterable.load_state_dict(state["previous_state"])
+        checkpoint = state["previous_state"] = self.ex_iterable.state_dict()
+        to_skip = state[positions.CHUNKS]
+        for key, table in self.ex_iterable.iter_arrow():
+            chunks, count = _chunk_numbers(table)
+            first = bisect_right(chunks, to_skip)
+            if first < len(table):
+                self.cursor.rows = self._rows(first, chunks, checkpoint)
+                yield key, table
+            self.chunks_before += count
+            to_skip = max(0, to_skip - count)
+            checkpoint = self.ex_iterable.state_dict()
+
+    def _rows(self, first: int, chunks: Sequence[int], checkpoint: State) -> Iterator[int]:
+        state = self._state_dict
+        state["batch_idx"] += 1
+        state[positions.CHUNKS] = self.chunks_before + chunks[first]
+        yield first
+        # The checkpoint moves one row late. Behind a shuffle buffer, that decides which rows a resume sees.
+        self.chunks_before = 0
+        state["previous_state"] = checkpoint
+        state[positions.CHUNKS] = chunks[first]
+        for row, chunk in enumerate(chunks[first + 1 :], first + 1):
+            state["batch_idx"] += 1
+            state[positions.CHUNKS] = chunk
+            yield row
+
+
+def _chunk_numbers(table: pa.Table) -> tuple[Sequence[int], int]:
+    """The chunks of one row that are read up to each row, and in all. An empty record batch counts as one."""
+    lengths = [len(batch) for batch in table.to_batches()]
+    if all(lengths):
+        return range(1, len(table) + 1), len(table)
+    numbers: list[int] = []
+    count = 0
+    for length in lengths:
+        numbers.extend(range(count + 1, count + length + 1))
+        count += max(length, 1)
+    return numbers, count
+
+
+def _warn_of_doubt(batch_size: int) -> None:
+    message = (
+        f"This stream's state does not say what it counts, so it is read as saved by dataloader with batch_size="
+        f"{batch_size}. If it was saved with another batch size, set state[{positions.CHUNK_SIZE!r}] to that before "
+        "load_state_dict, or to 1 if it was saved under DataLoader or a plain loop. Otherwise rows are lost or repeat."
+    )
+    notices.warn_once(positions.CHUNK_SIZE, message, UserWarning)

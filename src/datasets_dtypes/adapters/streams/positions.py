@@ -1,0 +1,81 @@
+"""Where a stream stands. Its `state_dict` counts chunks, whose size is that of its last reader's batches.
+
+So each state is marked with that size, and a reader with other batches counts it anew.
+"""
+
+from collections.abc import Callable, Iterable
+from functools import wraps
+
+from ...mode import flag
+from ..internals import RebatchedStep, State, Step, Stream
+from . import steps
+
+
+CHUNK_SIZE = "_rows_per_chunk"  # beside `epoch`, since `datasets` refuses a new key at any deeper level
+CHUNKS = "num_chunks_since_previous_state"
+_CROPPED = "cropped_chunk_length"
+
+
+def marks_state(state_dict: Callable[[Stream], State]) -> Callable[[Stream], State]:
+    @wraps(state_dict)
+    def wrapper(self: Stream) -> State:
+        state = state_dict(self)
+        if flag.declared() and CHUNKS in (state.get("examples_iterable") or ()):
+            state.setdefault(CHUNK_SIZE, 1)
+        return state
+
+    return wrapper
+
+
+def resumes_at_the_next_row(prepare: Callable[..., Step]) -> Callable[..., Step]:
+    @wraps(prepare)
+    def wrapper(self: Stream, batch_size: int = 1, drop_last_batch: bool = False) -> Step:
+        last_step = prepare(self, batch_size, drop_last_batch)
+        step = counting_step(last_step)
+        if step is None or not flag.declared():
+            return last_step
+        if batch_size != 1:
+            self._state_dict[CHUNK_SIZE] = batch_size
+        saved_size = (self._starting_state_dict or {}).get(CHUNK_SIZE)
+        if saved_size is not None:
+            recount(step, saved_size)
+        return last_step
+
+    return wrapper
+
+
+def counting_step(last_step: Step) -> RebatchedStep | None:
+    """The step that cuts Arrow tables into the reader's batches, if the stream ends in one."""
+    step = getattr(last_step, "ex_iterable", None)
+    if steps.is_formatting(last_step) and steps.is_rebatched(step) and step.ex_iterable.iter_arrow:
+        return step
+    return None
+
+
+def recount(step: RebatchedStep, saved_size: int) -> None:
+    """Restate a position in chunks of the step's own size. The tables since the checkpoint are read for that."""
+    state = step._state_dict
+    size = step.batch_size
+    if not state[CHUNKS] or size == saved_size or size is None or size <= 0:
+        return
+    step.ex_iterable.load_state_dict(state["previous_state"])
+    lengths = (len(batch) for _, table in step.ex_iterable.iter_arrow() for batch in table.to_batches())
+    state[CHUNKS], state[_CROPPED] = _in_chunks_of(size, lengths, saved_size, state[CHUNKS], state[_CROPPED])
+
+
+def _in_chunks_of(size: int, lengths: Iterable[int], saved_size: int, chunks: int, cropped: int) -> tuple[int, int]:
+    """`chunks` includes one of which only `cropped` rows were read, unless that is 0. So does the result."""
+    counted = 0
+    for length in lengths:
+        if chunks <= _chunks_in(length, saved_size):
+            rows = (chunks - 1) * saved_size + (cropped or saved_size)
+            if rows >= length:
+                return counted + _chunks_in(length, size), 0
+            return counted + _chunks_in(rows, size), rows % size
+        chunks -= _chunks_in(length, saved_size)
+        counted += _chunks_in(length, size)
+    return counted, 0
+
+
+def _chunks_in(rows: int, size: int) -> int:
+    return max(1, -(-rows // size))  # an empty record batch counts too

@@ -1,0 +1,114 @@
+"""Rows that are read only if someone looks at them. Our own collator does not: it reads their columns whole."""
+
+from collections import UserList
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+from operator import attrgetter
+from typing import Any
+
+import pyarrow as pa
+
+import datasets
+
+from .. import activation
+from ..adapters.reading import access
+from ..adapters.reading.formatter import Conversion
+from ..arrays import layout
+
+
+Row = Mapping[str, object]
+ReadColumn = Callable[[Conversion, str, layout.ArrowColumn, bool], object]
+
+
+class DatasetRows(UserList[Row]):
+    """The list that a dataset's `__getitems__` returns."""
+
+    def __init__(self, dataset: datasets.Dataset, indices: Sequence[int]) -> None:
+        self.dataset = dataset
+        self.indices = indices if isinstance(indices, list) else [int(index) for index in indices]
+
+    @cached_property
+    def data(self) -> list[Row]:  # type: ignore[override]
+        rows: list[Row] = self.dataset.__getitems__(self.indices)
+        return rows
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """Collators ask for a `list`. A real subclass would look empty to C code until it is read."""
+        return list
+
+    def __reduce__(self) -> tuple[type, tuple[list[Row]]]:
+        return list, (self.data,)
+
+    def __copy__(self) -> list[Row]:  # type: ignore[override]
+        return list(self.data)
+
+    def columns(self, read_column: ReadColumn) -> Mapping[str, object]:
+        dataset = self.dataset
+        if _overrides(dataset, "__getitems__"):
+            return _transposed(self.data)
+        is_plain = not (_overrides(dataset, "__getitem__") or _overrides(dataset, "_getitem"))
+        if is_plain and activation.is_bound("gather") and access.can_read(dataset):
+            batch: Mapping[str, object] = access.getitem(dataset, self.indices, read_column=read_column)
+        else:
+            batch = dataset[self.indices]
+        return batch
+
+
+def _overrides(dataset: datasets.Dataset, method: str) -> bool:
+    return getattr(type(dataset), method) is not getattr(datasets.Dataset, method)
+
+
+@dataclass(eq=False)
+class StreamTable:
+    rows: pa.Table
+    conversion: Conversion
+
+
+class StreamRow(Mapping[str, object]):
+    __slots__ = ("number", "table")
+
+    def __init__(self, table: StreamTable, number: int) -> None:
+        self.table = table
+        self.number = number
+
+    def __getitem__(self, name: str) -> object:
+        return self.table.conversion.column(name, self.table.rows[name].slice(self.number, 1), as_row=True)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.table.rows.column_names)
+
+    def __len__(self) -> int:
+        return self.table.rows.num_columns
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+    def __reduce__(self) -> tuple[type, tuple[Row]]:
+        return dict, (dict(self),)
+
+
+def columns_of(rows: Sequence[Any], read_column: ReadColumn) -> Mapping[str, object]:
+    if type(rows) is DatasetRows:
+        return rows.columns(read_column)
+    if set(map(type, rows)) != {StreamRow}:
+        return _transposed(rows)
+    parts = [_part(table, list(group)) for table, group in groupby(rows, attrgetter("table"))]
+    batch = pa.concat_tables(parts)
+    conversion = rows[0].table.conversion
+    return {
+        name: read_column(conversion, name, array, False) for name, array in zip(batch.column_names, batch.columns)
+    }
+
+
+def _part(table: StreamTable, rows: list[StreamRow]) -> pa.Table:
+    numbers = [row.number for row in rows]
+    if numbers == list(range(numbers[0], numbers[0] + len(numbers))):
+        return table.rows.slice(numbers[0], len(numbers))
+    return pa.concat_tables([table.rows.slice(number, 1) for number in numbers])
+
+
+def _transposed(rows: Sequence[Row]) -> dict[str, list[object]]:
+    return {name: [row[name] for row in rows] for name in rows[0]}
