@@ -97,6 +97,7 @@ _PYTHON_ROWS = "formatter._always_cast = (np.number,)  # rows that travel as Pyt
 def shared_functions() -> str:
     """Those of the package's `formatting.py`, under private names."""
     code = edits.read(SOURCE).split("\n\n\n", 1)[1]
+    code = re.sub(r"  # type: ignore\S*", "", code)
     names = re.findall(r"^(?:def )?(\w+)(?:\(| =)", code, re.MULTILINE)
     code = re.sub(rf"\b({'|'.join(names)})\b", r"_\1", code)
     return re.sub(r"  # type: ignore\S*", "", code)

@@ -18,7 +18,7 @@ def _parser() -> argparse.ArgumentParser:
         help="show what legacy dtypes do to a dataset",
         epilog="Exits with 0 if legacy reading changes no value, 1 if it does, and 2 if the source cannot be read.",
     )
-    audit.add_argument("source", nargs="+", help="a save_to_disk folder, Parquet or Arrow files, or a Hub name")
+    audit.add_argument("source", nargs="+", help="a folder, a Hub name, or Parquet, Arrow, CSV or JSON files")
     audit.add_argument("--format", choices=["numpy", "torch", "jax", "tensorflow"], default="numpy")
     audit.add_argument("--split", help="the one split to read (default: all)")
     audit.add_argument("--config", help="the configuration of a Hub dataset")
@@ -36,7 +36,7 @@ def _audit(arguments: argparse.Namespace) -> int:
         datasets.logging.set_verbosity_error()
         if not sys.stderr.isatty():
             datasets.disable_progress_bars()
-        splits = sources.from_names(arguments.source, arguments.split, arguments.config)
+        splits = sources.from_names(arguments.source, arguments.split, arguments.config, arguments.limit)
         report = scan.scan_splits(splits, arguments.format, arguments.limit)
     except Exception as error:  # status 1 means damaged values, so no failure may end in a traceback
         cause = " ".join(str(error).split()) or "no reason given"

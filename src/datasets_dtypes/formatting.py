@@ -23,7 +23,7 @@ TOKEN_COLUMNS = {
 def list_dims(pa_type: pa.DataType) -> tuple[list[Optional[int]], pa.DataType]:
     """The length that each level of lists declares (None where it is open), and the type of the values within."""
     if hasattr(pa_type, "ndims"):  # Array2D to Array5D
-        return list(pa_type.shape), list_dims(pa_type.storage_type)[1]
+        return list(pa_type.shape), list_dims(pa_type.storage_type)[1]  # type: ignore[attr-defined]
     if isinstance(pa_type, (pa.ListType, pa.LargeListType, pa.FixedSizeListType)) and not pa.types.is_map(pa_type):
         dims, value_type = list_dims(pa_type.value_type)
         return [getattr(pa_type, "list_size", None), *dims], value_type
@@ -37,7 +37,7 @@ def flat_to_numpy(array: pa.ChunkedArray) -> np.ndarray:
         array = pa.table([array], names=[""]).combine_chunks().column(0).chunk(0)
     values = array.to_numpy(zero_copy_only=False)
     if is_joined and not values.flags.writeable:  # joining was the copy
-        values = np.frombuffer(array.buffers()[1], values.dtype, len(array), array.offset * values.itemsize)
+        values = np.frombuffer(array.buffers()[1], values.dtype, len(array), array.offset * values.itemsize)  # type: ignore[attr-defined]
     return values if values.flags.writeable else values.copy()
 
 
@@ -47,7 +47,7 @@ def column_to_numpy(array: pa.ChunkedArray) -> Optional[np.ndarray]:
     shape = [len(array)]
     if len(array) == 0:
         is_text = pa.types.is_string(value_type) or pa.types.is_large_string(value_type)
-        dtype = str if is_text else flat_to_numpy(pa.nulls(0, value_type)).dtype
+        dtype = str if is_text else flat_to_numpy(pa.nulls(0, value_type)).dtype  # type: ignore[call-overload]
         return np.empty(shape + [size or 0 for size in dims], dtype)
     if not pa.types.is_primitive(value_type) or pa.types.is_time(value_type):
         return None
@@ -62,7 +62,7 @@ def column_to_numpy(array: pa.ChunkedArray) -> Optional[np.ndarray]:
                 return None
         values = pc.list_flatten(array)
         shape.append(len(values) // len(array) if len(array) else size or 0)
-        array = values
+        array = values  # type: ignore[assignment]
     if dims and array.null_count and pa.types.is_integer(value_type):  # the rows without a null stay ints
         return None
     return flat_to_numpy(array).reshape(shape)

@@ -167,16 +167,25 @@ ROWS = [
 def test_files_as_people_save_them(tmp_path_factory, rows, mark, start, between, end):
     def outcome():
         options = {"field": "data"} if "data" in start else {}
-        try:
-            dataset = load(tmp_path_factory, mark + start + between.join(rows) + end, **options)
-        except Exception as error:
-            return type(error)
+        dataset = load(tmp_path_factory, mark + start + between.join(rows) + end, **options)
         # Whole floats such as 1E2 are the fault that is fixed.
         return {**dataset.features, "x": None}, json.dumps(dataset.cast_column("x", Value("float64"))[:], default=str)
 
-    with mode(True):
-        stock = outcome()
-    assert outcome() == stock
+    if mark and "data" in start:
+        assert_both_refuse(outcome, "Expected object or value")
+    elif not start and ROWS[1] in rows and (between == "\r\n" or rows[0] == ROWS[1]):
+        assert_both_refuse(outcome, "specified twice")
+    else:
+        with mode(True):
+            stock = outcome()
+        assert outcome() == stock
+
+
+def assert_both_refuse(job, cause):
+    for flag in (True, False):
+        with mode(flag), pytest.raises(datasets.exceptions.DatasetGenerationError) as caught:
+            job()
+        assert cause in str(caught.value.__cause__)
 
 
 def test_to_csv_writes_every_value():

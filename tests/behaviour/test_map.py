@@ -2,7 +2,7 @@ import asyncio
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import datasets
@@ -40,9 +40,10 @@ def test_an_identity_map_changes_nothing(fmt, dataset, batched, data):
 @given(dataset=strategies.tables(min_rows=1), batched=st.booleans())
 def test_an_identity_map_changes_nothing_in_python(dataset, batched):
     try:
-        dataset[:], list(dataset)
-    except (AttributeError, TypeError, ValueError):  # the python format cannot read all nulls of an Array2D
-        return
+        with mode(True):
+            dataset[:], list(dataset)
+    except (AttributeError, TypeError, ValueError):  # stock's python format cannot read all nulls of an Array2D
+        assume(False)
     assert_left_alone(dataset, batched)
 
 

@@ -57,8 +57,9 @@ def test_a_format_part_gives_stock_dtypes(fmt, key):
     dataset = Dataset.from_dict(COLUMNS).with_format(fmt)
     with mode(True):
         stock = loosely(dataset[key])
-    with mode(fmt):
-        assert loosely(dataset[key]) == stock
+    for part in (fmt, "reading"):
+        with mode(part):
+            assert loosely(dataset[key]) == stock
 
 
 def test_a_part_leaves_the_rest_alone(torch):
@@ -69,7 +70,7 @@ def test_a_part_leaves_the_rest_alone(torch):
         assert dataset.with_format("torch").map(lambda row: row).to_dict() == dataset.to_dict()
         with pytest.raises(ValueError, match="1.7"):
             column([1.7], "int8")
-    with mode("torch,pandas"), pytest.raises(ValueError, match="numpy, torch, jax, tensorflow, writing"):
+    with mode("torch,pandas"), pytest.raises(ValueError, match="numpy, torch, jax, tensorflow, reading, writing"):
         dataset.with_format("numpy")[0]
 
 
@@ -115,7 +116,7 @@ def test_notices_are_given_once_and_workers_follow_their_parent(tmp_path):
     script = NOTICES.replace("import multi", "import os; os.dup2(1, 2); import multi")
     lines = run_script(tmp_path, script, 0).splitlines()
     assert [line for line in lines if line.startswith("torch.")] == ["torch.int16", "torch.int16", "torch.int64"]
-    assert sum("LEGACY_DTYPES=torch" in line for line in lines) == 1
+    assert sum("LEGACY_DTYPES=reading" in line for line in lines) == 1
     assert sum("LEGACY_DTYPES=writing" in line for line in lines) == 1
     assert "LEGACY_DTYPES" not in run_script(tmp_path, script, 2, HF_DATASETS_LEGACY_DTYPES="0")
 

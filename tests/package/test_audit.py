@@ -1,6 +1,8 @@
 import datetime as dt
+import gzip
 import json
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -130,10 +132,20 @@ def files(tmp_path, monkeypatch):
     pq.write_table(TABLE, "folder/train.parquet")
     pq.write_table(TABLE.slice(1), "exact.parquet")
     pq.write_table(pa.table({"m": pa.array([[(1, 2)]], pa.map_(pa.int8(), pa.int8()))}), "map.parquet")
+    pyarrow.feather.write_feather(pa.table({"f": pa.array([(1, 2, 3)], pa.month_day_nano_interval())}), "odd.arrow")
     pyarrow.feather.write_feather(TABLE, "file.arrow")
     (tmp_path / "cut.parquet").write_bytes((tmp_path / "exact.parquet").read_bytes()[:-20])
     (tmp_path / "cut.arrow").write_bytes(next(tmp_path.glob("saved/*.arrow")).read_bytes()[:-30])
-    (tmp_path / "table.csv").write_text("a\n1\n")
+    rows = "0,1\n" * 10_001  # more than the loader reads at once
+    (tmp_path / "table.csv").write_text(f"t,n\n{rows}1700000000.123,2\n")
+    (tmp_path / "a [1].tsv").write_text("t\tn\n1700000000.123\t2\n")
+    (tmp_path / "rows.jsonl").write_text('{"t": 0.5}\n{"t": 1700000000.123}\n')
+    (tmp_path / "rows.jsonl.gz").write_bytes(gzip.compress((tmp_path / "rows.jsonl").read_bytes()))
+    (tmp_path / "semicolons.csv").write_text("t;n\n1700000000.123;2\n")
+    (tmp_path / "title.csv").write_text("Prices,\nt,n\n1700000000.123,2\n")
+    (tmp_path / "cut.jsonl").write_text('{"t": 0.5}\n{"t": 17')
+    os.mkdir("lines")
+    shutil.copy("rows.jsonl", "lines/train.jsonl")
     (tmp_path / "notes.pdf").write_text("")
     Dataset(TABLE).save_to_disk("broken")
     next(tmp_path.glob("broken/*.arrow")).unlink()
@@ -149,6 +161,13 @@ def files(tmp_path, monkeypatch):
         ("exact.parquet", 0),
         ("exact.parquet file.arrow", 1),
         ("saved/*.arrow --limit 1", 1),
+        ("map.parquet", 0),
+        ("table.csv", 1),
+        ("table.csv --limit 5", 0),
+        ("*.tsv", 1),
+        ("rows.jsonl exact.parquet", 1),
+        ("rows.jsonl.gz", 1),
+        ("lines", 1),
     ],
 )
 def test_the_command(files, capsys, arguments, status):
@@ -164,9 +183,11 @@ def test_the_command(files, capsys, arguments, status):
         ("cut.parquet", "damaged"),
         ("cut.arrow", "damaged"),
         ("broken", "data-00000"),
-        ("map.parquet", "no feature for column 'm'"),
-        ("table.csv", "declare no dtypes. Load it with your features and call datasets_dtypes.audit(dataset)"),
-        ("notes.pdf", "not a Parquet or Arrow file"),
+        ("odd.arrow", "no feature for column 'f'"),
+        ("semicolons.csv", "not separated by commas"),
+        ("title.csv", "first line is no header"),
+        ("cut.jsonl", "cut.jsonl does not load as JSON"),
+        ("notes.pdf", "not a Parquet, Arrow, CSV or JSON file"),
         ("splits --split dev", "['train', 'test']"),
         ("saved --limit 0", "positive"),
     ],
@@ -240,3 +261,11 @@ def test_one_long_string_does_not_widen_all_the_others():
         assert tracemalloc.get_traced_memory()[1] < 100 * 2**20
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("key", [0, 1, slice(None)])
+def test_warning_mode_gives_the_audits_advice_for_ints_with_nulls(key):
+    dataset = column([1, None], "int16")
+    assert audit(dataset).options == {"dtype": {"x": "float32"}}
+    with mode("warn"), pytest.warns(FutureWarning, match=r"dtype=\{'x': 'float32'\}|has nulls, name 'float32'"):
+        dataset.with_format("numpy")[key]

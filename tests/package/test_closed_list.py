@@ -17,7 +17,7 @@ import datasets
 from datasets import Dataset, Features, Value
 from datasets_dtypes.mode import flag
 
-from ..behaviour.helpers import column, dtype_name, generated, mode, need, stored
+from ..behaviour.helpers import FORMATS, column, dtype_name, generated, mode, need, stored
 from .shared import closed_list
 
 
@@ -59,9 +59,9 @@ ENTRIES = {
         lambda: dtype_name(column([0.1]).with_format("torch")[:]["x"]),
         "float32",
         "float64",
-        "torch",
+        "reading",
         "'x' changes in the torch format",
-        "'x' is read as torch.float64.* torch.float32.*HF_DATASETS_LEGACY_DTYPES=torch",
+        "'x' is read as float64 in the torch format.* float32.*HF_DATASETS_LEGACY_DTYPES=reading",
     ),
     "A null number or date in a struct is NaN or NaT": Entry(
         null_field, "None", "(nan)", "1", "'x.a' will be float64"
@@ -171,7 +171,21 @@ def test_ordinary_work_gets_no_notice(log):
     dataset.with_format("torch", dtype={"x": None}).map(lambda row: {"n": row["n"] + 1})[:0]
     dataset.with_format("torch", int_dtype="int32")[:]
     dataset.with_format("torch", ["input_ids", "n", "f"])[0]
-    dataset.with_format("numpy").map(lambda row: {"f": row["f"].astype("float64"), "n": 7})[:]
+    dataset.remove_columns("x").with_format("numpy").map(lambda row: {"f": row["f"] * 2, "n": 7})[:]
     assert log.getvalue() == ""
     column([1, None]).with_format("torch")[:]
-    assert "torch.float64" in log.getvalue()
+    assert "float64 in the torch format" in log.getvalue()
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_narrow_ints_get_a_notice_whose_setting_mends_a_map(log, format):
+    need(format)
+
+    def squares():
+        return stored(column([200], "uint8").with_format(format).map(lambda row: {"y": row["x"] * row["x"]}), "y")
+
+    assert squares() == squares() == [64]
+    (line,) = log.getvalue().splitlines()
+    assert "can wrap" in line
+    with mode(re.search(r"LEGACY_DTYPES=([a-z]+)", line)[1]):
+        assert squares() == [40000]

@@ -4,6 +4,7 @@ import ast
 import json
 import os
 import re
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -40,16 +41,18 @@ PROBE = """
         asking = lambda dtype: ds.with_format("numpy", dtype=dtype)
         yield "reading", lambda: ds[:]["x"].dtype == "int16" and asking("float32")[0]["x"].dtype == "float32"
         yield "options", lambda: asking({"x": "int8"}).rename_column("x", "y")[0]["y"].dtype == "int8"
-        yield "gather", lambda: np.asarray(ds["x"]).dtype == "int16" and ds[[1, 0]]["x"].tolist() == [2, 1]
-        yield "map", lambda: ds.map(lambda row: {"x": row["x"] / 2}).features["x"].dtype == "float64"
+        yield "gather", lambda: ds["x"].__array__().dtype == "int16" and ds[[1, 0]]["x"].tolist() == [2, 1]
+        yield "writing", lambda: ds.map(lambda row: {"x": row["x"] / 2}).features["x"].dtype == "float64"
         stream = ds.to_iterable_dataset().map(lambda row: row).rename_column("x", "y").batch(2)
-        yield "streams", lambda: next(iter(stream))["y"].dtype == "int16"
+        yield "writing", lambda: next(iter(stream))["y"].dtype == "int16"
+        gaps = datasets.Dataset.from_dict({"x": [2**53 + 1, None]})
+        yield "io", lambda: gaps.to_pandas()["x"].tolist()[0] == 2**53 + 1
 
     def probe(name):
         copy = pathlib.Path(shutil.copytree(sys.argv[1], f"{name}/datasets"))
         for file in copy.rglob("*.py"):
             if name in (text := file.read_text(encoding="utf-8")):
-                pattern = rf"from \\S+ import|\\b({name})\\b"
+                pattern = rf"from \\S+ import|string\\.Formatter|\\b({name})\\b"
                 renamed = re.sub(pattern, lambda m: f"{m[1]}_moved" if m[1] else m[0], text)
                 file.write_text(renamed, encoding="utf-8")
         sys.path.insert(0, name)
@@ -59,6 +62,7 @@ PROBE = """
         off = datasets_dtypes.status().off
         said = [str(each.message) for each in caught if str(each.message).startswith("datasets-dtypes")]
         wrong = [group for group, works in results(datasets) if group not in off and not works()]
+        assert {group for group, _ in results(datasets)} == {"reading", "options", "gather", "writing", "io"}
         shutil.rmtree(name)
         return {"name": name, "off": list(off), "said": said, "wrong": wrong}
 
@@ -78,6 +82,26 @@ def test_each_declared_name_can_move(tmp_path, share):
         assert all(group in warning for group in outcome["off"]) and outcome["off"] and not outcome["wrong"], outcome
         if outcome["name"] not in names_in(internals.NEEDS["reading"]):
             assert "reading" not in outcome["off"], outcome
+    for group in GROUPS:
+        assert any(group.name in outcome["off"] for outcome in outcomes), group.name
+
+
+def test_there_are_five_groups_and_no_target_is_patched_twice():
+    assert [group.name for group in GROUPS] == list(internals.NEEDS) == "reading options gather writing io".split()
+    targets = Counter((seam.module, seam.names) for group in GROUPS for seam in group.seams())
+    assert [target for target, count in targets.items() if count > 1] == []
+
+
+@pytest.mark.parametrize("format", [None, "numpy", "pandas", "arrow"])
+@pytest.mark.parametrize("batched", [False, True])
+@pytest.mark.parametrize("is_stream", [False, True])
+def test_a_traceback_has_at_most_three_frames_of_ours(format, batched, is_stream):
+    dataset = datasets.Dataset.from_dict({"x": [1]})
+    source = dataset.to_iterable_dataset() if is_stream else dataset
+    with pytest.raises(ZeroDivisionError) as caught:
+        list(source.with_format(format).map(lambda _: 1 / 0, batched=batched))
+    ours = [entry.name for entry in caught.traceback if OURS in Path(entry.path).parents]
+    assert len(ours) <= 3, ours
 
 
 def test_this_release_has_every_name():

@@ -65,7 +65,7 @@ class Column(Protocol):
 
 class Formatter(Protocol):
     features: Features | None
-    token_per_repo_id: Any
+    token_per_repo_id: object
 
     def format_row(self, pa_table: pa.Table) -> Any: ...
     def format_column(self, pa_table: pa.Table) -> Any: ...
@@ -123,7 +123,7 @@ class RebatchedStep(ChainedStep, Protocol):
 
 class FormattedStep(ChainedStep, Protocol):
     formatting: Any
-    token_per_repo_id: Any
+    token_per_repo_id: object
 
 
 class MappedStep(ChainedStep, Protocol):
@@ -139,7 +139,7 @@ class Stream(Protocol):
     _info: Info
     _state_dict: State
     _starting_state_dict: State | None
-    _token_per_repo_id: Any
+    _token_per_repo_id: object
     column_names: list[str] | None
 
     def __iter__(self) -> Iterator[Any]: ...
@@ -161,7 +161,9 @@ class Need(NamedTuple):
     before: tuple[int, ...] = (6,)  # the first that lacks them
 
 
-_DATASET, _STREAM, _FEATURES = "arrow_dataset", "iterable_dataset", "features.features"
+_DATASET = "arrow_dataset"
+_STREAM = "iterable_dataset"
+_FEATURES = "features.features"
 _LOADERS = ("Parquet", "Arrow", "Json", "Csv")
 _JSON_LOADER = "packaged_modules.json.json"
 _FORMAT_STATE = Need(_DATASET, "Dataset.__init__", "_format_type _format_kwargs _format_columns _output_all_columns")
@@ -219,7 +221,7 @@ NEEDS: dict[str, list[Need]] = {
         Need("table", "IndexedTableMixin.__init__", "_batches _offsets"),
         Need("table", "IndexedTableMixin", "fast_slice fast_gather"),
         Need("formatting", "", "_FORMAT_TYPES format_table get_formatter query_table"),
-        Need("formatting.formatting", "", "key_to_query_type"),
+        Need("formatting.formatting", "", "key_to_query_type _query_table_with_indices_mapping"),
         Need("formatting.formatting", "", "CustomFormatter PythonArrowExtractor PythonFormatter"),
         Need("formatting.formatting", "Formatter", "python_arrow_extractor"),
         Need("formatting.formatting", "Formatter.__init__", "python_features_decoder"),

@@ -62,39 +62,39 @@ class Backend:
     def is_tensor(self, value: object) -> bool:
         return isinstance(value, (np.ndarray, np.number, np.bool_))
 
-    def tensor(self, values: Any, asked: str | None = None) -> Any:
+    def tensor(self, values: Any, asked: str | None = None) -> object:
         """Numbers that are ours to give away, as a tensor. They have their dtype already, unless NumPy lacks it."""
         plain = type(values) is np.ndarray
         return np.asarray(values, **self.kwargs) if self.kwargs and plain else values
 
-    def adopt(self, tensor: Any) -> Any:
+    def adopt(self, tensor: Any) -> object:
         """A tensor of this framework, with its dtype and on its device, as the caller's own."""
         return tensor
 
-    def strings(self, values: Any) -> Any:
+    def strings(self, values: Any) -> object:
         return values
 
     def image(self, pixels: Array) -> Array:
         return pixels
 
-    def stack(self, items: list[Any]) -> Any:
+    def stack(self, items: list[Any]) -> object:
         """One tensor if `items` are tensors of one shape and dtype, else this format's container."""
         first = items[0] if items else None
         if items and all(self.is_tensor(x) and x.shape == first.shape and x.dtype == first.dtype for x in items):  # type: ignore[union-attr]
             return self._stack(items)
         return objects(items) if self.name == "numpy" else items
 
-    def _stack(self, items: list[Any]) -> Any:
+    def _stack(self, items: list[Any]) -> object:
         masked = any(isinstance(item, np.ma.MaskedArray) for item in items)
         return np.ma.stack(items) if masked else np.stack(items)
 
-    def ragged(self, rows: Array, convert: Callable[[Any], Any]) -> Any:
+    def ragged(self, rows: Array, convert: Callable[[Any], Any]) -> object:
         """An object array of rows that do not make one tensor."""
         return [convert(row) for row in rows]
 
 
 class _Framework(Backend):
-    def strings(self, values: Any) -> Any:
+    def strings(self, values: Any) -> object:
         return values.tolist() if isinstance(values, (np.ndarray, np.generic)) else values
 
 
@@ -119,14 +119,14 @@ class Torch(_Framework):
     def is_tensor(self, value: object) -> bool:
         return isinstance(value, sys.modules["torch"].Tensor)
 
-    def tensor(self, values: Any, asked: str | None = None) -> Any:
+    def tensor(self, values: Any, asked: str | None = None) -> object:
         torch = sys.modules["torch"]
         dtype = None if asked is None else getattr(torch, asked)
         if self.kwargs:
             return torch.tensor(np.asarray(values), dtype=dtype, **self.kwargs)
         return torch.as_tensor(np.asarray(values), dtype=dtype)
 
-    def adopt(self, tensor: Any) -> Any:
+    def adopt(self, tensor: Any) -> object:
         tensor = tensor.detach().to(self.kwargs.get("device") or tensor.device, copy=True)
         tensor = tensor.pin_memory() if self.kwargs.get("pin_memory") else tensor
         return tensor.requires_grad_(self.kwargs.get("requires_grad", False))
@@ -134,7 +134,7 @@ class Torch(_Framework):
     def image(self, pixels: Array) -> Array:
         return np.ascontiguousarray(np.moveaxis(np.atleast_3d(pixels), 2, 0))
 
-    def _stack(self, items: list[Any]) -> Any:
+    def _stack(self, items: list[Any]) -> object:
         return sys.modules["torch"].stack(items)
 
 
@@ -161,7 +161,7 @@ class Jax(_Framework):
     def is_tensor(self, value: object) -> bool:
         return isinstance(value, sys.modules["jax"].Array)
 
-    def tensor(self, values: Any, asked: str | None = None) -> Any:
+    def tensor(self, values: Any, asked: str | None = None) -> object:
         jax = sys.modules["jax"]
         kwargs = dict(self.kwargs)
         values = np.asarray(values)
@@ -172,7 +172,7 @@ class Jax(_Framework):
         with jax.default_device(next((device for device in jax.devices() if str(device) == name), None)):
             return jax.numpy.array(values, **kwargs) if kwargs else jax.device_put(values)
 
-    def _stack(self, items: list[Any]) -> Any:
+    def _stack(self, items: list[Any]) -> object:
         return sys.modules["jax"].numpy.stack(items)
 
 
@@ -191,25 +191,25 @@ class TensorFlow(_Framework):
     def is_tensor(self, value: object) -> bool:
         return isinstance(value, sys.modules["tensorflow"].Tensor)
 
-    def tensor(self, values: Any, asked: str | None = None) -> Any:
+    def tensor(self, values: Any, asked: str | None = None) -> object:
         tf = sys.modules["tensorflow"]
         values = np.asarray(values)
         tensor = tf.convert_to_tensor(values, values.dtype, **self.kwargs)  # or `dtype_hint=` would cast unchecked
         return tensor if asked is None or tensor.dtype.name == asked else tf.cast(tensor, asked)
 
-    def strings(self, values: Any) -> Any:
+    def strings(self, values: Any) -> object:
         tf = sys.modules["tensorflow"]
         return tf.constant(values.astype(object) if isinstance(values, np.ndarray) else values, dtype=tf.string)
 
-    def _stack(self, items: list[Any]) -> Any:
+    def _stack(self, items: list[Any]) -> object:
         return sys.modules["tensorflow"].stack(items)
 
-    def stack(self, items: list[Any]) -> Any:
+    def stack(self, items: list[Any]) -> object:
         result = super().stack(items)
         vectors = items and all(self.is_tensor(x) and x.ndim == 1 and x.dtype == items[0].dtype for x in items)
         return sys.modules["tensorflow"].ragged.stack(items) if result is items and vectors else result
 
-    def ragged(self, rows: Array, convert: Callable[[Any], Any]) -> Any:
+    def ragged(self, rows: Array, convert: Callable[[Any], Any]) -> object:
         # As in stock, only rows of one dimension make a RaggedTensor.
         if len(rows) and all(isinstance(row, np.ndarray) and row.ndim == 1 for row in rows):
             if len({row.dtype for row in rows}) == 1 and not any(map(is_ragged, rows)):

@@ -76,7 +76,7 @@ def _copied(index: TableIndex, rows: Array, sliced: Slice) -> pa.Table:
     if not taken:
         return sliced(rows)
     slices = sliced(rows).columns if len(taken) < len(index.names) else []
-    columns = []
+    columns: list[layout.ArrowColumn] = []
     for position, (name, type) in enumerate(zip(index.names, index.schema.types)):
         values = taken.get(name)
         if values is None:
@@ -90,11 +90,11 @@ def _as_arrow(values: Array, type: pa.DataType) -> pa.Array:
     if isinstance(type, pa.BaseExtensionType):
         return pa.ExtensionArray.from_storage(type, _as_arrow(values, type.storage_type))
     if values.ndim == 1:
-        return pa.Array.from_buffers(type, len(values), [None, pa.py_buffer(np.ascontiguousarray(values))])
+        return pa.Array.from_buffers(type, len(values), [None, layout.as_buffer(np.ascontiguousarray(values))])
     count, size = values.shape[:2]
-    items = _as_arrow(values.reshape(count * size, *values.shape[2:]), type.value_type)
+    items = _as_arrow(values.reshape(count * size, *values.shape[2:]), layout.item_type(type))
     buffers: list[pa.Buffer | None] = [None]
     if layout.list_size(type) is None:
         dtype = np.int64 if isinstance(type, pa.LargeListType) else np.int32
-        buffers.append(pa.py_buffer(np.arange(0, len(items) + 1, size, dtype=dtype)))
+        buffers.append(layout.as_buffer(np.arange(0, len(items) + 1, size, dtype=dtype)))
     return pa.Array.from_buffers(type, count, buffers, children=[items])

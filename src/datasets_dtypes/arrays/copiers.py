@@ -5,7 +5,7 @@ starts in that buffer, each row is a run of bytes at a position that we can comp
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -30,11 +30,14 @@ class _Places:
         self.origin = np.zeros((blocks, columns), dtype=np.int64)
         self.windows: dict[int, Array] = {}  # by address; item `i` is the row that starts at value `i`
 
-    def learn(self, block: int, column: int, data: pa.Buffer, origin: int, width: int = 1) -> bool:
+    def learn(self, block: int, column: int, data: pa.Buffer | None, origin: int, width: int = 1) -> bool:
+        if data is None:
+            return False
         whole = data
         while (parent := whole.parent) is not None:
             whole = parent
-        address, size = whole.address, self.dtype.itemsize
+        address = whole.address
+        size = self.dtype.itemsize
         first, misalignment = divmod(data.address - address, size)
         if misalignment or width * size > _MAX_ROW_BYTES or self.address.item(block) not in (0, address):
             return False
@@ -42,8 +45,9 @@ class _Places:
         if address not in self.windows or len(self.windows[address]) < count:
             # NumPy indexes opaque items about twice as fast as the rows of a 2-D array.
             row = self.dtype if width == 1 else np.dtype(f"V{width * size}")
-            self.windows[address] = np.ndarray(count, row, np.frombuffer(whole, np.uint8), strides=size)
-        self.address[block], self.origin[block, column] = address, first + origin
+            self.windows[address] = np.ndarray(count, row, layout.view_of(whole, np.dtype("uint8")), strides=size)
+        self.address[block] = address
+        self.origin[block, column] = first + origin
         return True
 
     def take(self, blocks: Array, offsets: Array) -> Array:
@@ -56,7 +60,8 @@ class _Places:
         # Several files, or chunks that lie apart in memory: one index operation for each.
         addresses = self.address.take(blocks)
         order = addresses.argsort()
-        addresses, positions = addresses[order], positions.take(order, axis=0)
+        addresses = addresses[order]
+        positions = positions.take(order, axis=0)
         bounds = [0, *((addresses[1:] != addresses[:-1]).nonzero()[0] + 1).tolist(), len(order)]
         result = np.empty(positions.shape, first.dtype)
         for start, stop in zip(bounds, bounds[1:]):
@@ -81,7 +86,7 @@ class _Bits:
     def take(self, blocks: Array, rows: Array) -> pa.Buffer:
         positions = (self.origin.take(blocks) + rows) * self.has_bitmap.take(blocks)
         bits = self.bytes.take(blocks, positions >> 3)[:, 0] & _BIT.take(positions & 7)
-        return pa.py_buffer(np.packbits(bits, bitorder="little"))
+        return layout.as_buffer(np.packbits(bits, bitorder="little"))
 
 
 class Copier:
@@ -98,7 +103,7 @@ class Copier:
         """Note where a block that begins at row `start` lies. False if it is not laid out as this copier needs."""
         raise NotImplementedError
 
-    def take(self, blocks: Array, rows: Array) -> list[Array | pa.Array]:
+    def take(self, blocks: Array, rows: Array) -> Sequence[Array | pa.Array]:
         raise NotImplementedError
 
 
@@ -107,7 +112,8 @@ class FixedRows(Copier):
 
     def __init__(self, names: list[str], blocks: int, dtype: DType, dims: tuple[int | None, ...]) -> None:
         super().__init__(names, blocks)
-        self.dims, self.values = dims, _Places(dtype, blocks, len(names))
+        self.dims = dims
+        self.values = _Places(dtype, blocks, len(names))
         self.shapes: list[tuple[int, ...]] = []  # the first counts; a list, since appending is atomic
 
     def learn(self, block: int, start: int, column: int, array: pa.Array) -> bool:
@@ -127,8 +133,10 @@ class FixedRows(Copier):
         return list(np.ascontiguousarray(self.values.take(blocks, rows).T))
 
     def take_row(self, block: int, row: int) -> list[Array]:
-        shape, window = self.shapes[0], self.values.windows[self.values.address.item(block)]
-        offset, dtype = row * math.prod(shape), self.values.dtype
+        shape = self.shapes[0]
+        window = self.values.windows[self.values.address.item(block)]
+        offset = row * math.prod(shape)
+        dtype = self.values.dtype
         places = (origin + offset for origin in self.values.origin[block].tolist())
         return [window[at : at + 1].copy().view(dtype).reshape(shape) for at in places]
 
@@ -140,7 +148,9 @@ class ArrowRows(Copier):
 
     def __init__(self, names: list[str], blocks: int, type: pa.DataType) -> None:
         super().__init__(names, blocks)
-        self.type, self.validity, self.has_nulls = type, _Bits(blocks), False
+        self.type = type
+        self.validity = _Bits(blocks)
+        self.has_nulls = False
 
     def learn(self, block: int, start: int, column: int, array: pa.Array) -> bool:
         if not len(array):
@@ -152,7 +162,7 @@ class ArrowRows(Copier):
     def take(self, blocks: Array, rows: Array) -> list[pa.Array]:
         """Nothing, if the offsets of the result would overflow."""
         if not len(rows):  # the items of empty lists
-            return [pa.nulls(0, self.type)]
+            return [layout.nulls(0, self.type)]
         if (values := self._take_values(blocks, rows)) is None:
             return []
         buffers = [self.validity.take(blocks, rows) if self.has_nulls else None, *values[0]]
@@ -188,7 +198,7 @@ class _FixedWidth(ArrowRows):
         return self.values.learn(block, 0, array.buffers()[1], array.offset - start)
 
     def _take_values(self, blocks: Array, rows: Array) -> _Values:
-        return [pa.py_buffer(self.values.take(blocks, rows))], []
+        return [layout.as_buffer(self.values.take(blocks, rows))], []
 
 
 class _VariableWidth(ArrowRows):
@@ -199,7 +209,7 @@ class _VariableWidth(ArrowRows):
     def __init__(self, names: list[str], blocks: int, type: pa.DataType) -> None:
         super().__init__(names, blocks, type)
         self.is_list = layout.is_list(type)
-        self.item_bytes = type.value_type.byte_width if self.is_list else 1
+        self.item_bytes = layout.item_type(type).byte_width if self.is_list else 1
         is_large = isinstance(type, pa.LargeListType) or type in (pa.large_string(), pa.large_binary())
         self.offsets = _Places(np.dtype("int64" if is_large else "int32"), blocks)
         self.bytes = _Places(np.dtype("uint8"), blocks)
@@ -208,7 +218,7 @@ class _VariableWidth(ArrowRows):
         buffers = array.buffers()
         if buffers[-1] is None or (self.is_list and layout.flatten(array).null_count):
             return False
-        first_byte = array.values.offset * self.item_bytes if self.is_list else 0
+        first_byte = layout.as_lists(array).values.offset * self.item_bytes if self.is_list else 0
         has_offsets = self.offsets.learn(block, 0, buffers[1], array.offset - start, width=2)
         return has_offsets and self.bytes.learn(block, 0, buffers[-1], first_byte)
 
@@ -221,20 +231,23 @@ class _VariableWidth(ArrowRows):
         addresses = self.bytes.address.take(blocks).tolist()
         views = {address: self.bytes.windows[address].data for address in set(addresses)}
         data = b"".join([views[address][start:stop] for address, start, stop in zip(addresses, starts, stops)])
-        ends, values = pa.py_buffer(offsets.astype(self.offsets.dtype)), pa.py_buffer(data)
+        ends = layout.as_buffer(offsets.astype(self.offsets.dtype))
+        values = pa.py_buffer(data)
         if not self.is_list:
             return [ends, values], []
-        return [ends], [pa.Array.from_buffers(self.type.value_type, int(offsets[-1]), [None, values])]
+        return [ends], [pa.Array.from_buffers(layout.item_type(self.type), int(offsets[-1]), [None, values])]
 
 
 class _Structs(ArrowRows):
-    def __init__(self, names: list[str], blocks: int, type: pa.DataType) -> None:
+    def __init__(self, names: list[str], blocks: int, type: pa.StructType) -> None:
         super().__init__(names, blocks, type)
         self.fields = [_copier(names, blocks, field.type) for field in type]
         self.min_rows = sum(field.min_rows for field in self.fields)
 
     def _learn_values(self, block: int, start: int, array: pa.Array) -> bool:
-        return all(field.learn(block, start, 0, array.field(at)) for at, field in enumerate(self.fields))
+        return all(
+            field.learn(block, start, 0, layout.as_struct(array).field(at)) for at, field in enumerate(self.fields)
+        )
 
     def _take_values(self, blocks: Array, rows: Array) -> _Values | None:
         children = [array for field in self.fields for array in field.take(blocks, rows)]
@@ -247,7 +260,7 @@ class _Lists(ArrowRows):
     def __init__(self, names: list[str], blocks: int, type: pa.DataType) -> None:
         super().__init__(names, blocks, type)
         self.size = layout.list_size(type)
-        self.items = _copier(names, blocks, type.value_type)
+        self.items = _copier(names, blocks, layout.item_type(type))
         self.min_rows = self.items.min_rows + _VariableWidth.min_rows
         self.offsets = _Places(np.dtype("int64" if isinstance(type, pa.LargeListType) else "int32"), blocks)
         self.first_row = np.zeros(blocks, dtype=np.int64)
@@ -256,7 +269,7 @@ class _Lists(ArrowRows):
         self.first_row[block] = array.offset - start
         if self.size is None and not self.offsets.learn(block, 0, array.buffers()[1], array.offset - start, width=2):
             return False
-        return self.items.learn(block, 0, 0, array.values)
+        return self.items.learn(block, 0, 0, layout.as_lists(array).values)
 
     def _take_values(self, blocks: Array, rows: Array) -> _Values | None:
         if self.size is None:
@@ -270,19 +283,22 @@ class _Lists(ArrowRows):
             return None
         items = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
         children = self.items.take(np.repeat(blocks, lengths), items)
-        buffers = [pa.py_buffer(offsets.astype(self.offsets.dtype))] if self.size is None else []
+        buffers = [layout.as_buffer(offsets.astype(self.offsets.dtype))] if self.size is None else []
         return (buffers, children) if children else None
 
 
 class _Extension(ArrowRows):
     """Json, and Array2D to Array5D."""
 
-    def __init__(self, names: list[str], blocks: int, type: pa.DataType) -> None:
+    type: pa.BaseExtensionType
+
+    def __init__(self, names: list[str], blocks: int, type: pa.BaseExtensionType) -> None:
         super().__init__(names, blocks, type)
         self.storage = _copier(names, blocks, type.storage_type)
         self.min_rows = self.storage.min_rows
 
     def learn(self, block: int, start: int, column: int, array: pa.Array) -> bool:
+        assert isinstance(array, pa.ExtensionArray)
         return self.storage.learn(block, start, column, array.storage)
 
     def take(self, blocks: Array, rows: Array) -> list[pa.Array]:

@@ -24,9 +24,10 @@ def read(node: Node, array: pa.Array | pa.ChunkedArray, pack_text: bool = True) 
     """All rows of `array` as one NumPy array. Without `pack_text`, strings stay Python objects."""
     item = node
     if isinstance(node, Lists):
-        item, array = node.item, layout.chunked(layout.chunks_of(array))
+        item = node.item
+        array = layout.chunked(layout.chunks_of(array))
     if isinstance(item, Leaf) and item.is_as_stored and not array.null_count:
-        values = formatting.column_to_numpy(array)
+        values = formatting.column_to_numpy(array)  # type: ignore[arg-type]  # it takes one chunk too
         if values is not None and values.dtype == item.dtype:  # else the rows are ragged, or hold nulls
             return values
     if isinstance(node, Lists):
@@ -64,7 +65,7 @@ def _structs(node: Struct, chunks: list[pa.Array], pack_text: bool) -> Array:
     if not node.fields:
         return objects([{} for chunk in chunks for _ in range(len(chunk))])
     columns = [
-        _rows(field, layout.chunked([chunk.field(index) for chunk in chunks]), pack_text)
+        _rows(field, layout.chunked([layout.as_struct(chunk).field(index) for chunk in chunks]), pack_text)
         for index, field in enumerate(node.fields.values())
     ]
     return objects([dict(zip(node.fields, row)) for row in zip(*columns)])
@@ -78,14 +79,16 @@ def _rows(node: Node, array: pa.Array | pa.ChunkedArray, pack_text: bool) -> lis
 
 
 def _lists(node: Lists, array: pa.Array | pa.ChunkedArray, pack_text: bool) -> Array:
-    count, chunks = len(array), layout.chunks_of(array)
+    count = len(array)
+    chunks = layout.chunks_of(array)
     if rectangle := layout.common_rectangle(array, node.dims):
         return read(node.item, rectangle[1], pack_text).reshape(count, *rectangle[0])
 
     levels = []
     for declared, expands in zip(node.dims, node.expands):
         parts = [_descend(node, chunk, declared if expands else None) for chunk in chunks]
-        lengths, chunks = np.concatenate([part[0] for part in parts]), [part[1] for part in parts]
+        lengths = np.concatenate([part[0] for part in parts])
+        chunks = [part[1] for part in parts]
         levels.append(_Level(lengths.tolist(), layout.offsets_of(lengths).tolist(), declared))
     values = _items(node.item, layout.chunked(chunks), pack_text)
     # Strings are packed by row, so that one long string does not widen them all.
@@ -96,7 +99,8 @@ def _lists(node: Lists, array: pa.Array | pa.ChunkedArray, pack_text: bool) -> A
 def _descend(node: Lists, lists: pa.Array, expand_to: int | None) -> tuple[Array, pa.Array]:
     """The lengths of `lists`, and the values within them."""
     lists = layout.unwrap(lists)
-    lengths, values = layout.lengths(lists), layout.flatten(lists)
+    lengths = layout.lengths(lists)
+    values = layout.flatten(lists)
     if lists.null_count and expand_to is not None:
         present = lengths >= 0
         lengths[~present] = expand_to
@@ -108,17 +112,21 @@ def _descend(node: Lists, lists: pa.Array, expand_to: int | None) -> tuple[Array
 
 def _nest(values: Array, levels: Sequence[_Level], start: int, stop: int, pack: Callable[[Array], Array]) -> Array:
     """Lists `start` to `stop` of the first level: one array if they have one shape, else an array of arrays."""
-    first, last, shape = start, stop, [stop - start]
+    first = start
+    last = stop
+    shape = [stop - start]
     for level in levels:
         size = level.lengths[first] if last > first else level.declared or 0
         if size < 0 or level.lengths[first:last].count(size) != last - first:
             break
         shape.append(size)
-        first, last = level.offsets[first], level.offsets[last]
+        first = level.offsets[first]
+        last = level.offsets[last]
     else:
         return pack(values[first:last].reshape(shape))
 
-    top, below = levels[0], levels[1:]
+    top = levels[0]
+    below = levels[1:]
     spans = zip(top.lengths[start:stop], top.offsets[start:stop])
     if below:
         return objects([None if size < 0 else _nest(values, below, at, at + size, pack) for size, at in spans])

@@ -21,7 +21,9 @@ def to_arrow(array: Array, copy: bool = True) -> pa.Array | pa.ChunkedArray:
     if array.size > _MAX_VALUES and array.ndim > 1:
         step = max(1, _MAX_VALUES // math.prod(array.shape[1:]))
         if step < len(array):
-            return pa.chunked_array([to_arrow(array[at : at + step], copy) for at in range(0, len(array), step)])
+            return pa.chunked_array(
+                [layout.joined(to_arrow(array[at : at + step], copy)) for at in range(0, len(array), step)]
+            )
     values = _flat(array, copy)
     return layout.nested(values, array.shape) if array.ndim > 1 else values
 
@@ -29,7 +31,7 @@ def to_arrow(array: Array, copy: bool = True) -> pa.Array | pa.ChunkedArray:
 def _flat(array: Array, copy: bool) -> pa.Array:
     dtype = array.dtype
     if dtype.names:
-        return pa.StructArray.from_arrays([_flat(array[name], True) for name in dtype.names], names=dtype.names)
+        return pa.StructArray.from_arrays([_flat(array[name], True) for name in dtype.names], names=list(dtype.names))
     nulls = np.ma.getmaskarray(array).ravel() if isinstance(array, np.ma.MaskedArray) else None
     values: Any = np.asarray(array)
     if dtype.kind in "SUT":  # through Python, since Arrow would cut NumPy's strings at the first NUL
@@ -55,4 +57,4 @@ def _arrow_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
 def lacking(dtype: np.dtype[Any]) -> TypeError:
     """The error for a dtype that Arrow has no type for."""
     way_out = "Store its real and imaginary parts apart." if dtype.kind == "c" else "Convert it with astype first."
-    return pa.ArrowTypeError(f"Arrow has no type for dtype {dtype}. {way_out}")  # type: ignore[no-any-return]
+    return pa.ArrowTypeError(f"Arrow has no type for dtype {dtype}. {way_out}")

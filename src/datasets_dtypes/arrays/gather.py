@@ -52,8 +52,11 @@ class TableIndex:
     """No lock guards it, so it is safe under fork. Threads that race compute the same entries."""
 
     def __init__(self, schema: pa.Schema, batches: Sequence[pa.RecordBatch], offsets: Array) -> None:
-        self.schema, self.batches, self.batch_starts = schema, batches, offsets
-        self.names, self.starts = tuple(schema.names), offsets
+        self.schema = schema
+        self.batches = batches
+        self.batch_starts = offsets
+        self.names = tuple(schema.names)
+        self.starts = offsets
         if len(self.batches) and np.diff(self.starts).max() > BLOCK_ROWS:
             self.starts = np.union1d(self.starts, np.arange(0, self.starts[-1], BLOCK_ROWS))
         self.ends = self.starts[1:]
@@ -74,7 +77,7 @@ class TableIndex:
     def take(self, names: tuple[str, ...], rows: Array) -> dict[str, Array | pa.Array]:
         """Copies of these rows, for the columns that suit a copier: NumPy arrays if rectangular, else Arrow arrays."""
         if len(rows) > SLAB_ROWS:
-            return self._take_in_slabs(names, rows)
+            return dict(self._take_in_slabs(names, rows))
         copiers = self._copiers_for(names)
         blocks = self.ends.searchsorted(rows, "right") if copiers else rows
         taken: dict[str, Array | pa.Array] = {}
@@ -84,7 +87,8 @@ class TableIndex:
             known = copier.known.take(blocks)
             unknown = [] if known.all() else np.unique(blocks[~known]).tolist()
             # Learning many chunks costs more than slicing them once, so it waits for a second request.
-            is_worth_it, copier.was_asked = copier.was_asked or len(unknown) <= _FEW_BLOCKS, True
+            is_worth_it = copier.was_asked or len(unknown) <= _FEW_BLOCKS
+            copier.was_asked = True
             if is_worth_it and self._learn(way, copier, unknown):
                 taken.update(zip(copier.names, copier.take(blocks, rows)))
         return taken
@@ -114,7 +118,8 @@ class TableIndex:
         """The copiers that a column's type allows, fastest first. Only its data can tell which of them it fits."""
         type = self.schema.field(name).type
         node = _PLANNER.plan(name, type)
-        leaf, dims = plan.innermost(node), getattr(node, "dims", ())
+        leaf = plan.innermost(node)
+        dims = getattr(node, "dims", ())
         if isinstance(leaf, plan.Leaf) and leaf.stored.kind in "iuf" and leaf.kind == "number":
             if not dims:
                 yield _Way(FixedRows, (leaf.stored, dims))
@@ -137,7 +142,8 @@ class TableIndex:
 
     def _learn(self, way: _Way, copier: Copier, blocks: Sequence[int]) -> bool:
         for block in blocks:
-            start, stop = int(self.starts[block]), int(self.ends[block])
+            start = int(self.starts[block])
+            stop = int(self.ends[block])
             number = int(self.batch_starts.searchsorted(start, "right")) - 1
             batch = self.batches[number]
             if stop - start != len(batch):

@@ -36,7 +36,8 @@ def unpack(value: Any) -> Any:
     elif is_instance(value, "torch", "Tensor"):
         array = _from_torch(value)
     elif is_instance(value, "tensorflow", "RaggedTensor"):
-        values, splits = unpack(value.values), value.row_splits.numpy()
+        values = unpack(value.values)
+        splits = value.row_splits.numpy()
         array = objects([values[start:stop] for start, stop in zip(splits, splits[1:])])
     elif is_instance(value, "polars", "Series"):
         return objects(value.to_list()) if value.dtype == sys.modules["polars"].Object else value.to_arrow()

@@ -1,8 +1,8 @@
-"""Arrow's memory layouts, seen from NumPy. `copiers` and `formatting.flat_to_numpy` also compute offsets."""
+"""Arrow's memory layouts, seen from NumPy. `copiers` and `compacting` work on the buffers themselves."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeAlias
+from typing import TypeAlias, TypeGuard
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +11,8 @@ from .casts import Array, DType, ValueDoesNotFit, cast
 
 
 ArrowColumn: TypeAlias = pa.Array | pa.ChunkedArray
+ListType: TypeAlias = pa.ListType | pa.LargeListType | pa.FixedSizeListType
+ListArray: TypeAlias = pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray
 
 _SLAB = 1 << 16
 _WITHOUT_KERNELS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
@@ -24,8 +26,43 @@ def number_dtype(type: pa.DataType) -> DType | None:
     return _NUMBERS.get(type.id)
 
 
-def is_list(type: pa.DataType) -> bool:
-    return isinstance(type, (pa.ListType, pa.LargeListType, pa.FixedSizeListType)) and not pa.types.is_map(type)
+def is_list(type: object) -> TypeGuard[ListType]:
+    return isinstance(type, ListType) and not isinstance(type, pa.MapType)
+
+
+def as_lists(array: pa.Array) -> ListArray:
+    assert isinstance(array, ListArray)
+    return array
+
+
+def as_struct(array: pa.Array) -> pa.StructArray:
+    assert isinstance(array, pa.StructArray)
+    return array
+
+
+def item_type(lists: pa.DataType) -> pa.DataType:
+    assert is_list(lists)
+    item: pa.DataType = lists.value_type
+    return item
+
+
+def offsets_in(lists: pa.Array) -> Array:
+    assert isinstance(lists, (pa.ListArray, pa.LargeListArray))
+    return lists.offsets.to_numpy()
+
+
+def nulls(count: int, type: pa.DataType) -> pa.Array:
+    result: pa.Array = pa.nulls(count, type)  # type: ignore[call-overload]  # the stubs list only concrete types
+    return result
+
+
+def as_buffer(values: Array) -> pa.Buffer:
+    return pa.py_buffer(values)  # type: ignore[arg-type]  # NumPy declares its buffer only from Python 3.12
+
+
+def view_of(buffer: pa.Buffer | None, dtype: DType, count: int = -1, first_byte: int = 0) -> Array:
+    view: Array = np.frombuffer(buffer, dtype, count, first_byte)  # type: ignore[call-overload]  # as above
+    return view
 
 
 def is_text(type: pa.DataType) -> bool:
@@ -37,7 +74,7 @@ def is_bytes(type: pa.DataType) -> bool:
     return any(check(type) for check in checks)
 
 
-def is_json(type: pa.DataType) -> bool:
+def is_json(type: object) -> bool:
     return getattr(type, "extension_name", None) == "arrow.json"
 
 
@@ -59,9 +96,9 @@ def retyped(type: pa.DataType, replace: Callable[[pa.DataType], pa.DataType]) ->
 
 
 def _holding(lists: pa.DataType, item: pa.DataType) -> pa.DataType:
-    return (
-        pa.large_list(item) if isinstance(lists, pa.LargeListType) else pa.list_(item, getattr(lists, "list_size", -1))
-    )
+    if isinstance(lists, pa.LargeListType):
+        return pa.large_list(item)
+    return pa.list_(item, getattr(lists, "list_size", -1))
 
 
 def list_size(type: pa.DataType) -> int | None:
@@ -76,12 +113,12 @@ def rebuilt(
         array = array.storage
     type = array.type
     if isinstance(type, pa.StructType) and type.num_fields:
-        fields = [rebuilt(array.field(index), convert, keeps) for index in range(type.num_fields)]
+        fields = [rebuilt(as_struct(array).field(index), convert, keeps) for index in range(type.num_fields)]
         mask = array.is_null() if array.null_count else None
         return pa.StructArray.from_arrays(fields, names=[field.name for field in type], mask=mask)
     if not is_list(type) or keeps(type):
         return convert(array)
-    values = rebuilt(array.values, convert, keeps)
+    values = rebuilt(as_lists(array).values, convert, keeps)
     buffers = array.buffers()[: type.num_buffers]
     return pa.Array.from_buffers(_holding(type, values.type), len(array), buffers, -1, array.offset, [values])
 
@@ -92,7 +129,7 @@ def leaves(array: pa.Array | pa.ChunkedArray, path: str = "") -> Iterator[tuple[
         if is_list(chunk.type):
             yield from leaves(flatten(chunk), path)
         elif isinstance(chunk.type, pa.StructType):
-            for field, child in zip(chunk.type, chunk.flatten()):
+            for field, child in zip(chunk.type, as_struct(chunk).flatten()):
                 yield from leaves(child, f"{path}.{field.name}")
         else:
             yield path, chunk
@@ -131,7 +168,7 @@ def _has_null(array: pa.Array) -> bool:
     array = unwrap(array)
     if array.null_count:
         return True
-    if isinstance(array.type, pa.StructType):
+    if isinstance(array, pa.StructArray):
         return any(map(_has_null, array.flatten()))
     return is_list(array.type) and _has_null(flatten(array))
 
@@ -154,13 +191,14 @@ def loses_in_floats(column: pa.ChunkedArray) -> bool:
 def breaks_writing(array: pa.Array) -> bool:
     """Whether this valid array may trip Arrow up: lists that start above 0 (before 21.0), or no values."""
     array = getattr(array, "storage", array)
-    if isinstance(array.type, pa.StructType):
+    if isinstance(array, pa.StructArray):
         return any(breaks_writing(array.field(index)) for index in range(array.type.num_fields))
     if not is_list(array.type):
         return False
-    if len(array) == 0 or len(array.values) == 0:
+    values = as_lists(array).values
+    if len(array) == 0 or len(values) == 0:
         return True
-    return (list_size(array.type) is None and array.offsets[0].as_py() > 0) or breaks_writing(array.values)
+    return (list_size(array.type) is None and int(offsets_in(array)[0]) > 0) or breaks_writing(values)
 
 
 def repacked(array: pa.Array | pa.ChunkedArray) -> pa.ChunkedArray:
@@ -181,7 +219,7 @@ def with_kernels(array: pa.Array) -> pa.Array:
 def misleads_take(type: pa.DataType) -> bool:
     """On a slice of fixed-size lists within fixed-size lists, Arrow's `take` and `filter` pick the wrong values."""
     type = getattr(type, "storage_type", type)
-    if list_size(type) is not None and list_size(type.value_type) is not None:
+    if isinstance(type, pa.FixedSizeListType) and list_size(type.value_type) is not None:
         return True
     return any(misleads_take(type.field(index).type) for index in range(type.num_fields))
 
@@ -200,7 +238,9 @@ def flatten(lists: pa.Array) -> pa.Array:
     """The values of the lists that are not null."""
     # Arrow fails to make an empty array of an extension type.
     is_empty = len(lists) == 0 or (lists.null_count and lengths(lists).max() <= 0)
-    return lists.values.slice(0, 0) if is_empty else lists.flatten()
+    if is_empty:
+        return as_lists(lists).values.slice(0, 0)
+    return as_lists(lists).flatten()
 
 
 def chunks_of(array: pa.Array | pa.ChunkedArray) -> list[pa.Array]:
@@ -208,7 +248,7 @@ def chunks_of(array: pa.Array | pa.ChunkedArray) -> list[pa.Array]:
     if not isinstance(array, pa.ChunkedArray):
         return [array]
     if array.num_chunks == 0:
-        return [pa.nulls(0, array.type)]
+        return [nulls(0, array.type)]
     if array.num_chunks > 1 and len(array) < 16 * array.num_chunks:
         try:
             return [joined(array)]
@@ -222,10 +262,12 @@ def joined(array: pa.Array | pa.ChunkedArray) -> pa.Array:
     if not isinstance(array, pa.ChunkedArray):
         return array
     if array.num_chunks == 0:
-        return pa.nulls(0, array.type)
+        return nulls(0, array.type)
     if array.num_chunks > 8:  # a table joins its chunks without making a Python object of each
         array = pa.Table.from_arrays([array], [""]).combine_chunks().column(0)
-    return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    if array.num_chunks == 1:
+        return array.chunk(0)  # type: ignore[return-value]  # the stubs say that it stays chunked
+    return array.combine_chunks()
 
 
 def chunked(chunks: Sequence[pa.Array]) -> pa.Array | pa.ChunkedArray:
@@ -239,7 +281,7 @@ def values_view(array: pa.Array, dtype: DType) -> Array:
         return np.asarray((array.fill_null(False) if array.null_count else array).to_numpy(zero_copy_only=False))
     if len(array) == 0:
         return np.empty(0, dtype)
-    return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
+    return view_of(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
 
 
 def missing(array: pa.Array | pa.ChunkedArray) -> Array:
@@ -268,7 +310,7 @@ def lengths(lists: pa.Array) -> Array:
     elif len(lists) == 0:
         return np.empty(0, dtype=np.int64)
     else:
-        offsets = lists.offsets.to_numpy()
+        offsets = offsets_in(lists)
         result = np.subtract(offsets[1:], offsets[:-1], dtype=np.int64)
     if lists.null_count:
         result[missing(lists)] = -1
@@ -289,13 +331,13 @@ def rectangle(array: pa.Array, dims: Sequence[int | None]) -> tuple[tuple[int, .
             size = array.type.list_size
             start = array.offset * size
         else:
-            offsets = array.offsets.to_numpy()
+            offsets = offsets_in(array)
             start = int(offsets[0])
             size = int(offsets[1]) - start
             if not _have_length(offsets[1:], size):
                 return None
         shape.append(size)
-        array = array.values.slice(start, len(array) * size)
+        array = as_lists(array).values.slice(start, len(array) * size)
     return tuple(shape), array
 
 
@@ -315,7 +357,7 @@ def common_rectangle(
     chunks = [chunk for chunk in getattr(array, "chunks", [array]) if len(chunk)]
     shapes = set()
     values = []
-    for chunk in chunks or [pa.nulls(0, array.type)]:
+    for chunk in chunks or [nulls(0, array.type)]:
         found = rectangle(chunk, dims)
         if found is None:
             return None
@@ -334,13 +376,14 @@ def offsets_of(lengths: Array) -> Array:
 
 def from_lengths(lengths: Array, values: pa.Array, large: bool = False) -> pa.Array:
     """Lists of these lengths over `values`: the inverse of `lengths` and `flatten`."""
-    offsets, nulls = offsets_of(lengths), lengths < 0
-    mask = pa.array(nulls) if nulls.any() else None
+    offsets = offsets_of(lengths)
+    is_null = lengths < 0
+    mask = pa.array(is_null) if is_null.any() else None
     if large:
-        return pa.LargeListArray.from_arrays(offsets, values, mask=mask)
+        return pa.LargeListArray.from_arrays(pa.array(offsets, pa.int64()), values, mask=mask)
     if offsets[-1] > np.iinfo(np.int32).max:
         raise too_many_values()
-    return pa.ListArray.from_arrays(offsets.astype(np.int32), values, mask=mask)
+    return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), values, mask=mask)
 
 
 def nested(values: pa.Array, shape: Sequence[int]) -> pa.Array:
@@ -350,7 +393,7 @@ def nested(values: pa.Array, shape: Sequence[int]) -> pa.Array:
     for axis in range(len(shape) - 1, 0, -1):
         offsets = np.arange(math.prod(shape[:axis]) + 1, dtype=np.int32)
         offsets *= shape[axis]
-        values = pa.ListArray.from_arrays(offsets, values)
+        values = pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), values)
     return values
 
 
@@ -361,5 +404,5 @@ def too_many_values() -> OverflowError:
 def spread(values: pa.Array, present: Array) -> pa.Array:
     """`values` at the places where `present` is true, and nulls between."""
     if len(values) == 0:
-        return pa.nulls(len(present), values.type)
+        return nulls(len(present), values.type)
     return take(values, from_values(np.cumsum(present) - 1, ~present))

@@ -73,13 +73,15 @@ def _raw(leaf: Leaf, array: pa.Array | pa.ChunkedArray, copy: bool) -> Array:
 
 def _numbers(leaf: Leaf, array: pa.Array | pa.ChunkedArray) -> Array:
     if leaf.dtype == leaf.stored:
-        is_copied = leaf.writable and layout.number_dtype(array.type) is not None
-        return finish(leaf, flat_to_numpy(array) if is_copied else _raw(leaf, array, copy=leaf.writable))
+        if leaf.writable and layout.number_dtype(array.type) is not None:
+            return finish(leaf, flat_to_numpy(array))  # type: ignore[arg-type]  # it takes one chunk too
+        return finish(leaf, _raw(leaf, array, copy=leaf.writable))
     chunks = layout.chunks_of(array)
     if len(chunks) == 1 or leaf.dtype.kind not in "biuf":
         return finish(leaf, _raw(leaf, array, copy=False))
     # Chunk by chunk, so that the column is never in memory in both dtypes.
-    result, start = np.empty(len(array), leaf.dtype), 0
+    result = np.empty(len(array), leaf.dtype)
+    start = 0
     for chunk in chunks:
         result[start : start + len(chunk)] = converted(leaf, layout.values_view(chunk, leaf.stored))
         start += len(chunk)
@@ -87,7 +89,8 @@ def _numbers(leaf: Leaf, array: pa.Array | pa.ChunkedArray) -> Array:
 
 
 def _numbers_with_nulls(leaf: Leaf, array: pa.Array | pa.ChunkedArray) -> Array:
-    values, missing = _raw(leaf, array, copy=True), layout.missing(array)
+    values = _raw(leaf, array, copy=True)
+    missing = layout.missing(array)
     values[missing] = 0
     if leaf.fill is not None or leaf.nulls == "mask" or has_nan(leaf.dtype):
         values = converted(leaf, values)
@@ -113,7 +116,8 @@ def _with_gaps(leaf: Leaf, values: Array, missing: Array) -> Array:
     gap: Any = None
     try:
         if values.dtype.kind in "iu":
-            values, gap = cast(values, leaf.nan_dtype, exact=not leaf.is_legacy), np.nan
+            values = cast(values, leaf.nan_dtype, exact=not leaf.is_legacy)
+            gap = np.nan
     except ValueDoesNotFit:
         pass
     values = values if gap is not None else values.astype(object)

@@ -28,12 +28,14 @@ class Options:
 
 def parse(keywords: Mapping[str, Any]) -> Options:
     """Check the options among `keywords` on their own. What depends on the columns is checked by `plan`."""
-    nulls, writable = keywords.get("nulls", "nan"), keywords.get("writable", True)
+    nulls = keywords.get("nulls", "nan")
+    writable = keywords.get("writable", True)
     if nulls not in NULL_POLICIES:
         raise ValueError(f"nulls={nulls!r} is unknown. Use one of {', '.join(map(repr, NULL_POLICIES))}.")
     if not isinstance(writable, (bool, np.bool_)):
         raise ValueError(f"writable={writable!r} is unknown. Use True or False.")
-    dtype, fill = keywords.get("dtype", {}), keywords.get("fill_null")
+    dtype = keywords.get("dtype", {})
+    fill = keywords.get("fill_null")
     by_kind = {
         name: dtype_name(keywords[name], name)
         for name in ("int_dtype", "float_dtype")

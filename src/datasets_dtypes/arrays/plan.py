@@ -94,7 +94,7 @@ def innermost(node: Node) -> Leaf | Struct:
     return node.item if isinstance(node, Lists) else node
 
 
-def is_decoded(feature: Any) -> bool:
+def is_decoded(feature: object) -> bool:
     return hasattr(feature, "decode_example") and bool(getattr(feature, "decode", True))
 
 
@@ -105,7 +105,7 @@ class _Place:
     path: str
     is_field: bool = False
     dtype: str | None = None
-    fill: Any = None
+    fill: object = None
     is_listed: bool = False
 
 
@@ -115,10 +115,13 @@ class Planner:
     def __init__(
         self, options: Options, backend: Backend, columns: Any = (), legacy: bool = False, for_rows: bool = False
     ) -> None:
-        self.options, self.backend, self.legacy, self.for_rows = options, backend, legacy, for_rows
+        self.options = options
+        self.backend = backend
+        self.legacy = legacy
+        self.for_rows = for_rows
         self.columns = frozenset(columns)
 
-    def plan(self, name: str, type: pa.DataType, feature: Any = None, is_field: bool = False) -> Node:
+    def plan(self, name: str, type: pa.DataType, feature: object = None, is_field: bool = False) -> Node:
         """The plan for a column. `feature` matters only where it decodes."""
         place = _Place(name, is_field, self.options.dtype_by_path.get(name), self.options.fill_by_path.get(name))
         return self._node(type, feature, place)
@@ -128,14 +131,15 @@ class Planner:
         asked = inherited or self.options.dtype_by_path.get(path) or self.options.dtype
         return Leaf(path, pa.null(), "decoded", _OBJECT, _OBJECT, asked=None if asked == AS_STORED else asked)
 
-    def _node(self, type: pa.DataType, feature: Any, place: _Place) -> Node:
+    def _node(self, type: pa.DataType, feature: object, place: _Place) -> Node:
         dims: list[int | None] = []
         fixed_shape: list[bool] = []
         while not is_decoded(feature):
             if isinstance(type, pa.ExtensionType) and hasattr(type, "ndims"):  # Array2D to Array5D
-                dims += type.shape
-                fixed_shape += [type.shape[0] is not None] * type.ndims
-                type, feature = list_dims(type)[1], None
+                shape, type = list_dims(type)
+                dims += shape
+                fixed_shape += [shape[0] is not None] * len(shape)
+                feature = None
             elif isinstance(type, pa.BaseExtensionType):
                 type = type.storage_type
             elif isinstance(type, pa.DictionaryType):
@@ -143,7 +147,8 @@ class Planner:
             elif layout.is_list(type):
                 dims.append(layout.list_size(type))
                 fixed_shape.append(False)
-                type, feature = type.value_type, getattr(feature, "feature", None)
+                type = type.value_type
+                feature = getattr(feature, "feature", None)
             else:
                 break
         item = self._item(type, feature, replace(place, is_listed=bool(dims)))
@@ -153,7 +158,7 @@ class Planner:
         expands = tuple(fixed or (keeps_dtype and size is not None) for fixed, size in zip(fixed_shape, dims))
         return Lists(place.path, tuple(dims), expands, item, self.options.nulls)
 
-    def _item(self, type: pa.DataType, feature: Any, place: _Place) -> Leaf | Struct:
+    def _item(self, type: pa.DataType, feature: object, place: _Place) -> Leaf | Struct:
         if isinstance(type, pa.StructType) and not is_decoded(feature):
             features = feature if isinstance(feature, dict) else {}
             fields = {
@@ -184,7 +189,8 @@ class Planner:
         )
 
     def _number(self, leaf: Leaf, place: _Place) -> Leaf:
-        options, stored = self.options, leaf.stored
+        options = self.options
+        stored = leaf.stored
         by_kind = {"i": options.int_dtype, "u": options.int_dtype, "f": options.float_dtype}.get(stored.kind)
         specific = place.dtype or by_kind
         asked = specific or options.dtype
@@ -199,7 +205,8 @@ class Planner:
             dtype = floats if stored.kind == "f" else self.backend.available(np.dtype("int64"))
             return replace(leaf, dtype=dtype, nulls=options.nulls, nan_dtype=floats, is_legacy=True)
         if asked == AS_STORED:
-            asked, dtype = None, stored
+            asked = None
+            dtype = stored
         elif asked is not None:
             dtype = self.backend.carrier(asked, stored)
         elif is_token and not touched:
@@ -220,18 +227,18 @@ class Planner:
             touched=touched,
         )
 
-    def _fill_value(self, leaf: Leaf, place: _Place) -> Any:
+    def _fill_value(self, leaf: Leaf, place: _Place) -> object:
         """A value given for a whole dataset or struct fills only the leaves of its own kind."""
         fill = self.options.fill if place.fill is None else place.fill
         named = place.fill is not None and place.fill is self.options.fill_by_path.get(place.path)
         return fill if named or _suits(fill, leaf) else None
 
-    def _fill(self, leaf: Leaf, place: _Place) -> Any:
+    def _fill(self, leaf: Leaf, place: _Place) -> object:
         fill = self._fill_value(leaf, place)
         if fill is None:
             return None
         try:
-            if leaf.kind == "number" and np.asarray(fill).dtype.kind in "biuf" and np.ndim(fill) == 0:
+            if leaf.kind == "number" and np.asarray(fill).dtype.kind in "biuf" and np.asarray(fill).ndim == 0:
                 if leaf.limits:
                     leaf.limits.check(np.asarray([fill]))
                 return cast(np.asarray([fill]), leaf.dtype)[0]
@@ -255,7 +262,7 @@ class UnusableFill:
     message: str
 
 
-def _suits(fill: Any, leaf: Leaf) -> bool:
+def _suits(fill: object, leaf: Leaf) -> bool:
     if isinstance(fill, (datetime.timedelta, np.timedelta64)):
         return bool(pa.types.is_duration(leaf.type))
     if isinstance(fill, (datetime.date, np.datetime64)):

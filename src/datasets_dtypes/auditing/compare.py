@@ -43,9 +43,11 @@ def size_in_bytes(values: list[Any]) -> int:
 
 
 def damage(stored_pieces: list[Any], legacy_pieces: list[Any]) -> Damage:
-    stored, legacy = _flat(stored_pieces), _flat(legacy_pieces)
+    stored = _flat(stored_pieces)
+    legacy = _flat(legacy_pieces)
     if len(stored) != len(legacy):  # the two stand for a null list in different ways
-        stored, legacy = stored[~pd.isna(stored)], legacy[~pd.isna(legacy)]
+        stored = stored[~pd.isna(stored)]
+        legacy = legacy[~pd.isna(legacy)]
     if len(stored) != len(legacy):
         raise ValueError(f"it gives {len(legacy)} values for {len(stored)}")
     if stored.dtype.kind in "biuf" and legacy.dtype.kind in "biuf":
@@ -56,7 +58,8 @@ def damage(stored_pieces: list[Any], legacy_pieces: list[Any]) -> Damage:
 
 def _number_damage(stored: Array, legacy: Array) -> Damage:
     with np.errstate(invalid="ignore", over="ignore"):
-        exact, read = stored.astype(np.float64), legacy.astype(np.float64)
+        exact = stored.astype(np.float64)
+        read = legacy.astype(np.float64)
         errors = np.nan_to_num(np.abs(exact - read), nan=math.inf, posinf=math.inf)
     errors[(exact == read) | (np.isnan(exact) & np.isnan(read))] = 0
     if stored.dtype.kind in "iu" and stored.dtype != legacy.dtype:
@@ -100,7 +103,8 @@ def _comparable(value: Any) -> Any:
 
 
 def _error(stored: Any, legacy: Any) -> float:
-    stored, legacy = _comparable(stored), _comparable(legacy)
+    stored = _comparable(stored)
+    legacy = _comparable(legacy)
     if stored is None or legacy is None:
         return 0.0 if stored is legacy else math.inf
     if isinstance(stored, (np.datetime64, np.timedelta64)) and isinstance(legacy, (int, float)):

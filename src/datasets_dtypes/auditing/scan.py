@@ -15,7 +15,9 @@ from datasets.utils import tqdm
 from ..activation import BUILT_IN_FLAG
 from ..arrays import layout, plan
 from ..arrays.backends import BACKENDS, Backend
+from ..arrays.layout import ArrowColumn
 from ..arrays.options import AS_STORED, Options
+from ..features.kinds import Feature
 from ..features.reader import Reader
 from ..mode import changes, flag
 from . import compare, sources
@@ -40,7 +42,8 @@ def scan_splits(splits: list[sources.Split], format: str, limit: int | None) -> 
         raise ValueError(f"format={format!r} has no legacy dtypes. Use one of {', '.join(BACKENDS)}.")
     if limit is not None and limit < 1:
         raise ValueError(f"limit={limit!r} reads nothing. Give a positive number of rows.")
-    scanner, rows = _Scanner(format), 0
+    scanner = _Scanner(format)
+    rows = 0
     for split in splits:
         total = min((count for count in (split.rows, limit) if count is not None), default=None)
         with tqdm(
@@ -75,16 +78,21 @@ def _padded_text_bytes(table: pa.Table) -> int:
     """NumPy makes each string of an array as wide as its longest, at four bytes a character."""
     leaves = (values for column in table.columns for _, values in layout.leaves(column))
     texts = [each for each in leaves if layout.is_text(each.type) or layout.is_bytes(each.type)]
-    longest = max((pc.max(pc.binary_length(layout.with_kernels(each))).as_py() or 0 for each in texts), default=0)
+    longest = max(
+        (pc.max(pc.call_function("binary_length", [layout.with_kernels(each)])).as_py() or 0 for each in texts),
+        default=0,
+    )
     return 4 * longest * sum(map(len, texts))
 
 
-def _without_decoded(array: pa.Array, feature: Any) -> pa.Array | None:
+def _without_decoded(array: pa.Array, feature: Feature) -> pa.Array | None:
     """Decoded values are the same in both modes, and dear to make."""
     if not require_decoding(feature):
         return array
     if isinstance(feature, dict):
-        fields = {name: _without_decoded(array.field(name), child) for name, child in feature.items()}
+        fields = {
+            name: _without_decoded(layout.as_struct(array).field(name), child) for name, child in feature.items()
+        }
         kept = {name: values for name, values in fields.items() if values is not None}
         return pa.StructArray.from_arrays(list(kept.values()), list(kept), mask=array.is_null()) if kept else None
     if layout.is_list(array.type) and (values := _without_decoded(layout.flatten(array), feature.feature)) is not None:
@@ -102,7 +110,7 @@ class _Scanner:
         self.declared = Reader(BACKENDS[format](), Options(), quiet=True)
         self.fields: dict[tuple[str | None, str], Field] = {}
 
-    def add(self, split: str | None, name: str, array: Any, feature: Any) -> None:
+    def add(self, split: str | None, name: str, array: ArrowColumn, feature: Feature) -> None:
         fields = {}
         for leaf in plan.leaves_of(self.exact.planner.plan(name, array.type, feature)):
             is_decoded = leaf.kind == "decoded"
@@ -112,7 +120,8 @@ class _Scanner:
                 fields[leaf.path] = field
         if not fields:
             return
-        array = _without_decoded(layout.joined(array), feature) if require_decoding(feature) else array
+        if require_decoding(feature) and (undecoded := _without_decoded(layout.joined(array), feature)) is not None:
+            array = undecoded
         stored = self._stored(name, array)
         for path, field in fields.items():
             field.values += sum(getattr(piece, "size", 1) for piece in stored[path])
@@ -120,27 +129,31 @@ class _Scanner:
         if len(array):  # with no rows, stock says float32 of everything
             self._add_legacy(name, array, fields, stored)
 
-    def _stored(self, name: str, array: Any) -> dict[str, list[Any]]:
+    def _stored(self, name: str, array: ArrowColumn) -> dict[str, list[Any]]:
         return compare.pieces(name, self.exact.batch(self.exact.plan(name, array.type), array))
 
-    def _add_declared(self, name: str, array: Any, fields: dict[str, Field]) -> None:
+    def _add_declared(self, name: str, array: ArrowColumn, fields: dict[str, Field]) -> None:
         try:
             column = self.declared.batch(self.declared.plan(name, array.type), array)
         except ValueError as error:
             for field in fields.values():
                 field.new_error = field.new_error or str(error)
             return
-        dtypes, pieces = changes.dtypes(name, column), compare.pieces(name, column)
+        dtypes = changes.dtypes(name, column)
+        pieces = compare.pieces(name, column)
         for path, field in fields.items():
             field.new |= dtypes[path]
             field.new_bytes += compare.size_in_bytes(pieces[path])
 
-    def _add_legacy(self, name: str, array: Any, fields: dict[str, Field], stored: dict[str, list[Any]]) -> None:
+    def _add_legacy(
+        self, name: str, array: ArrowColumn, fields: dict[str, Field], stored: dict[str, list[Any]]
+    ) -> None:
         try:
             with self.flag.forced(True), warnings.catch_warnings():
                 warnings.simplefilter("ignore")
                 column = self.legacy.format_batch(pa.table([array], names=[name]))[name]
-            dtypes, pieces = changes.dtypes(name, column), compare.pieces(name, column)
+            dtypes = changes.dtypes(name, column)
+            pieces = compare.pieces(name, column)
             damages = {path: compare.damage(stored[path], pieces[path]) for path in fields}
         except Exception as error:  # each framework fails in its own way, and a failure is a finding
             for field in fields.values():

@@ -1,7 +1,10 @@
 """Anything that can be audited, as splits of Arrow tables."""
 
+import atexit
 import glob
 import re
+import shutil
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,13 +14,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import datasets
+from datasets.exceptions import DatasetGenerationError
 from datasets.features.features import generate_from_arrow_type
 from datasets.table import table_cast
 
+from ..features.kinds import ByName
 
+
+Tables = Iterator[tuple[pa.Table, ByName]]  # each with its features
 BATCH_ROWS = 1000
 _ARROW = (".arrow", ".arrows", ".stream", ".feather", ".ipc")
-_UNTYPED = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".txt")
+_TEXT = {".csv": "csv", ".tsv": "csv", ".json": "json", ".jsonl": "json", ".ndjson": "json"}  # and their loaders
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 
 
@@ -28,15 +35,8 @@ class SourceError(ValueError):
 @dataclass(frozen=True)
 class Split:
     name: str | None
-    tables: Iterator[tuple[pa.Table, Any]]  # each with its features
+    tables: Tables
     rows: int | None
-
-
-def _untyped(what: str) -> SourceError:
-    return SourceError(
-        f"{what}: CSV, JSON and text declare no dtypes. "
-        "Load it with your features and call datasets_dtypes.audit(dataset)."
-    )
 
 
 def from_dataset(dataset: Any, split: str | None) -> list[Split]:
@@ -56,29 +56,45 @@ def from_dataset(dataset: Any, split: str | None) -> list[Split]:
 
 def _split(dataset: Any, name: str | None) -> Split:
     dataset = dataset._resolve_features() if isinstance(dataset, datasets.IterableDataset) else dataset
-    features, rows = dataset.features, getattr(dataset, "num_rows", None)
+    features = dataset.features
+    rows = getattr(dataset, "num_rows", None)
     tables = dataset.with_format("arrow").iter(BATCH_ROWS) if rows != 0 else [features.arrow_schema.empty_table()]
     return Split(name, ((table, features) for table in tables), rows)
 
 
-def from_names(names: Sequence[str], split: str | None, config: str | None) -> list[Split]:
+def from_names(names: Sequence[str], split: str | None, config: str | None, limit: int | None = None) -> list[Split]:
     """A `save_to_disk` folder, a folder of data files, a Hub name, or any number of files and patterns."""
     first = Path(names[0]).expanduser()
     if len(names) == 1 and any((first / name).is_file() for name in ("state.json", "dataset_dict.json")):
         return from_dataset(datasets.load_from_disk(str(first), keep_in_memory=False), split)
-    is_file_name = any(suffix.lower() in (".parquet", *_ARROW, *_UNTYPED) for suffix in first.suffixes)
-    if len(names) == 1 and (
-        first.is_dir() or (not first.exists() and not is_file_name and _HUB_NAME.fullmatch(names[0]))
-    ):
-        builder = datasets.load_dataset_builder(str(first) if first.is_dir() else names[0], config)
-        if builder.name in ("csv", "json", "text"):
-            raise _untyped(names[0])
-        return from_dataset(builder.as_streaming_dataset(), split)
+    if len(names) == 1 and first.is_dir():
+        return _loaded(str(first), split, limit, name=config)
+    if len(names) == 1 and not first.exists() and not _kind(first) and _HUB_NAME.fullmatch(names[0]):
+        return _loaded(names[0], split, limit, name=config)
 
     files = [file for name in names for file in _files(name)]
     if split is not None:
         raise SourceError(f"there is no split {split!r}, since the source is a list of files. Leave it out.")
-    return [Split(None, (item for file in files for item in _read(file)), None)]
+    return [Split(None, (item for file in files for item in _tables_in(file, limit)), None)]
+
+
+def _loaded(path: str, split: str | None, limit: int | None, **options: object) -> list[Split]:
+    """The types of CSV and JSON are known only at their last row, so they are prepared unless a few rows will do."""
+    cache = tempfile.mkdtemp(prefix="datasets-dtypes-")
+    atexit.register(shutil.rmtree, cache, ignore_errors=True)
+    builder = datasets.load_dataset_builder(path, cache_dir=cache, **options)
+    if builder.name not in _TEXT.values() or limit is not None:
+        return from_dataset(builder.as_streaming_dataset(), split)
+    builder.download_and_prepare()
+    return from_dataset(builder.as_dataset(), split)
+
+
+def _kind(file: Path) -> str | None:
+    """The suffix that says what a file holds. CSV and JSON may be compressed."""
+    suffixes = [suffix.lower() for suffix in file.suffixes]
+    if file.suffix.lower() in (".parquet", *_ARROW):
+        return suffixes[-1]
+    return next((suffix for suffix in reversed(suffixes) if suffix in _TEXT), None)
 
 
 def _files(name: str) -> list[Path]:
@@ -87,18 +103,48 @@ def _files(name: str) -> list[Path]:
     if not files:
         raise SourceError(f"{name}: no such file or folder.")
     for file in files:
-        if file.suffix.lower() not in (".parquet", *_ARROW):
-            if any(suffix.lower() in _UNTYPED for suffix in file.suffixes):
-                raise _untyped(str(file))
-            raise SourceError(f"{file}: not a Parquet or Arrow file, nor a folder made by save_to_disk.")
+        if _kind(file) is None:
+            raise SourceError(f"{file}: not a Parquet, Arrow, CSV or JSON file, nor a folder made by save_to_disk.")
     return files
 
 
-def _read(file: Path) -> Iterator[tuple[pa.Table, Any]]:
+def _tables_in(file: Path, limit: int | None) -> Tables:
+    kind = _kind(file)
+    if kind not in _TEXT:
+        yield from _read(file)
+        return
+    options = {"sep": "\t"} if kind == ".tsv" else {}
+    try:
+        (split,) = _loaded(_TEXT[kind], None, limit, data_files=glob.escape(str(file.resolve())), **options)
+        for table, features in split.tables:
+            if _TEXT[kind] == "csv":
+                _check_header(file, table.column_names)
+            yield table, features
+    except (DatasetGenerationError, ValueError) as error:
+        if isinstance(error, SourceError):
+            raise
+        raise SourceError(f"{file} does not load as {_TEXT[kind].upper()}: {error.__cause__ or error}") from error
+
+
+def _check_header(file: Path, names: list[str]) -> None:
+    """Under a wrong header each number is text, and the audit would find no damage."""
+    if len(names) == 1 and re.search("[;\t|]", names[0]):
+        cause = "its columns are not separated by commas"
+    elif len(names) > 1 and all(name.startswith("Unnamed: ") for name in names[1:]):
+        cause = "its first line is no header"
+    elif any(name.startswith("__index_level_") for name in names):
+        cause = "its rows have more fields than its first line"
+    else:
+        return
+    raise SourceError(f"{file}: {cause}. Load it with your own options, and call datasets_dtypes.audit(dataset).")
+
+
+def _read(file: Path) -> Tables:
     try:
         with pa.memory_map(str(file)) as handle:
             schema, batches = _open(file, handle)
-            features, is_empty = _features(file, schema), True
+            features = _features(file, schema)
+            is_empty = True
             for batch in batches:
                 batch.validate(full=True)  # damaged offsets would lead the readers outside the buffers
                 for start in range(0, len(batch), BATCH_ROWS):
@@ -113,18 +159,20 @@ def _read(file: Path) -> Iterator[tuple[pa.Table, Any]]:
         raise SourceError(f"{file} is damaged or unreadable: {error}") from error
 
 
-def _open(file: Path, handle: Any) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
+def _open(file: Path, handle: pa.NativeFile) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
     if file.suffix.lower() == ".parquet":
         parquet = pq.ParquetFile(handle, buffer_size=1 << 20, pre_buffer=False)
         return parquet.schema_arrow, parquet.iter_batches(BATCH_ROWS, use_threads=False)
-    if handle.read_at(6, 0) == b"ARROW1":
+    is_file_format = handle.read(6) == b"ARROW1"
+    handle.seek(0)
+    if is_file_format:
         reader = pa.ipc.open_file(handle)
         return reader.schema, (reader.get_batch(index) for index in range(reader.num_record_batches))
-    reader = pa.ipc.open_stream(handle)
-    return reader.schema, iter(reader)
+    stream = pa.ipc.open_stream(handle)
+    return stream.schema, iter(stream)
 
 
-def _features(file: Path, schema: pa.Schema) -> Any:
+def _features(file: Path, schema: pa.Schema) -> datasets.Features:
     for field in schema:
         try:
             generate_from_arrow_type(field.type)

@@ -130,7 +130,8 @@ def _same_arrays(returned: Any, before: Any) -> bool:
     if isinstance(first, np.ma.MaskedArray) or isinstance(second, np.ma.MaskedArray):
         if not np.array_equal(np.ma.getmaskarray(first), np.ma.getmaskarray(second)):
             return False
-        first, second = np.ma.filled(first, 0), np.ma.filled(second, 0)
+        first = np.ma.filled(first, 0)
+        second = np.ma.filled(second, 0)
     return bool(first.tobytes() == second.tobytes())
 
 

@@ -16,7 +16,10 @@ import pyarrow as pa
 from datasets.features.features import ClassLabel, Value, cast_to_python_objects, encode_nested_example
 
 from ..arrays import from_numpy, interop, layout
+from ..arrays.casts import Array
+from ..arrays.layout import ArrowColumn
 from . import fit, kinds
+from .kinds import ByName, Feature
 
 
 _PYTHON_TYPES: dict[str, type] = {
@@ -57,8 +60,8 @@ def _is_nan(value: object) -> bool:
     return isinstance(value, (float, np.floating)) and math.isnan(value)
 
 
-def by_stock(feature: Any, given: Any) -> Any:
-    return encode_nested_example(feature, cast_to_python_objects(given), level=1)
+def by_stock(feature: Feature | None, value: object) -> object:
+    return encode_nested_example(feature, cast_to_python_objects(value), level=1)
 
 
 @dataclass(frozen=True)
@@ -73,66 +76,72 @@ class Encoder:
         encoded = {}
         for name, feature in features.items():
             try:
-                encoded[name] = self.value(feature, row.get(name))
+                encoded[name] = self.encode(feature, row.get(name))
             except _ERRORS:
                 with naming(name):
                     raise
         return encoded
 
-    def value(self, feature: Any, given: Any) -> Any:
+    def encode(self, feature: Feature | None, value: Any) -> object:
         if isinstance(feature, Value):
-            return self.scalar(feature, given)
-        if type(given) is list and isinstance(item := getattr(feature, "feature", None), (Value, ClassLabel)):
-            if {_PYTHON_TYPES.get(item.dtype), type(None)}.issuperset(map(type, given)):
-                return list(given)
-        if is_missing(given):
+            return self.scalar(feature, value)
+        if type(value) is list and isinstance(item := getattr(feature, "feature", None), (Value, ClassLabel)):
+            if {_PYTHON_TYPES.get(item.dtype), type(None)}.issuperset(map(type, value)):
+                return list(value)
+        if is_missing(value):
             return None
         if not kinds.is_plain(feature):
-            return by_stock(feature, given)
-        if _is_nan(given):
+            return by_stock(feature, value)
+        if _is_nan(value):
             return None
         if isinstance(feature, dict):
-            if type(given) is tuple and len(given) == len(feature):  # as Arrow reads it
-                given = dict(zip(feature, given))
-            if not hasattr(given, "keys"):
-                raise fit.DoesNotFit(given, "a struct")
-            return {name: self.value(child, given.get(name)) for name, child in feature.items()}
+            return self._struct(feature, value)
+        if interop.is_array(value):
+            return self._array(feature, interop.unpack(value))
+        if type(value) is not list:  # a set, a tuple, or any other iterable
+            return self.encode(feature, list(value))
         item = kinds.item_of(feature)
-        if interop.is_array(given):
-            array = interop.unpack(given)
-            if not isinstance(array, np.ndarray):
-                return self.value(feature, array.to_pylist())
-            if array.dtype.kind in "biufMm" and _holds_numbers(item) and not self.as_lists:
-                return array.copy()
-            is_simple = array.dtype.kind in "biufOSU" and not kinds.has_encoder(item)
-            return self.value(feature, array.tolist() if is_simple and array.ndim else list(array))
-        if type(given) is not list:  # a set, a tuple, or any other iterable
-            return self.value(feature, list(given))
-        return [self.value(item, each) for each in given]
+        return [self.encode(item, each) for each in value]
 
-    def scalar(self, feature: Value, given: Any) -> Any:
+    def _struct(self, fields: ByName, value: Any) -> dict[str, object]:
+        if type(value) is tuple and len(value) == len(fields):  # as Arrow reads it
+            value = dict(zip(fields, value))
+        if not hasattr(value, "keys"):
+            raise fit.DoesNotFit(value, "a struct")
+        return {name: self.encode(child, value.get(name)) for name, child in fields.items()}
+
+    def _array(self, feature: Feature | None, array: Array | ArrowColumn) -> object:
+        if not isinstance(array, np.ndarray):
+            return self.encode(feature, array.to_pylist())
+        item = kinds.item_of(feature)
+        if array.dtype.kind in "biufMm" and _holds_numbers(item) and not self.as_lists:
+            return array.copy()
+        is_simple = array.dtype.kind in "biufOSU" and not kinds.has_encoder(item)
+        return self.encode(feature, array.tolist() if is_simple and array.ndim else list(array))
+
+    def scalar(self, feature: Value, value: Any) -> object:
         wanted = _PYTHON_TYPES.get(feature.dtype)
-        if type(given) is wanted:
-            return given
-        if interop.is_array(given):
-            given = interop.unpack(given)
-            given = given.reshape(())[()] if isinstance(given, np.ndarray) and given.size == 1 else given
-        if is_missing(given) or (wanted in (None, str) and _is_nan(given)):
+        if type(value) is wanted:
+            return value
+        if interop.is_array(value):
+            value = interop.unpack(value)
+            value = value.reshape(())[()] if isinstance(value, np.ndarray) and value.size == 1 else value
+        if is_missing(value) or (wanted in (None, str) and _is_nan(value)):
             return None
         if wanted is None:
-            return given
-        if wanted is not str and isinstance(given, datetime.date):
-            raise fit.DoesNotFit(given, feature)
-        if wanted is not str and isinstance(given, (complex, np.complexfloating)):
-            raise from_numpy.lacking(np.result_type(given))
+            return value
+        if wanted is not str and isinstance(value, datetime.date):
+            raise fit.DoesNotFit(value, feature)
+        if wanted is not str and isinstance(value, (complex, np.complexfloating)):
+            raise from_numpy.lacking(np.result_type(value))
         try:
-            result = _BOOLS[given.lower()] if wanted is bool and isinstance(given, str) else wanted(given)
+            result = _BOOLS[value.lower()] if wanted is bool and isinstance(value, str) else wanted(value)
         except (KeyError, TypeError, ValueError, OverflowError):
-            raise fit.DoesNotFit(given, feature) from None
-        is_number = isinstance(given, (numbers.Real, decimal.Decimal))
-        if is_number and result != given and wanted is not str and not (wanted is bool and self.casts):
+            raise fit.DoesNotFit(value, feature) from None
+        is_number = isinstance(value, (numbers.Real, decimal.Decimal))
+        if is_number and result != value and wanted is not str and not (wanted is bool and self.casts):
             # The conversion changed it. Whether it may is decided as for a whole column.
-            fit.Fitter(fit.Rule.DECLARED).fit(pa.array([float(given)]), feature)
+            fit.Fitter(fit.Rule.DECLARED).fit(pa.array([float(value)]), feature)
         return result
 
 
@@ -141,12 +150,12 @@ FOR_TENSOR_STREAM = Encoder(casts=True)
 FOR_PYTHON_STREAM = Encoder(casts=True, as_lists=True)
 
 
-def _holds_numbers(feature: Any) -> bool:
+def _holds_numbers(feature: Feature | None) -> bool:
     feature = kinds.innermost(feature)
     return isinstance(feature, Value) and not layout.is_text(feature.pa_type)
 
 
-def is_encoded(type: pa.DataType, feature: Any) -> bool:
+def is_encoded(type: pa.DataType, feature: Feature | None) -> bool:
     """Whether values that Arrow gave this type are of the feature's own kind, so that `Encoder` would only be slow."""
     if pa.types.is_null(type):
         return True
@@ -160,4 +169,6 @@ def is_encoded(type: pa.DataType, feature: Any) -> bool:
     if layout.is_text(type):
         return wanted in (str, None) or isinstance(feature, ClassLabel)
     is_number = layout.number_dtype(type) is not None
-    return wanted is not str and is_number == (wanted is not None) or (wanted is None and pa.types.is_integer(type))
+    if wanted is None:
+        return not is_number or pa.types.is_integer(type)
+    return is_number and wanted is not str

@@ -13,7 +13,7 @@ from .kinds import NULL, Feature
 
 
 @dataclass
-class Weak(Value):
+class Weak(Value):  # type: ignore[misc]
     """A type that its values can do without: floats that are all NaN, or uint64 values that int64 holds too."""
 
 
@@ -24,7 +24,7 @@ def of(chunks: list[pa.Array], feature: Feature, known: Feature | None) -> Featu
         return NULL
     if isinstance(feature, dict):
         names = [field.name for field in chunks[0].type]
-        fields = dict(zip(names, zip(*(chunk.flatten() for chunk in chunks))))
+        fields = dict(zip(names, zip(*(layout.as_struct(chunk).flatten() for chunk in chunks))))
         before = kinds.fields_of(known)
         return {name: of(list(fields[name]), child, before.get(name)) for name, child in feature.items()}
     if isinstance(feature, (List, LargeList)):

@@ -4,7 +4,6 @@ from collections.abc import Container
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -22,8 +21,9 @@ from datasets.table import cast_array_to_feature
 
 from ..arrays import layout
 from ..arrays.casts import Array, ValueDoesNotFit, cast
+from ..arrays.layout import ArrowColumn
 from . import json_text, kinds, shapes
-from .kinds import Feature
+from .kinds import ArrayFeature, Feature
 
 
 class Rule(Enum):
@@ -34,12 +34,14 @@ class Rule(Enum):
     PREVIOUS = auto()  # `map` overwrites the column: the values get a new type instead
 
 
-class DoesNotFit(pa.ArrowInvalid):  # type: ignore[misc]
+class DoesNotFit(pa.ArrowInvalid):
     """A value that a type cannot hold. Those who chose the type catch it, to say why they did."""
 
     def __init__(self, value: object, target: object, path: str = "") -> None:
         super().__init__(value, target, path)
-        self.value, self.target, self.path = value, target, path
+        self.value = value
+        self.target = target
+        self.path = path
 
     def __str__(self) -> str:
         name = generate_from_arrow_type(self.target) if isinstance(self.target, pa.DataType) else self.target
@@ -55,33 +57,31 @@ class Fitter:
     typed: Container[str] | None = None  # the paths whose values brought their own dtype; None for all
     rounds_ints: bool = False  # into the narrow float that a column had, as they do beside floats in one batch
 
-    def fit(self, array: Any, feature: Any, path: str = "") -> Any:
+    def fit(self, array: ArrowColumn, feature: Feature | None, path: str = "") -> ArrowColumn:
         if feature is None:
             return array
         if array.type == (target := get_nested_type(feature)) and not kinds.has_part(feature, kinds.is_label):
             return array
         if isinstance(array, pa.ChunkedArray) and array.num_chunks > 1 and self.rule is not Rule.PREVIOUS:
-            return pa.chunked_array([self.fit(chunk, feature, path) for chunk in array.chunks])
+            return pa.chunked_array([layout.joined(self.fit(chunk, feature, path)) for chunk in array.chunks])
         array = layout.joined(array)
         if pa.types.is_null(array.type) or (self.rule is Rule.WIDENED and array.null_count == len(array)):
-            return pa.nulls(len(array), target)
+            return layout.nulls(len(array), target)
         if self.rule is Rule.WIDENED and pa.types.is_floating(array.type) and layout.number_dtype(target) is None:
             array = _without_nan(array)
             if array.null_count == len(array):
-                return pa.nulls(len(array), target)
+                return layout.nulls(len(array), target)
         if not kinds.is_plain(feature):
             return self._encoded(array, feature, path)
         if self.rule is Rule.WIDENED and layout.is_json(array.type):  # its text would gain quotes
-            raise DoesNotFit(json_text.loads(array.storage.drop_null()[0].as_py()), target, path)
+            raise DoesNotFit(json_text.loads(layout.unwrap(array).drop_null()[0].as_py()), target, path)
         return self._plain(array, feature, target, path)
 
     def _plain(self, array: pa.Array, feature: Feature, target: pa.DataType, path: str) -> pa.Array:
-        is_tensor = isinstance(array.type, pa.FixedShapeTensorType)
-        plain = shapes.as_lists(array) if is_tensor else layout.unwrap(array)
-
+        plain = shapes.as_lists(array) if isinstance(array, pa.FixedShapeTensorArray) else layout.unwrap(array)
         if kinds.is_array(feature):
             return self._array(plain, feature, path)
-        if isinstance(feature, dict) and isinstance(plain.type, pa.StructType):
+        if isinstance(feature, dict) and isinstance(plain, pa.StructArray):
             return self._struct(plain, feature, path)
         if isinstance(feature, (List, LargeList)) and layout.is_list(plain.type):
             return self._lists(plain, feature, path)
@@ -90,7 +90,7 @@ class Fitter:
         if isinstance(feature, Value) and plain.type.num_fields == 0:
             return self._values(plain, target, path)
         if plain.null_count == len(plain):
-            return pa.nulls(len(plain), target)
+            return layout.nulls(len(plain), target)
         if self.rule is Rule.WIDENED:
             raise DoesNotFit(plain.drop_null()[0].as_py(), target, path)
         raise TypeError(f"{at(path)}couldn't cast values of type {array.type} to {target}. Declare their own type.")
@@ -99,26 +99,23 @@ class Fitter:
         if self.rule is Rule.WIDENED and kinds.is_json(feature):
             return _as_json(array, feature(), path)
         if self.rule is not Rule.PREVIOUS:
-            return (
-                array
-                if array.type == feature() and not kinds.is_label(feature)
-                else cast_array_to_feature(array, feature)
-            )
+            is_encoded = array.type == feature() and not kinds.is_label(feature)
+            return array if is_encoded else _cast_by_stock(array, feature)
         if not kinds.is_label(feature):
             return array
         if array.type == pa.int64() or layout.is_text(array.type):
-            return feature.cast_storage(array)
+            return _cast_by_stock(array, feature)
         with suppress(ValueError):  # narrower ints that are no labels keep their own dtype
-            return feature.cast_storage(array) if pa.types.is_integer(array.type) else array
+            return _cast_by_stock(array, feature) if pa.types.is_integer(array.type) else array
         return array
 
     def _is_typed(self, path: str) -> bool:
         return self.typed is None or path in self.typed
 
-    def _array(self, array: pa.Array, feature: Any, path: str) -> pa.Array:
+    def _array(self, array: pa.Array, feature: ArrayFeature, path: str) -> pa.Array:
         if self.rule is not Rule.PREVIOUS:
             shapes.check_shape(array, feature.shape)
-        fitted = self.fit(array, kinds.as_lists(feature), path)
+        fitted = layout.joined(self.fit(array, kinds.as_lists(feature), path))
         if self.rule is Rule.PREVIOUS:
             inner = generate_from_arrow_type(fitted.type)
             for _ in feature.shape:
@@ -128,7 +125,7 @@ class Fitter:
             feature = type(feature)(feature.shape, inner.dtype)
         return pa.ExtensionArray.from_storage(feature(), fitted)
 
-    def _struct(self, array: pa.StructArray, feature: dict[str, Any], path: str) -> pa.Array:
+    def _struct(self, array: pa.StructArray, feature: dict[str, Feature], path: str) -> pa.Array:
         children = dict(zip([field.name for field in array.type], array.flatten()))
         extra = [name for name in children if name not in feature]
         if extra and self.rule is not Rule.PREVIOUS:
@@ -138,13 +135,14 @@ class Fitter:
         names = list(children if extra else feature)
         if not names:
             return array
-        arrays = [
-            self.fit(children.get(name, pa.nulls(len(array))), feature.get(name), f"{path}.{name}") for name in names
-        ]
+        absent = pa.nulls(len(array))
+        fitted = [self.fit(children.get(name, absent), feature.get(name), f"{path}.{name}") for name in names]
+        arrays = list(map(layout.joined, fitted))
         return pa.StructArray.from_arrays(arrays, names=names, mask=array.is_null() if array.null_count else None)
 
-    def _lists(self, array: pa.Array, feature: Any, path: str) -> pa.Array:
-        lengths, values = layout.lengths(array), self.fit(layout.flatten(array), feature.feature, path)
+    def _lists(self, array: pa.Array, feature: List | LargeList, path: str) -> pa.Array:
+        lengths = layout.lengths(array)
+        values = layout.joined(self.fit(layout.flatten(array), feature.feature, path))
         size = getattr(feature, "length", -1)
         wrong = lengths[(lengths != size) & (lengths >= 0)] if size >= 0 else None
         if wrong is not None and len(wrong) == 0:
@@ -167,7 +165,8 @@ class Fitter:
 
     def _values(self, array: pa.Array, target: pa.DataType, path: str) -> pa.Array:
         source = array.type
-        stored, wanted = layout.number_dtype(source), layout.number_dtype(target)
+        stored = layout.number_dtype(source)
+        wanted = layout.number_dtype(target)
         if stored is not None and wanted is not None:
             values, nulls = layout.filled(array)
             may_round = self.rounds_ints and stored.kind != "f" and wanted.itemsize < 8
@@ -177,10 +176,15 @@ class Fitter:
             except ValueDoesNotFit as error:
                 raise DoesNotFit(error.value, target, path) from None
         if array.null_count == len(array):
-            return pa.nulls(len(array), target)
+            return layout.nulls(len(array), target)
         if self.rule is Rule.WIDENED:
             return array if source == target else _reversibly(array, target, path)
         return _as_declared(array, target, path)
+
+
+def _cast_by_stock(array: pa.Array, feature: Feature) -> pa.Array:
+    result: pa.Array = cast_array_to_feature(array, feature)
+    return result
 
 
 def _without_nan(floats: pa.Array) -> pa.Array:
@@ -210,7 +214,7 @@ def _as_declared(array: pa.Array, target: pa.DataType, path: str) -> pa.Array:
         times = array.cast(pa.duration("ns")).cast(pa.int64()).cast(target)
         times.validate(full=True)
         return times
-    result = cast_array_to_feature(array, generate_from_arrow_type(target))
+    result = _cast_by_stock(array, generate_from_arrow_type(target))
     if pa.types.is_timestamp(source) and pa.types.is_date(target):  # Arrow drops the time of day unasked
         midnights = result.cast(pa.date32()).cast(source)
         if not midnights.equals(array):

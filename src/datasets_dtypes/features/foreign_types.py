@@ -3,7 +3,6 @@
 import uuid
 from collections.abc import Callable
 from functools import wraps
-from typing import Any
 
 import pyarrow as pa
 
@@ -33,10 +32,10 @@ def feature_for(type: pa.DataType) -> Feature:
 
 
 def _converted(array: pa.Array, feature: Feature) -> pa.Array:
-    if isinstance(array.type, pa.FixedShapeTensorType):
+    if isinstance(array, pa.FixedShapeTensorArray):
         return shapes.as_lists(array)
     if isinstance(array, pa.MapArray):
-        entries = pa.StructArray.from_arrays(array.values.flatten(), names=["key", "value"])
+        entries = pa.StructArray.from_arrays(layout.as_struct(array.values).flatten(), names=["key", "value"])
         buffers = array.buffers()[:2]
         return pa.Array.from_buffers(pa.list_(entries.type), len(array), buffers, -1, array.offset, [entries])
     if not kinds.is_text(feature):  # declared as bytes
@@ -49,7 +48,7 @@ def casts_any_type(cast_array_to_feature: Callable[..., ArrowColumn]) -> Callabl
     """Let a cast read these types, and stop it from regrouping values into a shape that they never had."""
 
     @wraps(cast_array_to_feature)
-    def wrapper(array: ArrowColumn, feature: Feature, *args: Any, **kwargs: Any) -> ArrowColumn:
+    def wrapper(array: ArrowColumn, feature: Feature, *args: object, **kwargs: object) -> ArrowColumn:
         if is_foreign(array.type):
             array = layout.chunked([_converted(chunk, feature) for chunk in layout.chunks_of(array)])
         if kinds.is_array(feature) and flag.writes_exactly() and array.type != feature():

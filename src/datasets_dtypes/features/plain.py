@@ -18,7 +18,7 @@ SCALARS = {*_SIMPLE, type(None), datetime.date, datetime.datetime, datetime.time
 CONTAINERS = {list, tuple, dict}
 
 
-def to_arrow(values: list[Any], mixed_as_json: bool = False) -> Any:
+def to_arrow(values: list[Any], mixed_as_json: bool = False) -> pa.Array | None:
     """The values in Arrow, or None if there is any doubt about them."""
     if are_plain(values):
         with suppress(pa.ArrowException, OverflowError, TypeError):

@@ -26,7 +26,7 @@ class Reader:
         backend: Backend,
         options: Options,
         features: Any = None,
-        token_per_repo_id: Any = None,
+        token_per_repo_id: object = None,
         legacy: bool = False,
         quiet: bool = False,
         for_rows: bool = False,
@@ -42,7 +42,8 @@ class Reader:
         self._may_surprise = options.dtype is None and not (legacy or quiet)
 
     def plan(self, name: str, type: pa.DataType) -> Node:
-        feature, known = self.features.get(name), self._plans.get(name)
+        feature = self.features.get(name)
+        known = self._plans.get(name)
         if known is None or known[1] is not feature or not (known[0] is type or known[0].equals(type)):
             node = self.planner.plan(name, type, feature if require_decoding(feature) else None)
             for leaf in plan.leaves_of(node):

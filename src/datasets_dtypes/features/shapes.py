@@ -1,7 +1,6 @@
 """N-D arrays in Arrow: the `fixed_shape_tensor` type, and the shapes of Array2D to Array5D."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,15 +8,17 @@ import pyarrow as pa
 from datasets.features import features
 
 from ..arrays import layout
+from .kinds import Feature
 
 
 def _logical_shape(type: pa.FixedShapeTensorType) -> list[int]:
     return [type.shape[axis] for axis in type.permutation or range(len(type.shape))]
 
 
-def feature_for(type: pa.FixedShapeTensorType) -> Any:
+def feature_for(type: pa.FixedShapeTensorType) -> Feature:
     """Array2D to Array5D where they reach, and fixed-length lists where not."""
-    shape, feature = _logical_shape(type), features.generate_from_arrow_type(type.value_type)
+    shape = _logical_shape(type)
+    feature = features.generate_from_arrow_type(type.value_type)
     if 2 <= len(shape) <= 5:
         return getattr(features, f"Array{len(shape)}D")(tuple(shape), feature.dtype)
     for size in reversed(shape):
@@ -25,10 +26,13 @@ def feature_for(type: pa.FixedShapeTensorType) -> Any:
     return feature
 
 
-def as_lists(array: pa.Array) -> pa.Array:
+def as_lists(array: pa.FixedShapeTensorArray) -> pa.Array:
     """A `fixed_shape_tensor` array as nested lists, in the order of its logical axes."""
-    type, storage = array.type, array.storage
-    values, count = storage.flatten(), len(storage) - storage.null_count
+    type = array.type
+    assert isinstance(type, pa.FixedShapeTensorType)
+    storage = array.storage
+    values = storage.flatten()
+    count = len(storage) - storage.null_count
     if type.permutation:
         order = np.arange(len(values)).reshape(count, *type.shape)
         values = values.take(order.transpose(0, *(axis + 1 for axis in type.permutation)).ravel())
@@ -48,7 +52,7 @@ def has_shape(array: pa.Array, shape: Sequence[int | None]) -> bool:
         is_open = size is None or size < 0
         if not is_open and ((lengths != size) & (lengths >= 0)).any():
             return False
-        array = array.flatten()
+        array = layout.flatten(array)
     return len(array) == 0 or not layout.is_list(array.type)
 
 
@@ -67,5 +71,5 @@ def _describe(row: pa.Array) -> str:
     while layout.is_list((row := layout.unwrap(row)).type):
         lengths = np.unique(layout.lengths(row)).tolist() or [0]
         sizes.append(" or ".join("None" if length < 0 else str(length) for length in lengths))
-        row = row.flatten()
+        row = layout.flatten(row)
     return f"({', '.join(sizes)}{',' if len(sizes) == 1 else ''})"

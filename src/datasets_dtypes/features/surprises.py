@@ -1,8 +1,6 @@
 """Tell users of a column that `map` stores in another kind of type than stock would."""
 
-from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
 
 import pyarrow as pa
 
@@ -12,20 +10,21 @@ from datasets.features.features import generate_from_arrow_type, get_nested_type
 from ..arrays import layout
 from ..mode import flag, notices
 from . import fit
+from .kinds import ByName, Feature
 from .widening import Column
 
 
 _SAMPLE_ROWS = 1000
 
 
-def differ_in_kind(one: Any, other: Any) -> bool:
+def differ_in_kind(one: Feature, other: Feature) -> bool:
     """Whether two features hold different kinds of value at any place, such as ints and floats."""
     first, second = (dict(layout.leaf_types(get_nested_type(feature))) for feature in (one, other))
     pairs = [(type, second[path]) for path, type in first.items() if path in second]
     return any(fit.kind_of(a) != fit.kind_of(b) for a, b in pairs if pa.null() not in (a, b))
 
 
-def stock_feature(first: Column, tried: Any) -> Any:
+def stock_feature(first: Column, tried: Feature | None) -> Feature:
     """Stock settles on the feature of the first batch, and forces that into the `tried` one where Arrow lets it."""
     if tried is not None and differ_in_kind(first.feature, tried):
         with suppress(pa.ArrowException, TypeError, ValueError, OverflowError), flag.forced(True):
@@ -34,7 +33,7 @@ def stock_feature(first: Column, tried: Any) -> Any:
     return first.feature
 
 
-def notice(stored: Mapping[str, Any], by_stock: Mapping[str, Any]) -> None:
+def notice(stored: ByName, by_stock: ByName) -> None:
     for name, feature in by_stock.items() if notices.is_due("map") else ():
         if stored[name] != feature and differ_in_kind(stored[name], feature):
             notices.notice(

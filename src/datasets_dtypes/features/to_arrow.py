@@ -17,18 +17,21 @@ from datasets.features.features import Value, get_nested_type
 
 from ..arrays import from_numpy, interop, layout
 from ..arrays.casts import Array
+from ..arrays.layout import ArrowColumn
 from ..formatting import TOKEN_COLUMNS
-from . import encode, fit, json_text, kinds, plain, shapes, widening
+from . import comparing, encode, fit, json_text, kinds, plain, shapes, widening
 from .fit import Rule
+from .kinds import Feature
 from .widening import Column
 
 
 _NONE = type(None)
 _TEMPORAL = (datetime.date, datetime.time, datetime.timedelta)
 _SCALARS = (bool, int, float, complex, str, bytes, bytearray, decimal.Decimal, np.generic, *_TEMPORAL)
+_SEQUENCES = (list, tuple, set, np.ndarray, pa.Array, pa.ChunkedArray)
 _NUMBERS = {np.dtype(code).type for code in "?bhilqBHILQefd"}
 _NORMAL = {*plain.SCALARS, *plain.CONTAINERS, *_NUMBERS, set, np.str_}
-_SMALL = {pa.large_string(): pa.string(), pa.large_binary(): pa.binary()}
+_SMALL: dict[pa.DataType, pa.DataType] = {pa.large_string(): pa.string(), pa.large_binary(): pa.binary()}
 
 
 class _NotOurs(Exception):
@@ -37,8 +40,8 @@ class _NotOurs(Exception):
 
 def column(
     name: str,
-    values: Any,
-    feature: Any = None,
+    values: object,
+    feature: Feature | None = None,
     rule: Rule = Rule.DECLARED,
     *,
     narrow_tokens: bool = False,
@@ -57,7 +60,7 @@ def column(
         return Column(array, builder.inferred or kinds.of_type(array.type, feature))
 
 
-def encoded_column(name: str, values: Any, feature: Any, **options: Any) -> Column:
+def encoded_column(name: str, values: Any, feature: Feature | None, **options: Any) -> Column:
     """A column that a user hands over directly. It may hold class names, paths of images, or "7" for 7."""
     if feature is None or isinstance(values, (pa.Array, pa.ChunkedArray)):
         return column(name, values, feature, **options)
@@ -71,10 +74,10 @@ def encoded_column(name: str, values: Any, feature: Any, **options: Any) -> Colu
         if interop.is_array(values):
             values = interop.unpack(values)
             values = values if isinstance(values, np.ndarray) else values.to_pylist()
-        return column(name, [encode.FOR_WRITER.value(feature, value) for value in values], feature, **options)
+        return column(name, [encode.FOR_WRITER.encode(feature, value) for value in values], feature, **options)
 
 
-def array(name: str, values: list[Any], feature: Any, rule: Rule) -> Any:
+def array(name: str, values: list[Any], feature: Feature | None, rule: Rule) -> ArrowColumn:
     """The same as `column`, for callers that convert row by row and need no feature back."""
     result = plain.to_arrow(values) if feature is None else None
     return column(name, values, feature, rule).array if result is None else result
@@ -86,7 +89,7 @@ def _as_sequence(values: Any) -> Any:
     return values if isinstance(values, list) or interop.is_array(values) else list(values)
 
 
-def _narrowed(array: Any, narrow: pa.DataType, previous: Any) -> Any:
+def _narrowed(array: ArrowColumn, narrow: pa.DataType, previous: Feature | None) -> ArrowColumn:
     """int64 tokens in their narrow type if they fit, unless the column was int64 before."""
     target = layout.retyped(array.type, lambda type: narrow if type == pa.int64() else type)
     narrowed_by_stock = (narrow, pa.list_(narrow), pa.list_(pa.list_(narrow)))
@@ -103,12 +106,15 @@ class _Builder:
     """Gives values their natural Arrow type. The feature only tells it which parts need an encoder."""
 
     def __init__(self, name: str, rule: Rule, mixed_as_json: bool = False, encodes_objects: bool = True) -> None:
-        self.name, self.rule, self.mixed_as_json, self.encodes_objects = name, rule, mixed_as_json, encodes_objects
+        self.name = name
+        self.rule = rule
+        self.mixed_as_json = mixed_as_json
+        self.encodes_objects = encodes_objects
         self.typed: set[str] = set()
-        self.inferred: Any = None
+        self.inferred: Feature | None = None
         self._bytes_are_text = False
 
-    def part(self, values: Any, feature: Any, path: str) -> Any:
+    def part(self, values: Any, feature: Feature | None, path: str) -> ArrowColumn:
         """A whole column, or one field of a struct."""
         values = _as_sequence(values)
         try:
@@ -116,10 +122,10 @@ class _Builder:
         except _NotOurs:
             if kinds.is_array(feature) and self.rule is not Rule.PREVIOUS:
                 for row in values:  # they differ in depth, so one of them has the wrong shape
-                    shapes.check_shape(self.part([row], None, path), feature.shape)
+                    shapes.check_shape(layout.joined(self.part([row], None, path)), feature.shape)
             return self._by_stock(values, feature, path, is_column=not path)
 
-    def _by_stock(self, values: Any, feature: Any, path: str, is_column: bool = False) -> Any:
+    def _by_stock(self, values: Any, feature: Feature | None, path: str, is_column: bool = False) -> ArrowColumn:
         if not self.encodes_objects:
             raise TypeError("it holds objects that Arrow has no type for.")
         keywords = {"try_type" if self.rule is Rule.PREVIOUS else "type": feature}
@@ -133,24 +139,22 @@ class _Builder:
             self.inferred = sequence.get_inferred_type()
         return layout.joined(array) if path else array
 
-    def _build(self, values: Any, feature: Any, path: str) -> Any:
+    def _build(self, values: Any, feature: Feature | None, path: str) -> ArrowColumn:
         if isinstance(values, (pa.Array, pa.ChunkedArray)):
             return self._typed(values, path)
         if feature is not None and not kinds.is_plain(feature) and kinds.has_encoder(feature):
             return self._by_stock(values, feature, path)
         if not isinstance(values, list):
             values = self._unpack(values)
-            if isinstance(values, np.ndarray) and values.ndim == 0:
-                raise TypeError("it is a 0-d array, where a column needs one value for each row.")
-            if not isinstance(values, np.ndarray):
-                return self._typed(_plain_arrow(values), path)
-            if values.dtype != object:
-                return self._typed(from_numpy.to_arrow(values), path)
+            if not comparing.holds_objects(values):
+                return self._typed(_from_array(values), path)
             values = values.tolist()
         if not kinds.has_encoder(feature) and not self._bytes_are_text:
             if (array := plain.to_arrow(values, self.mixed_as_json and feature is None)) is not None:
                 return array
+        return self._objects(values, feature, path)
 
+    def _objects(self, values: list[Any], feature: Feature | None, path: str) -> ArrowColumn:
         classes = set(map(type, values))
         if not classes <= _NORMAL and not (classes == {np.ndarray} and all(map(attrgetter("ndim"), values))):
             values = [self._normal(value) for value in values]
@@ -162,20 +166,18 @@ class _Builder:
 
         if classes and all(issubclass(kind, Mapping) for kind in classes):
             return self._structs(values, feature, path)
-        if classes and all(
-            issubclass(kind, (list, tuple, set, np.ndarray, pa.Array, pa.ChunkedArray)) for kind in classes
-        ):
+        if classes and all(issubclass(kind, _SEQUENCES) for kind in classes):
             return self._lists(values, feature, path)
         if not all(issubclass(kind, _SCALARS) for kind in classes):
             raise _NotOurs
         return self._scalars(values, classes, feature, path)
 
-    def _typed(self, array: Any, path: str) -> Any:
+    def _typed(self, array: ArrowColumn, path: str) -> ArrowColumn:
         self.typed.update(inner for inner, _ in layout.leaf_types(array.type, path))
         return array
 
-    def _unpack(self, value: Any) -> Any:
-        array = interop.unpack(value)
+    def _unpack(self, value: Any) -> Array | ArrowColumn:
+        array: Array | ArrowColumn = interop.unpack(value)
         if type(value).__module__.startswith("tensorflow") and value.dtype.name == "string":
             self._bytes_are_text = True  # TensorFlow has one type for both
         return array
@@ -193,7 +195,7 @@ class _Builder:
             return None if np.ma.is_masked(value) else value[()]
         return value
 
-    def _structs(self, rows: list[Any], feature: Any, path: str) -> pa.Array:
+    def _structs(self, rows: list[Any], feature: Feature | None, path: str) -> ArrowColumn:
         present = [row for row in rows if row is not None]
         names = list(dict.fromkeys(chain.from_iterable(present)))
         if not names or not all(isinstance(name, str) for name in names):
@@ -202,10 +204,10 @@ class _Builder:
             if not any(interop.is_array(value) for row in present for value in row.values()):
                 raise _NotOurs  # JSON would round an array's floats, so those stay a struct
         features = feature if isinstance(feature, dict) else {}
-        fields = [
-            self.part([row.get(name) for row in present], features.get(name), f"{path}.{name}") for name in names
-        ]
-        fields = list(map(layout.joined, fields))
+        fields = []
+        for name in names:
+            field = self.part([row.get(name) for row in present], features.get(name), f"{path}.{name}")
+            fields.append(layout.joined(field))
         if len(present) == len(rows):
             return pa.StructArray.from_arrays(fields, names=names)
         # Nulls under a null struct would make pandas turn the ints beside them into floats.
@@ -214,7 +216,7 @@ class _Builder:
         fields = [layout.take(field, places) for field in fields]
         return pa.StructArray.from_arrays(fields, names=names, mask=pa.array(missing))
 
-    def _lists(self, rows: list[Any], feature: Any, path: str) -> pa.Array:
+    def _lists(self, rows: list[Any], feature: Feature | None, path: str) -> ArrowColumn:
         lengths = np.array([-1 if row is None else len(row) for row in rows], dtype=np.int64)
         # Empty rows have no say in the type, unless all are empty.
         filled = [row for row in rows if row is not None and len(row)]
@@ -222,7 +224,7 @@ class _Builder:
         values = self._build(_concatenated(parts), kinds.item_of(feature), path)
         return layout.from_lengths(lengths, layout.joined(values))
 
-    def _scalars(self, values: list[Any], classes: set[type], feature: Any, path: str) -> pa.Array:
+    def _scalars(self, values: list[Any], classes: set[type], feature: Feature | None, path: str) -> ArrowColumn:
         typed = {kind for kind in classes if issubclass(kind, np.generic) and not issubclass(kind, (str, bytes))}
         if typed or complex in classes:
             return self._numpy_scalars(values, classes, typed, feature, path)
@@ -231,20 +233,18 @@ class _Builder:
         if {datetime.date} < classes:  # Arrow would drop the time of day of the others
             values = [pd.Timestamp(value) if type(value) is datetime.date else value for value in values]
         try:
-            array = pa.array(values)
+            array: pa.Array = pa.array(values)
         except (pa.ArrowException, OverflowError, TypeError):
             return self._mixed_scalars(values, classes, feature, path)
         if classes & {pd.Timestamp, pd.Timedelta} and any(map(has_nanoseconds, values)):
             is_duration = pa.types.is_duration(array.type)
             return pa.array(values, pa.duration("ns") if is_duration else pa.timestamp("ns", array.type.tz))
-        if self._bytes_are_text and isinstance(feature, Value) and layout.is_text(feature.pa_type):
-            try:
-                return array.cast(feature.pa_type) if layout.is_bytes(array.type) else array
-            except pa.ArrowInvalid:
-                pass
+        if self._bytes_are_text and feature is not None and kinds.is_text(feature) and layout.is_bytes(array.type):
+            with suppress(pa.ArrowInvalid):
+                array = array.cast(feature.pa_type)
         return array
 
-    def _mixed_scalars(self, values: list[Any], classes: set[type], feature: Any, path: str) -> pa.Array:
+    def _mixed_scalars(self, values: list[Any], classes: set[type], feature: Feature | None, path: str) -> ArrowColumn:
         """Values that Arrow finds no type for may still fit the feature, as 2**64-1 does uint64."""
         if classes == {int, float} and (feature is None or self.rule is not Rule.DECLARED):
             return self._mixed_numbers(values, feature, path)
@@ -262,7 +262,9 @@ class _Builder:
                 raise _NotOurs from None
             raise OverflowError(f"{extreme} does not fit {feature}. Declare a type that holds it.") from None
 
-    def _numpy_scalars(self, values: list[Any], classes: set[type], typed: set[type], feature: Any, path: str) -> Any:
+    def _numpy_scalars(
+        self, values: list[Any], classes: set[type], typed: set[type], feature: Feature | None, path: str
+    ) -> ArrowColumn:
         if classes & {np.datetime64, np.timedelta64}:
             kind: Any = np.datetime64 if np.datetime64 in classes else np.timedelta64
             if not all(issubclass(other, (kind, datetime.date, datetime.timedelta)) for other in classes):
@@ -280,7 +282,7 @@ class _Builder:
             return self._typed(pa.array(values, pa.from_numpy_dtype(dtype)), path)
         raise from_numpy.lacking(dtype)
 
-    def _mixed_numbers(self, values: list[Any], feature: Any, path: str) -> pa.Array:
+    def _mixed_numbers(self, values: list[Any], feature: Feature | None, path: str) -> ArrowColumn:
         """Each kind is converted on its own and then widened, just as if it had come in a batch of its own."""
         classes = sorted(dict.fromkeys(map(type, values)), key=lambda kind: kind in (bool, np.bool_))
         parts = []
@@ -294,6 +296,14 @@ class _Builder:
         return self._typed(widening.merged(self.name, parts, part_of_row, feature).array, path)
 
 
+def _from_array(values: Array | ArrowColumn) -> ArrowColumn:
+    if not isinstance(values, np.ndarray):
+        return _plain_arrow(values)
+    if values.ndim == 0:
+        raise TypeError("it is a 0-d array, where a column needs one value for each row.")
+    return from_numpy.to_arrow(values)
+
+
 def _numpy_time(value: Any, kind: Any) -> Any:
     if isinstance(value, (pd.Timestamp, pd.Timedelta)):
         return value.to_numpy()
@@ -302,7 +312,7 @@ def _numpy_time(value: Any, kind: Any) -> Any:
     return kind(value)
 
 
-def has_nanoseconds(value: Any) -> bool:
+def has_nanoseconds(value: object) -> bool:
     return bool(getattr(value, "nanosecond", 0) or getattr(value, "nanoseconds", 0))
 
 
@@ -328,7 +338,7 @@ def _concatenated(parts: Sequence[Any]) -> Any:
     return list(chain.from_iterable(lists))
 
 
-def _plain_arrow(array: Any) -> Any:
+def _plain_arrow(array: ArrowColumn) -> ArrowColumn:
     """A copy of a series in the types that a list of the same values gets: no dictionary, no 64-bit offsets."""
 
     def plain(type: pa.DataType) -> pa.DataType:

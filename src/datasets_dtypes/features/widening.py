@@ -152,7 +152,7 @@ def _common_type(first: pa.DataType, second: pa.DataType, previous: pa.DataType 
             return other
     with suppress(pa.ArrowException):
         schemas = [pa.schema({"": first}), pa.schema({"": second})]
-        return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
+        return pa.unify_schemas(schemas, promote_options="permissive").types[0]
     return None
 
 

@@ -54,7 +54,8 @@ def announce(format: str, name: str, legacy: Any, read_declared: Callable[[], An
     try:
         new = dtypes(name, read_declared())
     except ValueError as error:
-        change, keep = f"reading it will raise: {error}", ""
+        change = f"reading it will raise: {error}"
+        keep = ""
     else:
         old = dtypes(name, legacy)
         changed = [path for path in old if path in new and old[path] != new[path]]
@@ -125,4 +126,7 @@ def _how_to_keep(format: str, legacy: Mapping[str, str]) -> str:
     keep = {path: dtype for path, dtype in legacy.items() if is_number(dtype)}
     if not keep:
         return " No option keeps that."
-    return f" To keep today's dtype, use with_format({format!r}, dtype={keep})."
+    advice = f" To keep today's dtype, use with_format({format!r}, dtype={keep})."
+    if any(dtype.startswith(("int", "uint")) for dtype in keep.values()):
+        advice += " If it has nulls, name 'float32' instead, as any batch with a null has today."
+    return advice

@@ -14,7 +14,7 @@ from . import flag
 _OWN_PACKAGES = ("datasets", __name__.partition(".")[0])
 _LIBRARY_FOLDERS = tuple(sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib"))
 
-_given: dict[Hashable, object] = {}
+_warned: dict[Hashable, object] = {}
 
 
 def is_due(kind: str) -> bool:
@@ -30,19 +30,21 @@ def notice(kind: str, message: str) -> None:
 
 def warn_once(key: Hashable, message: str, category: type[Warning]) -> None:
     """Warn once for `key`. As with Python's "once" filter, `warnings.catch_warnings` starts afresh."""
-    if _given.get(key) is not warnings.filters:
+    if _warned.get(key) is not warnings.filters:
         warnings.warn(message, category, stacklevel=_user_stacklevel())
-        _given[key] = warnings.filters
+        _warned[key] = warnings.filters
 
 
 def _user_stacklevel() -> int:
     """The nearest caller outside all libraries, or else the nearest outside `datasets`."""
     frame: FrameType | None = sys._getframe(1)
-    level, fallback = 1, None
+    level = 1
+    fallback = None
     while frame is not None:
         if str(frame.f_globals.get("__name__")).partition(".")[0] not in _OWN_PACKAGES:
             if not frame.f_code.co_filename.startswith((*_LIBRARY_FOLDERS, "<frozen")):
                 return level
             fallback = fallback or level
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level = level + 1
     return fallback or 1

@@ -108,15 +108,17 @@ def _wrap(seam: Seam, original: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _guarded(seam: Guard, original: Callable[..., Any]) -> Callable[..., Any]:
-    when, call = seam.when, seam.call or (lambda *_: None)
-    arity, signature = len(inspect.signature(when).parameters), inspect.signature(original)
+    when = seam.when
+    call = seam.call or (lambda *_: None)
+    arity = len(inspect.signature(when).parameters)
+    signature = inspect.signature(original)
     names = [name for name, each in signature.parameters.items() if each.kind is each.POSITIONAL_OR_KEYWORD]
     try:
         inspect.signature(call).bind(*names)
     except TypeError:
         raise MissingSeam(f"datasets.{seam.module}.{seam.names} now takes {signature}") from None
 
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
+    def wrapper(*args: object, **kwargs: object) -> Any:
         while kwargs and len(args) < len(names) and names[len(args)] in kwargs:
             args += (kwargs.pop(names[len(args)]),)  # by position, since we have our own names for them
         if when() if arity == 0 else when(args[0]) if arity == 1 else when(*args, **kwargs):
@@ -127,28 +129,29 @@ def _guarded(seam: Guard, original: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _prepared(seam: Prepare, original: Callable[..., Any]) -> Callable[..., Any]:
-    signature, wanted = inspect.signature(original), inspect.signature(seam.call).parameters
+    signature = inspect.signature(original)
+    wanted = inspect.signature(seam.call).parameters
     required = {name for name, parameter in wanted.items() if parameter.default is parameter.empty}
     if lost := required - signature.parameters.keys():
         raise MissingSeam(f"datasets.{seam.module}.{seam.names} has lost its parameters {sorted(lost)}")
     defaults = {name: signature.parameters[name].default for name in wanted if name in signature.parameters}
     positions = list(signature.parameters)
 
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        given = {**defaults, **dict(zip(positions, args)), **kwargs}
-        if any(given[name] is inspect.Parameter.empty for name in defaults):
+    def wrapper(*args: object, **kwargs: object) -> Any:
+        arguments = {**defaults, **dict(zip(positions, args)), **kwargs}
+        if any(arguments[name] is inspect.Parameter.empty for name in defaults):
             return original(*args, **kwargs)  # for it to say which argument is missing
-        result = seam.call(**{name: given[name] for name in defaults})
-        arguments = list(args)
+        result = seam.call(**{name: arguments[name] for name in defaults})
+        positional = list(args)
         # Only what changed is passed anew, since fingerprints hash the arguments as they were given.
         for name, value in zip(seam.assigns, result if len(seam.assigns) > 1 else [result]):
             if positions.index(name) < len(args):
-                arguments[positions.index(name)] = value
-            elif value is not given[name]:
+                positional[positions.index(name)] = value
+            elif value is not arguments[name]:
                 kwargs[name] = value
-        return original(*arguments, **kwargs)
+        return original(*positional, **kwargs)
 
-    def generator(*args: Any, **kwargs: Any) -> Any:
+    def generator(*args: object, **kwargs: object) -> Any:
         """A generator runs its first statement only when its first item is wanted."""
         yield from wrapper(*args, **kwargs)
 

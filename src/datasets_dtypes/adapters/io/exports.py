@@ -32,7 +32,8 @@ class _Digits:
     """pandas writes at most 15 decimals. So it is given numbers as marked strings, whose quotes are cut afterwards."""
 
     def __init__(self, is_indented: bool) -> None:
-        self.mark, self.is_indented = secrets.token_urlsafe(6), is_indented
+        self.mark = secrets.token_urlsafe(6)
+        self.is_indented = is_indented
 
     def table(self, table: pa.Table) -> pa.Table:
         columns = table.columns
@@ -70,7 +71,7 @@ class _Digits:
 
     def _values(self, values: pa.Array, marks_ints: bool) -> pa.Array:
         if layout.is_json(values.type):
-            return pa.array(map(self._json, values.storage.to_pylist()), pa.string())
+            return pa.array(map(self._json, layout.unwrap(values).to_pylist()), pa.string())
         if layout.is_list(values.type):
             items = layout.rebuilt(values, _float_texts).cast(pa.large_list(_TEXT))
             return _join(f"{self.mark}[", pc.binary_join(items, pa.scalar(",", _TEXT)), f"]{self.mark}")
@@ -96,7 +97,8 @@ class _Digits:
 
 def _join(*parts: Any) -> pa.Array:
     texts = [pa.scalar(part, _TEXT) if isinstance(part, str) else part for part in (*parts, "")]
-    return pc.binary_join_element_wise(*texts)
+    joined: pa.Array = pc.call_function("binary_join_element_wise", texts)
+    return joined
 
 
 def _float_texts(values: pa.Array) -> pa.Array:
@@ -121,7 +123,8 @@ def writes_all_digits(batch_json: Batch) -> Batch:
         offset, orient, _, options = args
         if "double_precision" in options or not flag.writes_exactly():
             return batch_json(self, args)
-        dataset, digits = self.dataset, _Digits(bool(options.get("indent")))
+        dataset = self.dataset
+        digits = _Digits(bool(options.get("indent")))
         table = query_table(dataset._data, slice(offset, offset + self.batch_size), indices=dataset._indices)
         marked = digits.table(table)
         if dataset._indices is not None:

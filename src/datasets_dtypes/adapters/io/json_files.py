@@ -36,7 +36,7 @@ def is_undeclared(builder: internals.Builder) -> bool:
 
 def shares_features(generate_tables: Callable[..., Iterator[Any]]) -> Callable[..., Iterator[Any]]:
     @wraps(generate_tables)
-    def wrapper(self: internals.Builder, *args: Any, **kwargs: Any) -> Iterator[Any]:
+    def wrapper(self: internals.Builder, *args: object, **kwargs: object) -> Iterator[Any]:
         tables = generate_tables(self, *args, **kwargs)
         keeps_text = is_undeclared(self)  # under a declared Json feature, text is JSON already
         while True:
@@ -76,7 +76,9 @@ class _ArrowJson:
         if (declared := _as_declared(found, _features.get())) == found:
             return table
         source.seek(0)
-        parse_options = pyarrow.json.ParseOptions(explicit_schema=pa.schema(declared))
+        parse_options = pyarrow.json.ParseOptions(
+            explicit_schema=pa.schema(map(declared.field, range(declared.num_fields)))
+        )
         return pyarrow.json.read_json(source, **{**options, "parse_options": parse_options})
 
 
@@ -120,7 +122,8 @@ def _exact_columns(frame: pd.DataFrame, text: str) -> Iterator[tuple[int, Any]]:
     features = _features.get() or {}
     is_unnamed = frame.columns.tolist() == [0] and len(features) == 1  # the loader names it afterwards
     for position, (name, dtype) in enumerate(frame.dtypes.items()):
-        cells, feature = exact.iloc[:, position], features.get(next(iter(features)) if is_unnamed else str(name))
+        cells = exact.iloc[:, position]
+        feature = features.get(next(iter(features)) if is_unnamed else str(name))
         if pd.api.types.is_object_dtype(dtype):
             yield position, cells.to_numpy()
         elif dtype.kind in "iuf" or kinds.is_text(feature):

@@ -14,7 +14,7 @@ from ...mode import flag
 from .. import internals
 
 
-_NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
+_NULLABLE: dict[pa.DataType, Any] = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
 
 
 def _rounded(table: pa.Table) -> list[int]:
@@ -49,7 +49,7 @@ def extracts_exactly(extract: Callable[[Any, pa.Table], Any]) -> Callable[[Any, 
 
 def exports_exactly(to_pandas: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(to_pandas)
-    def wrapper(self: internals.Dataset, *args: Any, **kwargs: Any) -> Any:
+    def wrapper(self: internals.Dataset, *args: object, **kwargs: object) -> Any:
         result = to_pandas(self, *args, **kwargs)
         if not flag.writes_exactly() or not _may_be_rounded(self):
             return result
@@ -73,5 +73,6 @@ def _may_be_rounded(dataset: internals.Dataset) -> bool:
 def _in_turn(dataset: internals.Dataset, frames: Any) -> Iterator[pd.DataFrame]:
     start = 0
     for frame in frames:
-        rows, start = slice(start, start + len(frame)), start + len(frame)
+        rows = slice(start, start + len(frame))
+        start = start + len(frame)
         yield _mended(frame, query_table(dataset._data, rows, indices=dataset._indices))

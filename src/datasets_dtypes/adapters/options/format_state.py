@@ -29,7 +29,8 @@ def handles(format: str | None, keywords: Mapping[str, Any]) -> bool:
 
 def check(format: str, keywords: Mapping[str, Any], features: Any, columns: Iterable[str] | None = None) -> None:
     """Raise for any option that cannot work. Without `features`, the names of columns go unchecked."""
-    parsed, backend = options.parse(keywords), BACKENDS[format]()
+    parsed = options.parse(keywords)
+    backend = BACKENDS[format]()
     check_backend(parsed, backend)
     valid = (*options.NAMES, *backend.keywords)
     for name in keywords:
@@ -38,16 +39,7 @@ def check(format: str, keywords: Mapping[str, Any], features: Any, columns: Iter
     if features is None:
         return
     nodes = _nodes(format, keywords, features)
-    for option in _BY_PATH:
-        for path, value in options.by_path(keywords.get(option)).items():
-            if path not in nodes:
-                raise unknown_column(option, path, nodes)
-            if value is not None and not _applies(option, nodes[path]):
-                raise ValueError(
-                    f"{option}={{{path!r}: {value!r}}} does not apply to column {path!r}, which holds "
-                    f"{', '.join(str(leaf.type) for leaf in plan.leaves_of(nodes[path]))}. "
-                    "Leave it out, or change the column with cast_column."
-                )
+    _check_paths(keywords, nodes)
     formatted = [
         leaf for name in features if columns is None or name in columns for leaf in plan.leaves_of(nodes[name])
     ]
@@ -59,6 +51,19 @@ def check(format: str, keywords: Mapping[str, Any], features: Any, columns: Iter
             f"fill_null={parsed.fill!r} fits none of the columns {[leaf.path for leaf in formatted]}. "
             "Give a value of their own kind, or one for each column with fill_null={name: value}."
         )
+
+
+def _check_paths(keywords: Mapping[str, object], nodes: Mapping[str, plan.Node]) -> None:
+    for option in _BY_PATH:
+        for path, value in options.by_path(keywords.get(option)).items():
+            if path not in nodes:
+                raise unknown_column(option, path, nodes)
+            if value is not None and not _applies(option, nodes[path]):
+                raise ValueError(
+                    f"{option}={{{path!r}: {value!r}}} does not apply to column {path!r}, which holds "
+                    f"{', '.join(str(leaf.type) for leaf in plan.leaves_of(nodes[path]))}. "
+                    "Leave it out, or change the column with cast_column."
+                )
 
 
 def unknown_column(option: str, path: str, valid: Iterable[str]) -> ValueError:
@@ -122,10 +127,11 @@ def checks_options(set_format: Callable[..., None]) -> Callable[..., None]:
     signature = inspect.signature(set_format)
 
     @wraps(set_format)
-    def wrapper(self: internals.Dataset, *args: Any, **kwargs: Any) -> None:
-        given = signature.bind(self, *args, **kwargs).arguments
-        format, columns = get_format_type_from_alias(given.get("type")), given.get("columns")
-        keywords = dict(given.get("format_kwargs", {}))
+    def wrapper(self: internals.Dataset, *args: object, **kwargs: object) -> None:
+        arguments = signature.bind(self, *args, **kwargs).arguments
+        format = get_format_type_from_alias(arguments.get("type"))
+        columns = arguments.get("columns")
+        keywords = dict(arguments.get("format_kwargs", {}))
         carried = keywords.pop("format_kwargs", {})
         # From another dataset, or from a saved one, which must open whatever its format says.
         is_carried = not keywords and (isinstance(carried, Checked) or not options.any_new(format, carried))
@@ -146,14 +152,14 @@ def options_follow_columns(method: Callable[..., Any]) -> Callable[..., Any]:
     signature = inspect.signature(method)
 
     @wraps(method)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
+    def wrapper(*args: object, **kwargs: object) -> Any:
         result = method(*args, **kwargs)
         if isinstance(result._format_kwargs, Checked):
-            given = signature.bind(*args, **kwargs).arguments
-            names = given.get("column_mapping", {})
-            if "new_column_name" in given:
-                names = {given["original_column_name"]: given["new_column_name"]}
-            keywords = renamed(result._format_kwargs, names, given["self"].column_names)
+            arguments = signature.bind(*args, **kwargs).arguments
+            names = arguments.get("column_mapping", {})
+            if "new_column_name" in arguments:
+                names = {arguments["original_column_name"]: arguments["new_column_name"]}
+            keywords = renamed(result._format_kwargs, names, arguments["self"].column_names)
             result._format_kwargs = pruned(result._format_type, keywords, result._info.features)
         return result
 

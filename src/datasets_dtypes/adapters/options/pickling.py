@@ -9,7 +9,8 @@ from .saving import STATE_KEY
 
 
 def state_for_any_release(dataset: internals.Dataset) -> dict[str, Any]:
-    format, keywords = dataset._format_type, dataset._format_kwargs
+    format = dataset._format_type
+    keywords = dataset._format_kwargs
     if not isinstance(keywords, Checked):
         return vars(dataset)
     ours = {name: value for name, value in keywords.items() if options.is_new(format, name, value)}

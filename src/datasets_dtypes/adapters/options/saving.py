@@ -49,8 +49,9 @@ def saves_options(save_to_disk: Callable[..., None]) -> Callable[..., None]:
     signature = inspect.signature(save_to_disk)
 
     @wraps(save_to_disk)
-    def wrapper(self: internals.Dataset, *args: Any, **kwargs: Any) -> None:
-        format, keywords = self._format_type, self._format_kwargs
+    def wrapper(self: internals.Dataset, *args: object, **kwargs: object) -> None:
+        format = self._format_type
+        keywords = self._format_kwargs
         if not handles(format, keywords):
             return save_to_disk(self, *args, **kwargs)
         encoded = {name: _encode(name, value) for name, value in keywords.items()}
@@ -75,7 +76,7 @@ def loads_options(load_from_disk: Callable[..., Any]) -> Callable[..., Any]:
     signature = inspect.signature(load_from_disk)
 
     @wraps(load_from_disk)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
+    def wrapper(*args: object, **kwargs: object) -> Any:
         dataset = load_from_disk(*args, **kwargs)
         if dataset._format_type not in BACKENDS:
             return dataset
@@ -84,7 +85,8 @@ def loads_options(load_from_disk: Callable[..., Any]) -> Callable[..., Any]:
         if STATE_KEY not in state and filesystem.exists(pending):
             interrupted = json.loads(filesystem.cat_file(pending) or "{}")
             if interrupted.get("_fingerprint") == state["_fingerprint"]:
-                state, path = interrupted, pending
+                state = interrupted
+                path = pending
         if state.get(STATE_KEY) is not None:
             _restore(dataset, state[STATE_KEY], path)
         return dataset
@@ -93,7 +95,8 @@ def loads_options(load_from_disk: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _restore(dataset: internals.Dataset, saved: Any, path: str) -> None:
-    format, way_out = str(dataset._format_type), f"delete its {STATE_KEY!r} entry to load the data without them."
+    format = str(dataset._format_type)
+    way_out = f"delete its {STATE_KEY!r} entry to load the data without them."
     try:
         if saved["version"] <= VERSION:
             keywords = {name: _decode(format, name, value) for name, value in saved["options"].items()}

@@ -19,10 +19,11 @@ _OPTIONS: dict[str, tuple[object, str]] = {
 
 def shows_options(method: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(method)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
+    def wrapper(*args: object, **kwargs: object) -> Any:
         return method(*args, **kwargs)
 
-    signature, kind = inspect.signature(method), inspect.Parameter
+    signature = inspect.signature(method)
+    kind = inspect.Parameter
     own = [each for each in signature.parameters.values() if each.kind is not kind.VAR_KEYWORD]
     named = [kind(name, kind.KEYWORD_ONLY, default=default) for name, (default, _) in _OPTIONS.items()]
     vars(wrapper)["__signature__"] = signature.replace(

@@ -1,7 +1,7 @@
 """`ds[key]` in the tensor formats: from a key to rows, and from rows to the cheapest way of reading each column."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -21,7 +21,7 @@ _MAX_FORMATTERS = 16
 Rows = int | range | Array
 
 
-def can_read(dataset: internals.Dataset, key: Any = None, **overrides: Any) -> bool:
+def can_read(dataset: internals.Dataset, key: Any = None, **overrides: object) -> bool:
     """Whether this access is ours, and not stock's."""
     format = dataset._format_type
     return (
@@ -42,7 +42,8 @@ class _Formatter:
     """A dataset's formatter, kept from one access to the next with its plans."""
 
     def __init__(self, dataset: internals.Dataset) -> None:
-        self.features, self.source = dataset._info.features, dataset._format_kwargs
+        self.features = dataset._info.features
+        self.source = dataset._format_kwargs
         # A copy, since `ds.format` hands out the dict itself.
         self.keywords = {
             name: copy.copy(value) if isinstance(value, dict) else value
@@ -86,7 +87,7 @@ def read(
     names = index.names if columns is None else tuple(name for name in index.names if name in columns)
     is_row = isinstance(rows, int)
     reader = conversion.row_reader if is_row else conversion.reader
-    taken: dict[str, Array | pa.Array] = {}
+    taken: Mapping[str, Array | pa.Array] = {}
     if not isinstance(rows, range) and (reader.options.writable or not is_row):
         taken = index.take_row(names, rows) if isinstance(rows, int) else index.take(names, rows)
     table: Any = None

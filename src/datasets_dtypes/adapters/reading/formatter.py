@@ -88,7 +88,7 @@ def format_row(formatter: internals.Formatter, table: pa.Table) -> dict[str, Any
     return conversion_for(formatter).table(table, as_row=True)
 
 
-def format_column(formatter: internals.Formatter, table: pa.Table) -> Any:
+def format_column(formatter: internals.Formatter, table: pa.Table) -> object:
     return conversion_for(formatter).column(table.schema.field(0).name, table.column(0), as_row=False)
 
 
@@ -96,7 +96,7 @@ def format_batch(formatter: internals.Formatter, table: pa.Table) -> dict[str, A
     return conversion_for(formatter).table(table, as_row=False)
 
 
-def tensorize(formatter: internals.Formatter, value: Any) -> Any:
+def tensorize(formatter: internals.Formatter, value: Any) -> object:
     conversion = conversion_for(formatter)
     if not isinstance(value, Mapping):
         return conversion.reader.format_value("", value)
@@ -143,9 +143,11 @@ class Conversion:
         parsed = options.parse(keywords)
         check_backend(parsed, backend)
 
-        self.mode, self.settings = flag.mode(), backend.settings()
+        self.mode = flag.mode()
+        self.settings = backend.settings()
         make_reader = partial(Reader, backend, parsed, formatter.features, formatter.token_per_repo_id)
-        self.is_declared, has_part = flag.declared(), flag.has_part(format)
+        self.is_declared = flag.declared()
+        has_part = flag.has_part(format)
         self.reader = make_reader(legacy=has_part or not self.is_declared)
         self.row_reader = make_reader(legacy=True, for_rows=True) if has_part and format == "numpy" else self.reader
         self.declared_reader = make_reader(quiet=True) if self.mode == "warn" else self.reader
@@ -165,7 +167,7 @@ class Conversion:
     def table(self, table: pa.Table, as_row: bool) -> dict[str, Any]:
         return {name: self.column(name, array, as_row) for name, array in zip(table.column_names, table.columns)}
 
-    def column(self, name: str, array: pa.Array | pa.ChunkedArray, as_row: bool) -> Any:
+    def column(self, name: str, array: pa.Array | pa.ChunkedArray, as_row: bool) -> object:
         if not self.is_declared and not self.is_touched(name, array.type):
             return self._legacy_column(name, array, as_row)
         return _read(self.row_reader if as_row else self.reader, name, array, as_row)
@@ -174,7 +176,7 @@ class Conversion:
         node = self.reader.planner.plan(name, type, self.reader.features.get(name))
         return any(leaf.touched for leaf in plan.leaves_of(node))
 
-    def _legacy_column(self, name: str, array: pa.Array | pa.ChunkedArray, as_row: bool) -> Any:
+    def _legacy_column(self, name: str, array: pa.Array | pa.ChunkedArray, as_row: bool) -> object:
         if self.reader.options.nulls == "raise":
             _read(self.reader, name, array, as_row)
         result = self._stock_column(name, array, as_row)
@@ -186,22 +188,22 @@ class Conversion:
                 self._legacy_column(name, array, as_row=False)
         return result
 
-    def _stock_column(self, name: str, array: pa.Array | pa.ChunkedArray, as_row: bool) -> Any:
+    def _stock_column(self, name: str, array: pa.Array | pa.ChunkedArray, as_row: bool) -> object:
         method = self.stock_class.format_row if as_row else self.stock_class.format_batch
         with flag.forced(True):
             return method(self.stock, pa.table([array], names=[name]))[name]
 
-    def stock_value(self, value: Any) -> Any:
+    def stock_value(self, value: object) -> Any:
         with flag.forced(True):
             return self.stock_class.recursive_tensorize(self.stock, value)
 
-    def announce(self, name: str, legacy: Any, read_declared: Callable[[], Any]) -> None:
+    def announce(self, name: str, legacy: object, read_declared: Callable[[], Any]) -> None:
         if self.mode == "warn" and name not in self._announced:
             if changes.announce(self.reader.backend.name, name, legacy, read_declared):
                 self._announced.add(name)
 
 
-def _read(reader: Reader, name: str, array: pa.Array | pa.ChunkedArray, as_row: bool) -> Any:
+def _read(reader: Reader, name: str, array: pa.Array | pa.ChunkedArray, as_row: bool) -> object:
     node = reader.plan(name, array.type)
     return reader.row(node, array) if as_row else reader.batch(node, array)
 

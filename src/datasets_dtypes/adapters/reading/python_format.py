@@ -20,7 +20,7 @@ _FORMATTERS = {None: PythonFormatter, "custom": CustomFormatter}
 _STEPS = attrgetter("format_batch", "python_arrow_extractor")
 
 
-def can_read(dataset: internals.Dataset, key: Any = None, **overrides: Any) -> bool:
+def can_read(dataset: internals.Dataset, key: Any = None, **overrides: object) -> bool:
     format = dataset._format_type
     return (
         (format == "custom" or (format is None and not dataset._format_kwargs))
@@ -31,7 +31,9 @@ def can_read(dataset: internals.Dataset, key: Any = None, **overrides: Any) -> b
 
 
 def getitem(dataset: internals.Dataset, key: Any, **_overrides: Any) -> Any:
-    format, columns, table = dataset._format_type, dataset._format_columns, dataset._data
+    format = dataset._format_type
+    columns = dataset._format_columns
+    table = dataset._data
     formatter = formatting.get_formatter(format, features=dataset._info.features, **dataset._format_kwargs)
     is_one_row = type(key) is list and len(key) == 1 and type(key[0]) is int  # which is quicker to slice
     rows = access.resolve(dataset, key[0] if is_one_row else key)

@@ -29,5 +29,7 @@ def selected_rows(table: internals.Table, key: Key, indices: internals.Table) ->
     if isinstance(key, str):
         table = table.select([key])
         key = slice(None)
-    rows = access.mapped(indices, access.positions(key, indices.table.num_rows))
+    positions = access.positions(key, indices.table.num_rows)
+    assert isinstance(positions, (range, np.ndarray))
+    rows = access.mapped(indices, positions)
     return compacting.table_of(access.index_of(table), rows, indices.table.num_rows, table.fast_gather)

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial, wraps
-from typing import Any
 
 from datasets.features.features import Features, _align_features, _check_if_features_can_be_aligned
 from datasets.table import table_cast
@@ -22,7 +21,7 @@ def combines_any_types(combine: Callable[..., Stream]) -> Callable[..., Stream]:
     first_parameter = next(iter(signature.parameters))
 
     @wraps(combine)
-    def wrapper(*args: Any, **kwargs: Any) -> Stream:
+    def wrapper(*args: object, **kwargs: object) -> Stream:
         bound = signature.bind(*args, **kwargs)
         streams = bound.arguments[first_parameter]
         if flag.writes_exactly() and bound.arguments.get("axis", 0) == 0:

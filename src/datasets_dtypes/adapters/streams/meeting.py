@@ -29,7 +29,8 @@ class _NumberedRows:
     """Stands in for a step, and yields an id in place of each of its rows. Its state stays the step's own."""
 
     def __init__(self, step: Step) -> None:
-        self.step, self.numbers = step, count()
+        self.step = step
+        self.numbers = count()
         self.batches: dict[int, pa.Table] = {}
         self.rows_left: dict[int, int] = {}
 
@@ -42,7 +43,8 @@ class _NumberedRows:
             ids = []
             for batch in table.to_batches():  # chunk for chunk, since a saved state counts them
                 number = next(self.numbers)
-                self.batches[number], self.rows_left[number] = pa.Table.from_batches([batch]), len(batch)
+                self.batches[number] = pa.Table.from_batches([batch])
+                self.rows_left[number] = len(batch)
                 ids.append(np.arange(number << 32, (number << 32) + len(batch)))
             yield key, pa.table([pa.chunked_array(ids, pa.int64())], names=["id"])
 

@@ -30,7 +30,9 @@ class _WithRows:
     """A step that yields `rows(step)`, which have `features`, in place of its own rows. Its state stays its own."""
 
     def __init__(self, step: Any, rows: Callable[[Any], Keyed], features: Any) -> None:
-        self.step, self.rows, self.features = step, rows, features
+        self.step = step
+        self.rows = rows
+        self.features = features
 
     def __iter__(self) -> Keyed:
         return self.rows(self.step)
@@ -91,7 +93,7 @@ def known_features(step: Any) -> dict[str, Any]:
     return known
 
 
-def formatter_for(formatting: internals.Formatting, features: Any = None, token_per_repo_id: Any = None) -> Any:
+def formatter_for(formatting: internals.Formatting, features: Any = None, token_per_repo_id: object = None) -> Any:
     return get_formatter(
         formatting.format_type, features=features, token_per_repo_id=token_per_repo_id, **keywords_of(formatting)
     )
@@ -319,7 +321,8 @@ def iterate_batches(stream: Stream, batch_size: int, drop_last_batch: bool = Fal
 
 
 def _batched(rows: Iterable[tuple[Any, Any]], size: int | None, drop_last: bool) -> Iterator[tuple[str, Any]]:
-    rows, size = iter(rows), size if size and size > 0 else None
+    rows = iter(rows)
+    size = size if size and size > 0 else None
     while batch := list(islice(rows, size)):
         if drop_last and size is not None and len(batch) < size:
             return
@@ -349,6 +352,7 @@ def infers_features(stream: Stream) -> bool:
 
 
 def with_inferred_features(stream: Stream) -> Any:
-    known, head = _last_types(stream._ex_iterable), stream.with_format(None)._head()
+    known = _last_types(stream._ex_iterable)
+    head = stream.with_format(None)._head()
     columns = {name: to_arrow.column(name, values, known.get(name), Rule.PREVIOUS) for name, values in head.items()}
     return stream.cast(Features({name: column.feature for name, column in columns.items()}))

@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import wraps
 from typing import Any
 
@@ -28,7 +28,7 @@ def takes_options(with_format: Callable[..., Any]) -> Callable[..., Any]:
     """Give `with_format` of a stream, or of a dict of streams, the keywords that a `Dataset` takes."""
 
     @wraps(with_format)
-    def wrapper(self: Any, type: str | None = None, **format_kwargs: Any) -> Any:
+    def wrapper(self: Any, type: str | None = None, **format_kwargs: object) -> Any:
         result = with_format(self, type)
         if not format_kwargs:
             return result
@@ -43,7 +43,7 @@ def takes_options(with_format: Callable[..., Any]) -> Callable[..., Any]:
     return signatures.shows_options(wrapper)
 
 
-def check_first_row(formatting: internals.Formatting, row: Mapping[str, Any]) -> None:
+def check_first_row(formatting: internals.Formatting, row: Collection[str]) -> None:
     """Where a stream has no features, its first row is the first chance to check the names of columns."""
     for option, value in keywords_of(formatting).items():
         for path in options.by_path(value):
@@ -56,12 +56,12 @@ def keeps_options(method: Callable[..., Any]) -> Callable[..., Any]:
     signature = inspect.signature(method)
 
     @wraps(method)
-    def wrapper(self: internals.Stream, *args: Any, **kwargs: Any) -> Any:
+    def wrapper(self: internals.Stream, *args: object, **kwargs: object) -> Any:
         result = method(self, *args, **kwargs)
         if keywords := keywords_of(self._formatting):
-            given = signature.bind(self, *args, **kwargs).arguments
-            keywords = format_state.renamed(keywords, given.get("column_mapping", {}), self.column_names or ())
-            if (selected := given.get("column_names")) is not None:
+            arguments = signature.bind(self, *args, **kwargs).arguments
+            keywords = format_state.renamed(keywords, arguments.get("column_mapping", {}), self.column_names or ())
+            if (selected := arguments.get("column_names")) is not None:
                 keywords = format_state.restricted(keywords, [selected] if isinstance(selected, str) else selected)
             result._formatting = self._formatting
             _set_keywords(result, keywords)
@@ -83,7 +83,7 @@ def streams_options(to_iterable_dataset: Callable[..., Any]) -> Callable[..., An
     """Hand a dataset's options on to its stream."""
 
     @wraps(to_iterable_dataset)
-    def wrapper(self: internals.Dataset, *args: Any, **kwargs: Any) -> Any:
+    def wrapper(self: internals.Dataset, *args: object, **kwargs: object) -> Any:
         if not format_state.handles(self._format_type, self._format_kwargs):
             return to_iterable_dataset(self, *args, **kwargs)
         plain = copy.copy(self)

@@ -23,10 +23,14 @@ from datasets.features.features import (
 
 from ...arrays import casts, from_arrow, interop, layout, plan
 from ...arrays.backends import Backend
+from ...arrays.layout import ArrowColumn
 from ...arrays.options import AS_STORED, Options
 from ...features import encode, kinds, to_arrow
 from ...features.fit import Rule
+from ...features.kinds import ByName, Feature
+from ...features.reader import Reader
 from ...mode import flag
+from .. import internals
 from ..reading import formatter
 
 
@@ -41,7 +45,7 @@ def as_python(row: Mapping[str, Any]) -> dict[str, Any]:
     return {name: _unstored(value) for name, value in row.items()}
 
 
-def _unstored(value: Any) -> Any:
+def _unstored(value: Any) -> object:
     if type(value) is StoredArray:
         return value.tolist()
     return list(map(_unstored, value)) if _holds_stored(value) else value
@@ -55,7 +59,7 @@ def _holds_stored(value: object) -> bool:
     return StoredArray in classes or (list in classes and any(map(_holds_stored, value)))
 
 
-def storage_feature(feature: Any) -> Any:
+def storage_feature(feature: Feature) -> Feature:
     """The part of a feature that still holds after a `map`: the type, but not the names of classes."""
     return feature if require_decoding(feature) else generate_from_arrow_type(get_nested_type(feature))
 
@@ -63,11 +67,12 @@ def storage_feature(feature: Any) -> Any:
 class Source:
     """Brings the rows that enter a formatted step into the form described above."""
 
-    def __init__(self, features: Any, token_per_repo_id: Any) -> None:
-        self.features, self.token_per_repo_id = features or {}, token_per_repo_id
+    def __init__(self, features: ByName | None, token_per_repo_id: object) -> None:
+        self.features = features or {}
+        self.token_per_repo_id = token_per_repo_id
         self.decoded = {name for name, feature in self.features.items() if require_decoding(feature)}
         self._plans: dict[str, tuple[pa.DataType, plan.Node]] = {}
-        self._encode = encode.by_stock if flag.has_part("writing") else encode.FOR_TENSOR_STREAM.value
+        self._encode = encode.by_stock if flag.has_part("writing") else encode.FOR_TENSOR_STREAM.encode
 
     def from_table(self, table: pa.Table) -> Iterator[dict[str, Any]]:
         names = table.column_names
@@ -78,7 +83,8 @@ class Source:
         """A generator's example, or with `is_decoded` one that a `map` with `features=` returned."""
         row = dict(example) if is_decoded else dict.fromkeys(self.features)
         for name in row.keys() & self.features.keys():
-            feature, value = self.features[name], example.get(name)
+            feature = self.features[name]
+            value = example.get(name)
             if name in self.decoded and (is_decoded or _is_decoded_image(feature, value)):
                 row[name] = value
                 continue
@@ -88,18 +94,18 @@ class Source:
                 row[name] = self._decode(name, value)
             elif value is None or _scalar_dtype(feature, value) is not None or _is_all_text(feature, value):
                 row[name] = value
-            elif _is_stored(feature, value):
+            elif isinstance(value, np.ndarray) and _is_stored(feature, value):
                 row[name] = value.view(StoredArray)
             else:
                 row[name] = self._cells(name, to_arrow.column(name, [value], feature).array)[0]
         return row
 
-    def _decode(self, name: str, value: Any) -> Any:
+    def _decode(self, name: str, value: object) -> object:
         if name not in self.decoded or value is None:
             return value
         return decode_nested_example(self.features[name], value, token_per_repo_id=self.token_per_repo_id)
 
-    def _cells(self, name: str, array: Any) -> list[Any]:
+    def _cells(self, name: str, array: ArrowColumn) -> list[Any]:
         known = self._plans.get(name)
         if known is None or not known[0].equals(array.type):
             known = self._plans[name] = array.type, _EXACT.plan(name, array.type)
@@ -117,14 +123,14 @@ class Source:
         return list(_exact_in_python(array).to_pylist())
 
 
-def _is_decoded_image(feature: Any, value: Any) -> bool:
+def _is_decoded_image(feature: Feature | None, value: Any) -> bool:
     """Encoding it again, only to decode it, would compress a JPEG a second time."""
     if isinstance(value, list) and (item := kinds.item_of(feature)) is not None:
         return all(_is_decoded_image(item, each) for each in value)
     return isinstance(feature, Image) and interop.is_image(value) and feature.mode in (None, value.mode)
 
 
-def _exact_in_python(array: Any) -> Any:
+def _exact_in_python(array: ArrowColumn) -> ArrowColumn:
     """The same data in types whose Python values lose nothing. `datetime.time` has no nanoseconds."""
 
     def exact(values: pa.Array) -> pa.Array:
@@ -133,22 +139,22 @@ def _exact_in_python(array: Any) -> Any:
     return layout.chunked([layout.rebuilt(chunk, exact) for chunk in layout.chunks_of(array)])
 
 
-def exact_tables(generate_tables: Callable[..., Any], /, **kwargs: Any) -> Iterator[tuple[Any, pa.Table]]:
+def exact_tables(generate_tables: Callable[..., Any], /, **kwargs: object) -> Iterator[tuple[Any, pa.Table]]:
     for key, table in generate_tables(**kwargs):
         yield key, pa.table(list(map(_exact_in_python, table.columns)), names=table.column_names)
 
 
-def _scalar_dtype(feature: Any, value: Any) -> np.dtype[Any] | None:
+def _scalar_dtype(feature: Feature | None, value: Any) -> np.dtype[Any] | None:
     """The feature's dtype, if `value` is a Python number that surely fits it."""
     dtype = layout.number_dtype(feature.pa_type) if isinstance(feature, Value) else None
     return dtype if dtype is not None and casts.holds(dtype, value) else None
 
 
-def _is_text(feature: Any, value: Any) -> bool:
+def _is_text(feature: Feature | None, value: object) -> bool:
     return type(value) is str and (feature is None or (isinstance(feature, Value) and layout.is_text(feature.pa_type)))
 
 
-def _is_all_text(feature: Any, encoded: Any) -> bool:
+def _is_all_text(feature: Feature | None, encoded: object) -> bool:
     """Such as a chat, which Arrow would hand back as it is."""
     if type(encoded) is dict and isinstance(feature, dict):
         return all(_is_all_text(feature[name], each) for name, each in encoded.items())
@@ -157,7 +163,7 @@ def _is_all_text(feature: Any, encoded: Any) -> bool:
     return _is_text(feature, encoded)
 
 
-def _is_stored(feature: Any, value: Any) -> bool:
+def _is_stored(feature: Feature | None, value: casts.Array) -> bool:
     """Whether `value` is an array with exactly the dtype and the shape that `feature` declares."""
     if type(value) not in (np.ndarray, StoredArray) or value.size == 0:
         return False
@@ -178,12 +184,12 @@ def _is_stored(feature: Any, value: Any) -> bool:
 class RowFormatter:
     """Formats travelling rows. `features` are the last ones known, which typed arrays overrule as in `map`."""
 
-    def __init__(self, stock_formatter: Any, features: Mapping[str, Any]) -> None:
+    def __init__(self, stock_formatter: internals.Formatter, features: Mapping[str, Any]) -> None:
         self.formatter = stock_formatter
         self.features = {name: storage_feature(feature) for name, feature in features.items()}
         self.decoded = {name for name, feature in features.items() if require_decoding(feature)}
 
-    def format(self, name: str, value: Any, batched: bool) -> Any:
+    def format(self, name: str, value: Any, batched: bool) -> object:
         conversion = formatter.conversion_for(self.formatter)
         if conversion.is_declared:
             is_scalar = not batched and not getattr(value, "ndim", 0)
@@ -200,11 +206,11 @@ class RowFormatter:
         self.announce(name, value, result, batched)
         return result
 
-    def announce(self, name: str, value: Any, legacy: Any, batched: bool = False) -> None:
+    def announce(self, name: str, value: object, legacy: object, batched: bool = False) -> None:
         conversion = formatter.conversion_for(self.formatter)
         conversion.announce(name, legacy, lambda: self.declared(conversion.declared_reader, name, value, batched))
 
-    def declared(self, reader: Any, name: str, value: Any, batched: bool) -> Any:
+    def declared(self, reader: Reader, name: str, value: Any, batched: bool) -> object:
         feature = self.features.get(name)
         if name in self.decoded:
             cells = [self._decoded(reader, name, feature, cell) for cell in (value if batched else [value])]
@@ -230,11 +236,11 @@ class RowFormatter:
         node = reader.plan(name, array.type)
         return reader.batch(node, array) if batched else reader.row(node, array)
 
-    def _column(self, name: str, values: list[Any]) -> Any:
+    def _column(self, name: str, values: list[Any]) -> ArrowColumn:
         feature = None if name in self.decoded else self.features.get(name)
         return to_arrow.column(name, values, feature, Rule.PREVIOUS, encodes_objects=False).array
 
-    def _decoded(self, reader: Any, path: str, feature: Any, value: Any) -> Any:
+    def _decoded(self, reader: Reader, path: str, feature: Feature | None, value: object) -> object:
         """A value with images or the like within it. What lies beside them follows its feature."""
         if not require_decoding(feature):
             array = to_arrow.column(path, [value], feature, Rule.PREVIOUS).array
@@ -246,7 +252,7 @@ class RowFormatter:
         return reader.format_value(path, value)
 
 
-def _is_typed_numbers(value: Any) -> bool:
+def _is_typed_numbers(value: object) -> bool:
     if isinstance(value, (np.ndarray, np.generic)):
         return value.dtype.kind in "biufc" and value is not np.ma.masked
     return interop.is_array(value) and type(value).__module__.startswith(("torch", "jax"))

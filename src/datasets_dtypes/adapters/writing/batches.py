@@ -103,7 +103,7 @@ class Batches:
         """Rows come as values, or as Arrow arrays of one row where they were not read or were left alone."""
         if _STORED_CLASSES.isdisjoint(map(type, cells)):
             return self._column(name, cells)
-        chunks = []
+        chunks: list[pa.Array] = []
         values = []
         is_new = []
         for cell in map(_stored, cells):

@@ -5,7 +5,6 @@ import posixpath
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial, wraps
-from typing import Any
 
 import datasets
 from datasets.exceptions import DatasetGenerationError
@@ -37,7 +36,7 @@ def runs_a_job(prepare_split_single: Callable[..., Iterator[Progress]]) -> Calla
     signature = inspect.signature(prepare_split_single)
 
     @wraps(prepare_split_single)
-    def wrapper(self: Builder, *args: Any, **kwargs: Any) -> Iterator[Progress]:
+    def wrapper(self: Builder, *args: object, **kwargs: object) -> Iterator[Progress]:
         job = _job(self, arguments_of(signature, self, *args, **kwargs)["file_format"])
         if job is None:
             yield from prepare_split_single(self, *args, **kwargs)
@@ -63,8 +62,8 @@ def widens_files(download_and_prepare: Callable[..., None]) -> Callable[..., Non
     """Bring the files of all processes and splits to a common type, while their folder still counts as incomplete."""
 
     @wraps(download_and_prepare)
-    def wrapper(self: Builder, dl_manager: object, *args: Any, **kwargs: Any) -> None:
-        job = _job(self, kwargs.get("file_format", "arrow"))
+    def wrapper(self: Builder, dl_manager: object, *args: object, **kwargs: object) -> None:
+        job = _job(self, str(kwargs.get("file_format", "arrow")))
         download_and_prepare(self, dl_manager, *args, **kwargs)
         if job is None or job.effect is not Effect.WRITES or job.target is not None:
             return
@@ -80,7 +79,7 @@ def widens_files(download_and_prepare: Callable[..., None]) -> Callable[..., Non
 
 
 def _widen(builder: Builder, widener: Widener) -> None:
-    split_of = {}
+    split_of: dict[str, datasets.SplitInfo] = {}
     for split in builder.info.splits.values():
         names = filenames_for_dataset_split("", builder.dataset_name, split.name, "arrow", split.shard_lengths)
         split_of.update((posixpath.join(builder._output_dir, name), split) for name in names)

@@ -72,7 +72,7 @@ def checked_table(table: pa.Table, features: internals.Features) -> pa.Table:
 def checked_collate(collate_fn: Callable[..., Any], columns_to_np_types: Mapping[str, Any]) -> Callable[..., Any]:
     """For `to_tf_dataset`, which casts each int to int64."""
 
-    def collate(*args: Any, **kwargs: Any) -> Any:
+    def collate(*args: object, **kwargs: object) -> Any:
         batch = collate_fn(*args, **kwargs)
         for name in (name for name, dtype in columns_to_np_types.items() if dtype is np.int64):
             if (values := np.asarray(batch[name])).dtype == np.uint64:

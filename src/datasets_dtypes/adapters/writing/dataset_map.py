@@ -62,7 +62,7 @@ def starts_a_job(map: Callable[..., Dataset]) -> Callable[..., Dataset]:
     signature = inspect.signature(map)
 
     @wraps(map)
-    def wrapper(self: Dataset, *args: Any, **kwargs: Any) -> Dataset:
+    def wrapper(self: Dataset, *args: object, **kwargs: object) -> Dataset:
         effect = _effect(self)
         if effect is None or not len(self):
             return map(self, *args, **kwargs)
@@ -89,7 +89,7 @@ def runs_the_job(map_single: Callable[..., Iterator[Progress]]) -> Callable[...,
     signature = inspect.signature(map_single)
 
     @wraps(map_single)
-    def wrapper(*args: Any, **kwargs: Any) -> Iterator[Progress]:
+    def wrapper(*args: object, **kwargs: object) -> Iterator[Progress]:
         arguments = arguments_of(signature, *args, **kwargs)
         shard: Dataset = arguments["shard"]
         if not isinstance(shard._info, JobInfo):
@@ -123,7 +123,7 @@ def ignores_format(method: Callable[..., Dataset]) -> Callable[..., Dataset]:
     """Show Python values to a method whose own `map` makes labels of what it sees, a NaN or a tensor's repr too."""
 
     @wraps(method)
-    def wrapper(self: Dataset, *args: Any, **kwargs: Any) -> Dataset:
+    def wrapper(self: Dataset, *args: object, **kwargs: object) -> Dataset:
         if self._format_type in (None, "custom") or not flag.declared():
             return method(self, *args, **kwargs)
         return with_format_of(self, method(self.with_format(None), *args, **kwargs))

@@ -53,7 +53,7 @@ def _converting(method: Entry, convert: Callable[[Arguments], None]) -> Entry:
         return method(*bound.args, **bound.kwargs)
 
     @wraps(method)
-    def wrapper(*args: Any, **kwargs: Any) -> Dataset:
+    def wrapper(*args: object, **kwargs: object) -> Dataset:
         effect = effect_of_mode()
         if effect is None:
             return method(*args, **kwargs)

@@ -83,7 +83,7 @@ class LeftAlone(NamedTuple):
     returned: object  # what stock writes in a dry run
 
 
-class JobFeatures(Features):
+class JobFeatures(Features):  # type: ignore[misc]
     """Features that hand a job to the writer which is given them. Their deep copies and pickles are plain."""
 
     def __init__(self, features: ByName, job: Job) -> None:
@@ -104,7 +104,7 @@ class JobFeatures(Features):
         return encoded
 
 
-class JobInfo(DatasetInfo):
+class JobInfo(DatasetInfo):  # type: ignore[misc]
     """An info that hands a job to each shard of a `map`, and to what is made of that shard."""
 
     __slots__ = ("job", "was_run", "plain_class")  # since stock takes each entry of `__dict__` for a field
@@ -114,15 +114,15 @@ class JobInfo(DatasetInfo):
 
     @classmethod
     def of(cls, info: DatasetInfo, job: Job, was_run: bool = False) -> "JobInfo":
-        marked = cls.__new__(cls)
-        vars(marked).update(vars(info))
+        marked = object.__new__(cls)
+        marked.__dict__.update(vars(info))
         marked.job = job
         marked.was_run = was_run
         marked.plain_class = info.plain_class if isinstance(info, JobInfo) else type(info)
         return marked
 
     def plain(self) -> DatasetInfo:
-        info = self.plain_class.__new__(self.plain_class)
+        info = object.__new__(self.plain_class)
         vars(info).update(vars(self))
         return info
 

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import wraps
-from typing import Any
 
 import pyarrow as pa
 from fsspec.implementations.local import LocalFileSystem
@@ -88,7 +87,7 @@ def widens_splits(map: Callable[..., dict[str, Dataset]]) -> Callable[..., dict[
     signature = inspect.signature(map)
 
     @wraps(map)
-    def wrapper(self: dict[str, Dataset], *args: Any, **kwargs: Any) -> dict[str, Dataset]:
+    def wrapper(self: dict[str, Dataset], *args: object, **kwargs: object) -> dict[str, Dataset]:
         results = map(self, *args, **kwargs)
         arguments = dataset_map.arguments_of(signature, self, *args, **kwargs)
         if arguments["features"] is not None or not flag.writes_exactly():

@@ -20,6 +20,9 @@ from .batches import Batches
 from .job import Job, JobFeatures, LeftAlone, dry_run
 
 
+KeyedRow = tuple[Mapping[str, object], object]
+
+
 def adopt(self: ArrowWriter, features: Features | None) -> tuple[ArrowWriter, Features | None]:
     """Make a new writer ours if its features carry a job. Returns the arguments for its `__init__`."""
     if not isinstance(features, JobFeatures) or type(self) is not ArrowWriter:
@@ -40,7 +43,12 @@ def _has_rows(batch: Mapping[str, Any]) -> bool:
     return bool(first.nrows() > 0) if hasattr(first, "nrows") else len(first) > 0  # a RaggedTensor has no length
 
 
-class ExactWriter(ArrowWriter):
+class ExactWriter(ArrowWriter):  # type: ignore[misc]
+    current_examples: list[KeyedRow]
+    current_rows: list[pa.Table]
+    pa_writer: pa.RecordBatchStreamWriter | None
+    _schema: pa.Schema | None
+
     def begin(self, job: Job) -> None:
         self.job = job
         self.batches = Batches(job)
@@ -109,7 +117,7 @@ class ExactWriter(ArrowWriter):
             for table in arrow_files.tables_in(self._fs, self._path):
                 self.job.widener.cast(table)
 
-    def finalize(self, *args: Any, **kwargs: Any) -> tuple[int, int]:
+    def finalize(self, *args: object, **kwargs: object) -> tuple[int, int]:
         if sys.exc_info()[1] not in (None, self.error_at_start):
             self.close()  # the caller is cleaning up, and another error would hide the first
             return self._num_examples, self._num_bytes
@@ -121,7 +129,7 @@ class ExactWriter(ArrowWriter):
             super().write_table(self.job.widener.cast(self.held.popleft()))
         surprises.notice(self._features, self.job.stock_features)
         super().finalize(*args, **kwargs)
-        if self.needs_rewriting:
+        if self.needs_rewriting and self._schema is not None:
             self._num_bytes += arrow_files.rewrite(self._fs, self._path, self.job.widener, self._schema)
         return self._num_examples, self._num_bytes
 
@@ -132,8 +140,10 @@ def _copied(table: pa.Table) -> pa.Table:
     return pa.Table.from_arrays(columns, schema=table.schema).combine_chunks()
 
 
-class DryRunWriter(ArrowWriter):
+class DryRunWriter(ArrowWriter):  # type: ignore[misc]
     """Writes as stock does, and converts each batch for the job too, to say what will change."""
+
+    current_examples: list[KeyedRow]
 
     def begin(self, job: Job) -> None:
         self.job = job
@@ -147,14 +157,14 @@ class DryRunWriter(ArrowWriter):
             with dry_run():
                 self.batches.from_rows(rows)
 
-    def write_batch(self, batch_examples: Mapping[str, object], *args: Any, **kwargs: Any) -> None:
+    def write_batch(self, batch_examples: Mapping[str, object], *args: object, **kwargs: object) -> None:
         is_own_call = bool(self.current_examples)  # some releases write their waiting rows this way
         super().write_batch(_as_returned(batch_examples), *args, **kwargs)
         if not is_own_call and _has_rows(batch_examples):
             with dry_run():
                 self.batches.from_columns(batch_examples)
 
-    def finalize(self, *args: Any, **kwargs: Any) -> tuple[int, int]:
+    def finalize(self, *args: object, **kwargs: object) -> tuple[int, int]:
         counts: tuple[int, int] = super().finalize(*args, **kwargs)
         features = self.job.widener.features
         foreseen = {name: feature for name, feature in features.items() if self._is_foreseen(name, feature)}
