@@ -1,3 +1,4 @@
+import multiprocessing
 import shutil
 import subprocess
 import sys
@@ -77,20 +78,21 @@ def test_install_uninstall_and_status(tmp_path):
     ]
 
 
-def test_workers_follow_uninstall(tmp_path):
+@pytest.mark.parametrize("method", sorted({"spawn", "forkserver"} & set(multiprocessing.get_all_start_methods())))
+def test_workers_follow_uninstall(tmp_path, method):
     script = """
-        import multiprocessing, datasets, datasets_dtypes
+        import multiprocessing, sys, datasets, datasets_dtypes
 
         def is_active():
             return hasattr(datasets.config, "LEGACY_DTYPES")
 
         if __name__ == "__main__":
-            for switch in (datasets_dtypes.uninstall, datasets_dtypes.install):
+            for switch in (datasets_dtypes.install, datasets_dtypes.uninstall, datasets_dtypes.install):
                 switch()
-                with multiprocessing.get_context("spawn").Pool(1) as pool:
+                with multiprocessing.get_context(sys.argv[1]).Pool(1) as pool:
                     print(pool.apply(is_active))
     """
-    assert run_script(tmp_path, script).split() == ["False", "True"]
+    assert run_script(tmp_path, script, method).split() == ["True", "False", "True"]
 
 
 def test_a_missing_seam_costs_only_its_groups(tmp_path):

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from datasets import Array2D, Dataset, Features, LargeList, List, Value
+from datasets import Array2D, Dataset, Features, LargeList, List, Value, load_dataset
 
 from ..behaviour.helpers import FORMATS, need, run_script, stored
 from ..behaviour.test_options import SAVED, with_gaps
@@ -90,6 +90,23 @@ def test_what_we_write_opens_in_stock(tmp_path, torch, kind):
     read_features, values = json.loads(run_script(tmp_path, script, kind, **NO_HOOK))
     assert Features.from_dict(read_features) == dataset.features
     assert values == {name: stored(dataset, name) for name in dataset.column_names}
+
+
+def test_a_widened_load_and_a_shuffled_save_open_in_stock(tmp_path):
+    for name, values in {"a": np.float32([0.5] * 40), "b": [0.1]}.items():
+        Dataset.from_dict({"x": values}).to_parquet(tmp_path / f"{name}.parquet")
+    loaded = load_dataset("parquet", data_files=str(tmp_path / "*.parquet"), cache_dir=str(tmp_path / "cache"))[
+        "train"
+    ]
+    shuffled = loaded.shuffle(seed=0)
+    shuffled.save_to_disk(tmp_path / "saved")
+    script = """
+        import json, sys, datasets
+        loaded = datasets.load_dataset("parquet", data_files=sys.argv[1], cache_dir="cache")["train"]
+        print(json.dumps([loaded[:], datasets.load_from_disk("saved")[:]]))
+    """
+    read = json.loads(run_script(tmp_path, script, tmp_path / "*.parquet", **NO_HOOK))
+    assert read == [{"x": [0.5] * 40 + [0.1]}, shuffled[:]]
 
 
 def test_saved_options_are_ignored_by_stock(tmp_path, torch):

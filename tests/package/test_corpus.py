@@ -3,7 +3,11 @@ import sys
 import warnings
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+
+import datasets
 
 from ..behaviour import oracle
 from ..behaviour.helpers import need
@@ -19,6 +23,23 @@ def test_every_column_reads_right(fmt, file):
         oracle.assert_reads_as(formatted[name][:], oracle.batch(type, rows), fmt)
         for index in range(min(len(rows), 20)):
             oracle.assert_reads_as(formatted[name][index], oracle.batch(type, [rows[index]])[0], fmt)
+
+
+def with_entries(value):
+    """pyarrow gives the entries of a map as tuples."""
+    if isinstance(value, tuple):
+        value = {"key": value[0], "value": value[1]}
+    if isinstance(value, dict):
+        return {name: with_entries(each) for name, each in value.items()}
+    return list(map(with_entries, value)) if isinstance(value, list) else value
+
+
+@pytest.mark.parametrize("file", sorted((SHARED / "corpus" / "maps").glob("*")), ids=lambda path: path.name)
+def test_maps_read_as_pyarrow_reads_them(tmp_path, file):
+    kind = "parquet" if file.suffix == ".parquet" else "arrow"
+    table = pq.read_table(file) if kind == "parquet" else pa.ipc.open_stream(file.read_bytes()).read_all()
+    dataset = datasets.load_dataset(kind, data_files=str(file), split="train", cache_dir=str(tmp_path))
+    assert list(dataset) == with_entries(table.to_pylist())
 
 
 def numbers_in(value):

@@ -5,16 +5,19 @@ Legacy mode stands in for stock, to which `test_against_stock` holds it. Plain P
 
 import datetime
 import math
-import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 
+import numpy as np
 import pandas as pd
+import PIL.Image
 import pyarrow as pa
-from hypothesis import assume, given
+import pytest
+from hypothesis import assume, example, given
 from hypothesis import strategies as st
 
-from datasets import Dataset, Features, IterableDataset, concatenate_datasets
+import datasets
+from datasets import Dataset, Features, IterableDataset, List, Value, concatenate_datasets
 
 from ..behaviour.helpers import mode, need, seeded
 from .shared import closed_list
@@ -36,7 +39,13 @@ LEAVES = [
     st.lists(TURN, max_size=2),
     st.sets(st.integers(0, 3), max_size=1),
     st.tuples(st.integers(0, 3), st.integers(0, 3)),
+    st.sampled_from([np.int16(1), np.int16(300)]),
+    st.sampled_from([np.float32(0.5), np.float32(2)]),
+    st.sampled_from([np.array([1, 2]), np.array([3]), np.array([])]),
+    st.sampled_from([np.float32([0.5]), np.float32([1, 2])]),
+    st.sampled_from([{"a": math.inf, "b": "7"}, {"a": 1.0}]),
 ]
+IMAGES = st.sampled_from([0, 9]).map(lambda shade: PIL.Image.new("L", (2, 1), shade))
 KINDS = st.recursive(
     st.sampled_from([*LEAVES, *(leaf | st.none() for leaf in LEAVES)]),
     lambda inner: (
@@ -47,7 +56,9 @@ KINDS = st.recursive(
     max_leaves=2,
 )
 ROWS = 4
-COLUMNS = KINDS.flatmap(lambda kind: st.lists(kind, min_size=ROWS, max_size=ROWS))
+COLUMNS = st.one_of(*[KINDS] * 3, st.sampled_from([*LEAVES, IMAGES, IMAGES])).flatmap(
+    lambda kind: st.lists(kind, min_size=ROWS, max_size=ROWS)
+)
 TENSORS, FRAMES = ("numpy", "torch", "jax", "tensorflow"), ("pandas", "polars", "arrow")
 
 
@@ -72,7 +83,9 @@ WAYS_IN = {
         yield_rows, features, gen_kwargs={"values": tuple(x)}
     ),
     "arrow stream": lambda x, features: Dataset.from_list(as_rows(x), features).to_iterable_dataset(),
+    "sharded stream": lambda x, features: Dataset.from_list(as_rows(x), features).to_iterable_dataset(3),
 }
+JSON = datasets.Json() if hasattr(datasets, "Json") else None
 
 
 @dataclass
@@ -80,7 +93,8 @@ class Case:
     values: list
     others: list
     way_in: str
-    is_declared: bool
+    declared: str | None  # the features of the source
+    target: str | None  # those of the `map`
     format: str | None
     step: str
     batched: bool
@@ -95,27 +109,41 @@ class Case:
             "overwrite": as_rows(self.others),
             "repeat": [row for row in rows for _ in range(2)],
             "filter": rows[1:],
+            "drop": rows[1:],
             "concatenate": rows * 2,
         }.get(self.step, rows)
 
+    def source(self):
+        features = None
+        if self.declared == "as Json":
+            features = Features({"n": Value("int64"), "x": JSON})
+        elif self.declared:
+            features = inferred(as_rows(self.values))
+        return WAYS_IN[self.way_in](self.values, features)
+
     def run(self):
-        with mode(True):
-            features = Dataset.from_list(as_rows(self.values)).features if self.is_declared else None
-        source = WAYS_IN[self.way_in](self.values, features and Features(features))
-        result = self.apply(source.with_format(self.format)).with_format(None)
+        result = self.apply(self.source().with_format(self.format)).with_format(None)
         return list(result), result.features
 
     def apply(self, source):
         if self.step == "concatenate":
             return concatenate_datasets([source, source])
-        sizes = {"batch_size": self.size}
+        keywords = {"batch_size": self.size}
         if isinstance(source, Dataset):
-            sizes.update(writer_batch_size=self.size, num_proc=self.processes)
+            keywords.update(writer_batch_size=self.size, num_proc=self.processes)
         if self.step == "filter":
-            return source.filter(lambda _, numbers: [n > 0 for n in numbers], with_indices=True, batched=True, **sizes)
+            return source.filter(_after_the_first, with_indices=True, batched=True, **keywords)
+        if self.target:
+            keywords["features"] = inferred(self.expected())
+        if self.step in ("repeat", "drop"):
+            return source.map(self.selection(), with_indices=True, batched=True, **keywords)
+        return source.map(self.function(), with_indices=True, batched=self.batched, **keywords)
+
+    def selection(self):
+        """With batches of one row, "drop" returns an empty one."""
         if self.step == "repeat":
-            return source.map(_repeated, batched=True, **sizes)
-        return source.map(self.function(), with_indices=True, batched=self.batched, **sizes)
+            return lambda batch, numbers: _rows_at(batch, sorted([*range(len(numbers))] * 2))
+        return lambda batch, numbers: _rows_at(batch, [place for place, number in enumerate(numbers) if number])
 
     def function(self):
         step, others, format, batched = self.step, self.others, self.format, self.batched
@@ -141,17 +169,29 @@ def _with_column(item, name, values):
     return {name: values}
 
 
-def _repeated(batch):
-    places = [number for number in range(len(batch["n"])) for _ in range(2)]
-    if isinstance(batch, (pd.DataFrame, pa.Table)):
-        return batch.take(places).reset_index(drop=True) if isinstance(batch, pd.DataFrame) else batch.take(places)
+def _after_the_first(_, numbers):
+    return [number > 0 for number in numbers]
+
+
+def _rows_at(batch, places):
+    if isinstance(batch, pd.DataFrame):
+        return batch.take(places).reset_index(drop=True)
+    if isinstance(batch, pa.Table):
+        return batch.take(pa.array(places, pa.int64()))
     if hasattr(batch, "with_columns"):
         return batch[places]
     return {name: [values[place] for place in places] for name, values in batch.items()}
 
 
+def inferred(rows):
+    """The features that stock finds for these rows in one batch."""
+    with mode(True):
+        return Dataset.from_list(rows).features
+
+
 def plain(value, gaps_in_structs=False, gaps_in_lists=False, depth=0):
     """What a user takes for the same value: a tuple for a list, None for a missing key, 2 for 2.0."""
+    value = np.asarray(value) if isinstance(value, PIL.Image.Image) else value
     value = value.numpy() if hasattr(value, "numpy") else value
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, dict):
@@ -163,63 +203,146 @@ def plain(value, gaps_in_structs=False, gaps_in_lists=False, depth=0):
     return (None if is_gap else "NaN") if value != value else value
 
 
-# The guide's entries that can change a feature while no value changes, and the column in which each may do so.
-ALLOWED = {
-    "Values of another kind overwrite a column": lambda case, name: (case.step, name) == ("overwrite", "x"),
-    "Later rows need a wider type": lambda case, name: (
-        case.step in ("add", "copy", "repeat") and (case.size < ROWS or case.processes or not case.batched)
-    ),
-    "Arrays are stored in their own dtype": lambda case, name: (
-        case.format in TENSORS and case.step in ("copy", "repeat")
-    ),
-    "`map` keeps the feature of a column that it leaves alone": lambda case, name: (
-        case.format is not None and name != "y" and case.step in ("identity", "copy", "add", "repeat", "overwrite")
-    ),
-}
+def leaves(feature, path=()):
+    """The innermost features, by the fields and lists that lead to them."""
+    if isinstance(feature, dict):
+        return {key: leaf for name, each in feature.items() for key, leaf in leaves(each, (*path, name)).items()}
+    if isinstance(feature, (List, datasets.LargeList)):
+        return leaves(feature.feature, (*path, type(feature).__name__))
+    return {path: feature}
 
-JAX_REFUSES, NULL_FIELDS = "JAX refuses an int that needs 64 bits", "A null number or date in a struct is NaN or NaT"
+
+def values_at(value, path):
+    if not path:
+        return [value]
+    if value is None:
+        return []
+    if path[0] == "List":
+        return [leaf for each in value for leaf in values_at(each, path[1:])]
+    return values_at(value.get(path[0]), path[1:])
+
+
+def kind(leaf):
+    return getattr(leaf, "dtype", "").split("(")[0].removeprefix("large_").rstrip("0123456789")
+
+
+LEFT_ALONE = "`map` keeps the feature of a column that it leaves alone"
+OWN_DTYPE = "Arrays are stored in their own dtype"
+OTHER_KIND = "Values of another kind overwrite a column"
+LATER_ROWS = "Later rows need a wider type"
+JAX_REFUSES = "JAX refuses an int that needs 64 bits"
+NULL_FIELDS = "A null number or date in a struct is NaN or NaT"
+
+
+def in_place_of_stocks(case, name):
+    """The guide's entry that lets a column's feature differ from stock's, and the leaves that it then has."""
+    assert not case.target or case.step in ("filter", "concatenate"), "no entry changes declared features"
+    source = source_leaves(case, "x" if name == "y" else name)
+    if (case.step, name) == ("add", "y"):
+        return LATER_ROWS, of_filled_arrays(in_one_batch(case, "y"), case.others)
+    if (case.step, name) == ("overwrite", "x"):
+        if any(plain(new) == plain(old) for new, old in zip(case.others, case.values)) and JSON in source.values():
+            return LEFT_ALONE, source
+        return OTHER_KIND, {**source, **overwritten(case, source)}
+    has_new_rows = case.step == "repeat" or (case.step == "drop" and case.size > 1)
+    if name != "y" and not has_new_rows:
+        return LEFT_ALONE, source
+    if JSON in source.values():  # decoded, and then of the types that its values have
+        source = {**leaves(inferred(as_rows(case.values))["x"]), **source}
+    if case.format in TENSORS:
+        return OWN_DTYPE, {path: as_read(case, name, path, leaf) for path, leaf in source.items()}
+    return LATER_ROWS, {**in_one_batch(case, name), **source}
+
+
+def source_leaves(case, name):
+    with mode(True):
+        source = case.source()
+        stock = leaves((source.features or concatenate_datasets([source]).features)[name])
+    return of_filled_arrays(stock, case.values) if name == "x" and not case.declared else stock
+
+
+def of_filled_arrays(stock, values):
+    """Stock's leaves, but that an empty array of floats does not make floats of the int arrays beside it."""
+    classes = {path: {type(each) for value in values for each in values_at(value, path)} for path in stock}
+    return {path: Value("int64") if classes[path] == {np.int64} else leaf for path, leaf in stock.items()}
+
+
+def in_one_batch(case, name):
+    with mode(True):
+        return leaves(replace(case, size=1000, batched=True, processes=None).run()[1][name])
+
+
+def overwritten(case, source):
+    """Python values of the old kind, and nulls, keep the old type. Other values bring their own."""
+    own = in_one_batch(replace(case, step="add"), "y")
+    result = {}
+    for path, leaf in own.items():
+        is_typed = any(isinstance(each, np.generic) for value in case.others for each in values_at(value, path))
+        is_alike = kind(leaf) == kind(source.get(path)) and not is_typed
+        result[path] = source.get(path, leaf) if is_alike or leaf == Value("null") else leaf
+    return result
+
+
+def as_read(case, name, path, leaf):
+    has_nulls = name != "n" and any(each is None for value in case.values for each in values_at(value, path))
+    dtype = "float64" if kind(leaf) == "int" and has_nulls else getattr(leaf, "dtype", None)
+    if kind(leaf) not in ("int", "float"):
+        return leaf
+    return Value(dtype.replace("64", "32") if case.format == "jax" else dtype)
+
+
+def adding(values):
+    return Case([0] * ROWS, values, "from_dict", None, None, None, "add", True, 3, None)
+
 
 CASES = st.builds(
     Case,
     COLUMNS,
     COLUMNS,
     st.sampled_from(list(WAYS_IN)),
-    st.booleans(),
+    st.sampled_from([None, None, "as inferred", "as inferred", "as Json" if JSON else None]),
+    st.sampled_from([None, None, None, "as inferred"]),
     st.sampled_from([None, None, None, "numpy", "pandas", *TENSORS, *FRAMES]),
-    st.sampled_from(["identity", "copy", "add", "overwrite", "repeat", "filter", "concatenate"]),
+    st.sampled_from(["identity", "copy", "add", "overwrite", "repeat", "drop", "filter", "concatenate"]),
     st.booleans(),
     st.sampled_from([1, 3, 1000]),
     st.sampled_from([None] * 15 + [2]),
 )
 
 
+@pytest.mark.filterwarnings("ignore")
 @seeded(400)
 @given(CASES)
+@example(adding([{"a": math.inf, "b": "7"}] * 3 + [{"a": 1.0}]))
+@example(adding([np.array([1, 2])] * 3 + [np.array([])]))
 def test_what_works_on_stock_works_here(case):
     assume(case.processes is None or case.format not in ("jax", "tensorflow", "polars"))  # they hang after a fork
     if case.format in (*TENSORS, "polars"):
         need(case.format)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        try:
-            with mode(True):
-                stock_rows, stock_features = case.run()
-        except Exception:
-            assume(False)
-        assume(plain(stock_rows) == plain(case.expected()))
-        try:
-            rows, features = case.run()
-        except ValueError as error:
-            assert case.format == "jax" and "jax_enable_x64" in str(error), JAX_REFUSES
-            return
-    if case.format in TENSORS and case.step in ("copy", "repeat"):
+    try:
+        with mode(True):
+            source_rows = list(case.source())
+            stock_rows, stock_features = case.run()
+    except Exception:
+        assume(False)
+    assume(plain(source_rows) == plain(as_rows(case.values)) and plain(stock_rows) == plain(case.expected()))
+    try:
+        rows, features = case.run()
+    except ValueError as error:
+        assert case.format == "jax" and "jax_enable_x64" in str(error) and str(2**40) in str(error), JAX_REFUSES
+        return
+    if case.format in TENSORS and case.step in ("copy", "repeat", "drop"):
         in_lists_too = case.way_in == "generator stream"
         assert plain(rows, True, in_lists_too) == plain(stock_rows, True, in_lists_too), NULL_FIELDS
     else:
         assert plain(rows) == plain(stock_rows)
     for name, feature in (stock_features or {}).items():
-        assert features[name] == feature or any(allows(case, name) for allows in ALLOWED.values()), name
+        if features[name] != feature:
+            entry, expected = in_place_of_stocks(case, name)
+            stock = leaves(feature)
+            changed = {path: leaf for path, leaf in leaves(features[name]).items() if leaf != stock.get(path)}
+            assert changed and changed == {path: expected.get(path) for path in changed}, (name, entry, feature)
 
 
 def test_the_guide_lists_each_allowed_difference():
-    assert {*ALLOWED, JAX_REFUSES, NULL_FIELDS} <= set(closed_list())
+    assert {LEFT_ALONE, OWN_DTYPE, OTHER_KIND, LATER_ROWS, JAX_REFUSES, NULL_FIELDS} <= set(closed_list())

@@ -1,8 +1,11 @@
 """`dataloader` against `DataLoader` with the default collate, and against `pad_sequence`."""
 
+import datetime
+import decimal
 import json
 import socket
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -101,6 +104,105 @@ def test_padding_equals_pad_sequence(lengths, dtype, source, is_matrix, size, si
         assert_equal(batch["x"], expected)
 
 
+@pytest.mark.parametrize("shards", [1, 3])
+@pytest.mark.parametrize("side", ["left", "right"])
+@pytest.mark.parametrize("dtype, read_as", [("int32", "int32"), ("uint8", "int64"), ("int64", "int8"), ("f2", "f4")])
+def test_large_batches_are_padded_from_their_files(tmp_path, torch, shards, side, dtype, read_as):
+    random = np.random.default_rng(0)
+    rows = [random.integers(1, 99, random.integers(0, 40)).astype(dtype) for _ in range(1500)]
+    column(rows).save_to_disk(tmp_path, num_shards=shards)
+    ds = datasets.load_from_disk(tmp_path).with_format("torch", dtype=np.dtype(read_as))
+    batches = np.split(random.permutation(1500), [30, 100, 700, 1400])
+    loader = dataloader(ds, batch_sampler=batches * 2, pad={"x": -7}, pad_side=side)
+    for numbers, batch in zip(batches * 2, loader, strict=True):
+        tensors = [torch.tensor(rows[number].astype(read_as)) for number in numbers]
+        assert_equal(batch["x"], torch.nn.utils.rnn.pad_sequence(tensors, True, -7, side))
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_a_collator_gets_the_rows_that_it_gets_from_torch(torch, source):
+    ds = SOURCES[source](Dataset.from_dict({"x": [[n] * (n % 3) for n in range(9)]}))
+    for each in (ds, ds.with_format("torch")):
+        expected = list(torch.utils.data.DataLoader(each, 4, collate_fn=lambda rows: rows))
+        assert_equal(list(dataloader(each, 4, collate_fn=lambda rows: rows)), expected)
+
+
+@pytest.mark.parametrize("source", SOURCES)
+@pytest.mark.parametrize("labels, expected", [([1, 2], [-100, 1, 2]), (3, 3), ([0.5], [0.5])])
+def test_padding_from_a_tokenizer(torch, source, labels, expected):
+    tokenizer = SimpleNamespace(pad_token_id=9, pad_token_type_id=4, padding_side="left")
+    columns = dict.fromkeys(["input_ids", "attention_mask", "token_type_ids"], [[1, 1]] * 3)
+    ds = SOURCES[source](Dataset.from_dict({**columns, "labels": [labels] * 3}))
+    (batch,) = dataloader(ds, 3, pad=tokenizer, pad_to_multiple_of=3)
+    assert [batch[name][0].tolist() for name in columns] == [[9, 1, 1], [0, 1, 1], [4, 1, 1]]
+    assert batch["labels"].tolist() == [expected] * 3
+    assert next(iter(dataloader(ds, 2, pad=tokenizer, pad_side="right", pad_to_multiple_of=3)))["input_ids"][0, 2] == 9
+
+
+@seeded(60)
+@given(
+    st.lists(st.tuples(st.integers(1, 3), st.integers(1, 3), st.integers(1, 3)), min_size=3, max_size=5),
+    st.sampled_from(["dataset", "stream", "generator"]),
+    st.sampled_from(["left", "right"]),
+    st.booleans(),
+)
+def test_padding_on_any_axes_equals_numpys(shapes, source, side, is_field):
+    torch = need("torch")
+    rows = [np.arange(np.prod(shape), dtype="f4").reshape(shape) for shape in shapes]
+    ds = SOURCES[source](column([{"mel": row, "rate": 1} for row in rows] if is_field else rows))
+    (batch,) = dataloader(ds, 5, pad={"x.mel" if is_field else "x": -1}, pad_side=side)
+    gaps = np.max(shapes, axis=0) - shapes
+    widths = [[(gap, 0) if side == "left" else (0, gap) for gap in each] for each in gaps]
+    expected = np.stack([np.pad(row, width, constant_values=-1) for row, width in zip(rows, widths)])
+    assert_equal(batch["x"]["mel"] if is_field else batch["x"], torch.tensor(expected))
+
+
+def test_the_ragged_axis_is_the_one_that_is_rounded(torch):
+    ds = column([np.ones((3, frames), "f4") for frames in (2, 5, 6, 6)])
+    loader = dataloader(ds, 2, pad={"x": 0}, pad_to_multiple_of=4)
+    assert [batch["x"].shape for batch in loader] == [(2, 3, 8)] * 2
+    (batch,) = dataloader(ds.select([2, 3]), 2, pad={"x": 0}, pad_to_multiple_of=4, pad_axis=-1)
+    assert batch["x"].shape == (2, 3, 8)
+
+
+def test_a_subclass_reads_its_own_rows(torch):
+    class Doubled(Dataset):
+        def __getitem__(self, key):
+            return {"x": [row * 2 for row in super().__getitem__(key)["x"]]}
+
+    ds = Doubled(column([[1], [2, 3]]).data).with_format("torch")
+    assert next(iter(dataloader(ds, 2, pad={"x": 0})))["x"].tolist() == [[2, 0], [4, 6]]
+
+
+@pytest.mark.parametrize("source", ["dataset", "stream"])
+def test_the_loaders_dataset_is_a_dataset(torch, source):
+    ds = SOURCES[source](Dataset.from_dict({"n": np.int16([1, 2, 3]), "t": list("abc")}))
+    inner = dataloader(ds, 2).dataset
+    assert (inner.features, inner.column_names) == (ds.features, ["n", "t"])
+    expected = list(torch.utils.data.DataLoader(ds.with_format("torch"), 2))
+    assert_equal(list(torch.utils.data.DataLoader(inner, 2)), expected)
+    if source == "dataset":
+        rows = inner.__getitems__([2, 0])
+        assert isinstance(rows, list) and [row["t"] for row in rows] == ["c", "a"]
+
+
+@pytest.mark.parametrize(
+    "value, named, fix",
+    [
+        (datetime.datetime(2020, 1, 1), "dtype=", lambda ds: ds.with_format("torch", dtype={"x": "int64"})),
+        (datetime.timedelta(1), "dtype=", lambda ds: ds.with_format("torch", dtype={"x": "int64"})),
+        (decimal.Decimal("1.5"), "cast_column", lambda ds: ds.cast_column("x", Value("float64"))),
+        (datetime.time(1), "remove_columns", lambda ds: ds.remove_columns("x")),
+        (None, "fill_null=", lambda ds: ds.with_format("torch", fill_null={"x": ""})),
+    ],
+)
+def test_the_fix_that_an_error_names_works(torch, value, named, fix):
+    ds = Dataset.from_dict({"x": [value, value or "a"], "n": [1, 2]})
+    with pytest.raises(ValueError, match=named):
+        list(dataloader(ds, 2))
+    assert next(iter(dataloader(fix(ds), 2)))["n"].tolist() == [1, 2]
+
+
 def test_transforms_samplers_and_legacy_mode(torch):
     ds = column([[1], [2, 3], [4]], List(Value("int16")))
     doubled = ds.with_transform(lambda batch: {"y": [row * 2 for row in batch["x"]], "n": [0] * len(batch["x"])})
@@ -137,7 +239,9 @@ def test_a_stream_follows_its_epoch_and_resumes(torch):
         ([1, 2], {"pad": {"y": 0}}, r"'y', which is not a column. Use one of \['x'\]"),
         ([1, 2], {"pad_side": "up"}, "'left' or 'right'"),
         ([1, 2], {"pad_to_multiple_of": 0}, "positive"),
-        ([1, 2], {"collate_fn": list}, "use DataLoader itself"),
+        ([1, 2], {"collate_fn": list, "pad": {"x": 0}}, "Pass one of the two"),
+        ([[1], [2]], {"pad": {"x": 0}, "pad_axis": 1}, "pad_axis=1 is no axis of 'x'"),
+        ([[1], [2]], {"pad": SimpleNamespace(pad_token_id=None)}, "no pad token"),
     ],
 )
 def test_errors_name_the_fix(torch, values, keywords, message):

@@ -1,19 +1,23 @@
-"""What release 0.1.0 wrote opens here, and what we pickle opens in stock."""
+"""What earlier releases wrote opens here, and what we pickle opens in stock."""
 
 import json
 import pickle
 import pickletools
+import warnings
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import datasets
+from datasets_dtypes import dataloader
 
-from ..behaviour.helpers import check, column, run_script
+from ..behaviour.helpers import check, column, need, run_script
 
 
-FILES = Path(__file__).with_name("release_0_1")
+RELEASES = [Path(__file__).with_name(name) for name in ("release_0_1", "release_0_2")]
+each_release = pytest.mark.parametrize("files", RELEASES, ids=lambda path: path.name)
+LOADER_STATES = list(map(json.loads, (RELEASES[1] / "loader_states.jsonl").read_text().splitlines()))
 # A pickle holds upstream's own objects, and a stream's differ from one release of it to the next.
 same_upstream = pytest.mark.skipif(datasets.__version__ != "5.2.0", reason="the files were written on datasets 5.2.0")
 
@@ -24,25 +28,57 @@ def assert_whole(batch, first=0):
     check(batch["day"], ["2020-01-01", "2020-01-02", "2020-01-02", "2020-01-02"][first:], "datetime64[D]")
 
 
-def test_saved_options():
-    assert_whole(datasets.load_from_disk(FILES / "saved")[:])
+@each_release
+def test_saved_options(files):
+    assert_whole(datasets.load_from_disk(files / "saved")[:])
 
 
 @same_upstream
-def test_a_pickled_dataset():
-    dataset = pickle.loads((FILES / "dataset.pickle").read_bytes())
+@each_release
+def test_a_pickled_dataset(files):
+    dataset = pickle.loads((files / "dataset.pickle").read_bytes())
     assert_whole(dataset[:])
     assert_whole(pickle.loads(pickle.dumps(dataset))[:])
     check(dataset.map(lambda row: {}, remove_columns="w")[:]["n"], [1, -1, 3, 4], "int16")
 
 
 @same_upstream
-def test_a_pickled_stream_and_its_state():
-    stream = pickle.loads((FILES / "stream.pickle").read_bytes())
+@each_release
+def test_a_pickled_stream_and_its_state(files):
+    stream = pickle.loads((files / "stream.pickle").read_bytes())
     assert_whole(next(stream.iter(4)))
-    stream.load_state_dict(json.loads((FILES / "state_dict.json").read_text()))
+    stream.load_state_dict(json.loads((files / "state_dict.json").read_text()))
     rows = list(stream)
     assert_whole({name: np.stack([row[name] for row in rows]) for name in rows[0]}, first=1)
+
+
+@same_upstream
+@pytest.mark.parametrize("stop", LOADER_STATES)
+def test_a_loaders_state_resumes_as_it_did(stop):
+    need("torch")
+    from .release_0_2.write import READERS, numbers
+
+    stream = numbers(stop["is_shuffled"])
+    stream.load_state_dict(stop["state"])
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        rest = [number for batch in READERS[stop["reader"]](stream, 4) for number in batch["n"].tolist()]
+    assert rest == stop["rest"]
+    doubts = [each for each in caught if "does not say what it counts" in str(each.message)]
+    assert len(doubts) == (stop["reader"] == "dataloader")
+
+
+def test_a_new_state_resumes_in_stock(tmp_path):
+    need("torch")
+    stream = column(range(20)).to_iterable_dataset()
+    next(iter(dataloader(stream, 8)))
+    script = """
+        import json, sys, datasets
+        stream = datasets.Dataset.from_dict({"x": range(20)}).to_iterable_dataset()
+        stream.load_state_dict(json.loads(sys.argv[1]))
+        print(next(iter(stream))["x"])
+    """
+    assert run_script(tmp_path, script, json.dumps(stream.state_dict()), DATASETS_DTYPES_DISABLE="1").split() == ["8"]
 
 
 def test_new_pickles_name_no_module_of_ours_and_read_in_stock(tmp_path):

@@ -40,7 +40,7 @@ def _is_worth_a_copy(count: int, row_bytes: float) -> bool:
 
 
 def _slab(index: TableIndex, rows: Array, rows_in_all: int, sliced: Slice) -> pa.Table:
-    chunks = index.batch_starts.searchsorted(rows, "right") - 1
+    chunks = index.chunks.of(rows)
     span = int(chunks.max() - chunks.min()) + 1
     if len(rows) >= _ROWS_FOR_A_TAKE * span and not any(map(layout.misleads_take, index.schema.types)):
         with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowCapacityError):  # views, or over 2 GB

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from . import layout
 from .casts import Array, DType
+from .runs import Runs
 
 
 _Values = tuple[list[pa.Buffer], list[pa.Array]]  # the buffers after the validity bitmap, and the children
@@ -201,7 +202,7 @@ class _FixedWidth(ArrowRows):
         return [layout.as_buffer(self.values.take(blocks, rows))], []
 
 
-class _VariableWidth(ArrowRows):
+class VariableWidth(ArrowRows):
     """Strings, bytes, or lists of numbers."""
 
     min_rows = 24
@@ -222,17 +223,18 @@ class _VariableWidth(ArrowRows):
         has_offsets = self.offsets.learn(block, 0, buffers[1], array.offset - start, width=2)
         return has_offsets and self.bytes.learn(block, 0, buffers[-1], first_byte)
 
-    def _take_values(self, blocks: Array, rows: Array) -> _Values | None:
+    def runs(self, blocks: Array, rows: Array) -> Runs:
         spans = self.offsets.take(blocks, rows).astype(np.int64)
-        offsets = layout.offsets_of(spans[:, 1] - spans[:, 0])
+        starts, stops = (spans * self.item_bytes + self.bytes.origin.take(blocks, axis=0)).T
+        return Runs(self.bytes.windows, self.bytes.address.take(blocks), starts, stops)
+
+    def _take_values(self, blocks: Array, rows: Array) -> _Values | None:
+        runs = self.runs(blocks, rows)
+        offsets = layout.offsets_of((runs.stops - runs.starts) // self.item_bytes)
         if offsets[-1] > np.iinfo(self.offsets.dtype).max:
             return None
-        starts, stops = (spans * self.item_bytes + self.bytes.origin.take(blocks, axis=0)).T.tolist()
-        addresses = self.bytes.address.take(blocks).tolist()
-        views = {address: self.bytes.windows[address].data for address in set(addresses)}
-        data = b"".join([views[address][start:stop] for address, start, stop in zip(addresses, starts, stops)])
         ends = layout.as_buffer(offsets.astype(self.offsets.dtype))
-        values = pa.py_buffer(data)
+        values = runs.joined()
         if not self.is_list:
             return [ends, values], []
         return [ends], [pa.Array.from_buffers(layout.item_type(self.type), int(offsets[-1]), [None, values])]
@@ -261,7 +263,7 @@ class _Lists(ArrowRows):
         super().__init__(names, blocks, type)
         self.size = layout.list_size(type)
         self.items = _copier(names, blocks, layout.item_type(type))
-        self.min_rows = self.items.min_rows + _VariableWidth.min_rows
+        self.min_rows = self.items.min_rows + VariableWidth.min_rows
         self.offsets = _Places(np.dtype("int64" if isinstance(type, pa.LargeListType) else "int32"), blocks)
         self.first_row = np.zeros(blocks, dtype=np.int64)
 
@@ -326,14 +328,14 @@ def arrow_copiers(type: pa.DataType) -> list[Callable[..., ArrowRows]]:
     if layout.is_list(type):
         is_number = pa.types.is_integer(type.value_type) or pa.types.is_floating(type.value_type)
         if is_number and layout.list_size(type) is None:
-            return [_VariableWidth, _Lists]
+            return [VariableWidth, _Lists]
         return [_Lists] if arrow_copiers(type.value_type) else []
     return _flat_copiers(type)
 
 
 def _flat_copiers(type: pa.DataType) -> list[Callable[..., ArrowRows]]:
     if type in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
-        return [_VariableWidth]
+        return [VariableWidth]
     if pa.types.is_null(type):
         return [_Nulls]
     if pa.types.is_boolean(type):

@@ -16,8 +16,9 @@ import pyarrow as pa
 from . import plan
 from .backends import Backend
 from .casts import Array
-from .copiers import BLOCK_ROWS, Copier, FixedRows, arrow_copiers
+from .copiers import BLOCK_ROWS, Copier, FixedRows, VariableWidth, arrow_copiers
 from .options import Options
+from .runs import Runs
 
 
 SLAB_ROWS = 16384  # larger requests are served in parts, so that the positions take little memory
@@ -36,6 +37,20 @@ class _Way(NamedTuple):
     make: Callable[..., Copier]
     arguments: tuple[Any, ...]
     only_for: str | None = None
+
+
+class _Parts:
+    """Consecutive parts of a table, from where each starts and the last one ends."""
+
+    def __init__(self, bounds: Array) -> None:
+        self.ends = bounds[1:]
+        sizes = np.diff(bounds)
+        is_even = len(sizes) > 0 and (sizes[:-1] == sizes[0]).all() and sizes[-1] <= sizes[0]
+        self.size = int(sizes[0]) if is_even else 0
+
+    def of(self, rows: Array) -> Array:
+        """The number of the part that each row lies in."""
+        return rows // self.size if self.size else self.ends.searchsorted(rows, "right")
 
 
 def index_of(table: pa.Table, batches: Sequence[pa.RecordBatch], offsets: Array) -> "TableIndex":
@@ -60,6 +75,8 @@ class TableIndex:
         if len(self.batches) and np.diff(self.starts).max() > BLOCK_ROWS:
             self.starts = np.union1d(self.starts, np.arange(0, self.starts[-1], BLOCK_ROWS))
         self.ends = self.starts[1:]
+        self.chunks = _Parts(self.batch_starts)
+        self._blocks = _Parts(self.starts)
         self.formatters: dict[Any, Any] = {}
         self._failed: set[tuple[str, _Way]] = set()
         self._copiers: dict[tuple[str, ...], dict[_Way, Copier]] = {}
@@ -79,19 +96,30 @@ class TableIndex:
         if len(rows) > SLAB_ROWS:
             return dict(self._take_in_slabs(names, rows))
         copiers = self._copiers_for(names)
-        blocks = self.ends.searchsorted(rows, "right") if copiers else rows
+        blocks = self._blocks.of(rows) if copiers else rows
         taken: dict[str, Array | pa.Array] = {}
         for way, copier in copiers.items():
-            if len(rows) < copier.min_rows:
-                continue
-            known = copier.known.take(blocks)
-            unknown = [] if known.all() else np.unique(blocks[~known]).tolist()
-            # Learning many chunks costs more than slicing them once, so it waits for a second request.
-            is_worth_it = copier.was_asked or len(unknown) <= _FEW_BLOCKS
-            copier.was_asked = True
-            if is_worth_it and self._learn(way, copier, unknown):
+            if self._is_ready(way, copier, blocks):
                 taken.update(zip(copier.names, copier.take(blocks, rows)))
         return taken
+
+    def runs(self, name: str, rows: Array) -> Runs | None:
+        """Where the values of these rows lie, if the column has ragged lists of numbers and no null."""
+        blocks = self._blocks.of(rows)
+        for way, copier in self._copiers_for((name,)).items():
+            if self._is_ready(way, copier, blocks) and isinstance(copier, VariableWidth) and not copier.has_nulls:
+                return copier.runs(blocks, rows)
+        return None
+
+    def _is_ready(self, way: _Way, copier: Copier, blocks: Array) -> bool:
+        if len(blocks) < copier.min_rows:
+            return False
+        known = copier.known.take(blocks)
+        unknown = [] if known.all() else np.unique(blocks[~known]).tolist()
+        # Learning many chunks costs more than slicing them once, so it waits for a second request.
+        is_worth_it = copier.was_asked or len(unknown) <= _FEW_BLOCKS
+        copier.was_asked = True
+        return is_worth_it and self._learn(way, copier, unknown)
 
     def take_row(self, names: tuple[str, ...], row: int) -> dict[str, Array]:
         copiers = self._copiers_for(names)

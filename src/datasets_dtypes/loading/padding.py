@@ -11,6 +11,7 @@ import pyarrow as pa
 import torch
 
 from ..arrays import casts, layout, leaf_values, plan
+from ..arrays.runs import Runs
 
 
 IGNORED_LABEL = -100  # torch's losses skip it
@@ -62,6 +63,9 @@ class Padding:
         return -(-longest // self.multiple) * self.multiple
 
     def value(self, name: str, dtype: casts.DType, limits: casts.Limits | None = None) -> np.generic:
+        if limits is None and casts.holds(dtype, self.values[name]):
+            exact: np.generic = dtype.type(self.values[name])
+            return exact
         value = np.array([self.values[name]])
         try:
             if value.dtype.kind not in "biuf" or dtype.kind not in "biuf":
@@ -84,6 +88,33 @@ class Padding:
         if self.is_from_tokenizer and name == "labels":
             return dtype is not None and dtype.kind in "iu"
         return dtype is not None
+
+    def of_runs(self, leaf: plan.Leaf, runs: Runs) -> casts.Array | None:
+        """Lists of numbers, straight from the mapped file. None if a cast has to check them."""
+        if leaf.limits or leaf.nulls == "mask" or not (leaf.dtype == leaf.stored or leaf.stored.kind in "iu"):
+            return None
+        if not np.can_cast(leaf.stored, leaf.dtype):
+            return None
+        lengths = (runs.stops - runs.starts) // leaf.stored.itemsize
+        width = self.width(int(lengths.max()))
+        windows = runs.windows(width * leaf.stored.itemsize, at_end=self.side == "left")
+        if windows is None:
+            return None
+        padded = windows.view(leaf.stored).astype(leaf.dtype, copy=False)
+        np.putmask(padded, self._gaps(lengths, width), self.value(leaf.path, leaf.dtype))
+        return padded
+
+    def _gaps(self, lengths: casts.Array, width: int) -> casts.Array:
+        """Where the padding goes. Each row is cut from one pattern, which is quicker than comparing each place."""
+        pattern = np.zeros(2 * width, bool)
+        if self.side == "right":
+            pattern[width:] = True
+            starts = width - lengths
+        else:
+            pattern[:width] = True
+            starts = lengths
+        rows: casts.Array = np.ndarray(width + 1, f"V{width}", pattern, strides=1)[starts]
+        return rows.view(bool).reshape(len(lengths), width)
 
     def of_lists(self, leaf: plan.Leaf, lists: pa.Array) -> casts.Array:
         """Lists of numbers, straight from Arrow."""

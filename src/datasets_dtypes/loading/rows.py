@@ -1,7 +1,7 @@
 """Rows that are read only if someone looks at them. Our own collator does not: it reads their columns whole."""
 
 from collections import UserList
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -15,11 +15,9 @@ import datasets
 from .. import activation
 from ..adapters.reading import access
 from ..adapters.reading.formatter import Conversion
-from ..arrays import layout
 
 
 Row = Mapping[str, object]
-ReadColumn = Callable[[Conversion, str, layout.ArrowColumn, bool], object]
 
 
 class DatasetRows(UserList[Row]):
@@ -45,13 +43,13 @@ class DatasetRows(UserList[Row]):
     def __copy__(self) -> list[Row]:  # type: ignore[override]
         return list(self.data)
 
-    def columns(self, read_column: ReadColumn) -> Mapping[str, object]:
+    def columns(self, how: access.Columns) -> Mapping[str, object]:
         dataset = self.dataset
         if _overrides(dataset, "__getitems__"):
             return _transposed(self.data)
         is_plain = not (_overrides(dataset, "__getitem__") or _overrides(dataset, "_getitem"))
         if is_plain and activation.is_bound("gather") and access.can_read(dataset):
-            batch: Mapping[str, object] = access.getitem(dataset, self.indices, read_column=read_column)
+            batch: Mapping[str, object] = access.getitem(dataset, self.indices, how)
         else:
             batch = dataset[self.indices]
         return batch
@@ -90,17 +88,15 @@ class StreamRow(Mapping[str, object]):
         return dict, (dict(self),)
 
 
-def columns_of(rows: Sequence[Any], read_column: ReadColumn) -> Mapping[str, object]:
+def columns_of(rows: Sequence[Any], how: access.Columns) -> Mapping[str, object]:
     if type(rows) is DatasetRows:
-        return rows.columns(read_column)
+        return rows.columns(how)
     if set(map(type, rows)) != {StreamRow}:
         return _transposed(rows)
     parts = [_part(table, list(group)) for table, group in groupby(rows, attrgetter("table"))]
     batch = pa.concat_tables(parts)
     conversion = rows[0].table.conversion
-    return {
-        name: read_column(conversion, name, array, False) for name, array in zip(batch.column_names, batch.columns)
-    }
+    return {name: how.from_arrow(conversion, name, batch[name], as_row=False) for name in batch.column_names}
 
 
 def _part(table: StreamTable, rows: list[StreamRow]) -> pa.Table:

@@ -1,7 +1,7 @@
 """`ds[key]` in the tensor formats: from a key to rows, and from rows to the cheapest way of reading each column."""
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -13,6 +13,9 @@ from datasets import formatting
 from ...arrays import gather, layout, plan
 from ...arrays.backends import BACKENDS
 from ...arrays.casts import Array
+from ...arrays.gather import TableIndex
+from ...arrays.layout import ArrowColumn
+from ...features.reader import Reader
 from .. import internals
 from . import formatter
 
@@ -63,8 +66,19 @@ def formatter_of(dataset: internals.Dataset, index: gather.TableIndex) -> _Forma
     return known
 
 
-def getitem(dataset: internals.Dataset, key: Any, **how: Any) -> Any:
-    return read(dataset, key, dataset._format_columns, dataset._output_all_columns, **how)
+class Columns:
+    """How the columns of a request are converted. `dataloader` pads some in a way of its own."""
+
+    def from_index(self, reader: Reader, index: TableIndex, names: Sequence[str], rows: Array) -> dict[str, object]:
+        """Those that need no copy of their rows first."""
+        return {}
+
+    def from_arrow(self, conversion: formatter.Conversion, name: str, array: ArrowColumn, as_row: bool) -> object:
+        return conversion.column(name, array, as_row)
+
+
+def getitem(dataset: internals.Dataset, key: Any, how: Columns = Columns()) -> Any:
+    return read(dataset, key, dataset._format_columns, dataset._output_all_columns, how)
 
 
 def read(
@@ -72,9 +86,8 @@ def read(
     key: Any,
     columns: Sequence[str] | None,
     output_all_columns: bool = False,
-    read_column: Callable[[formatter.Conversion, str, Any, bool], Any] = formatter.Conversion.column,
+    how: Columns = Columns(),
 ) -> Any:
-    """`read_column` converts the columns that come out of the table as Arrow arrays."""
     index = index_of(dataset._data)
     known = formatter_of(dataset, index)
     conversion = formatter.conversion_for(known.stock)
@@ -87,6 +100,10 @@ def read(
     names = index.names if columns is None else tuple(name for name in index.names if name in columns)
     is_row = isinstance(rows, int)
     reader = conversion.row_reader if is_row else conversion.reader
+    result = dict.fromkeys(names)
+    if isinstance(rows, np.ndarray) and (finished := how.from_index(reader, index, names, rows)):
+        result.update(finished)
+        names = tuple(name for name in names if name not in finished)
     taken: Mapping[str, Array | pa.Array] = {}
     if not isinstance(rows, range) and (reader.options.writable or not is_row):
         taken = index.take_row(names, rows) if isinstance(rows, int) else index.take(names, rows)
@@ -94,14 +111,13 @@ def read(
     if len(taken) < len(names):
         table = subtable(dataset._data, rows, [name for name in names if name not in taken])
 
-    result = {}
     for name in names:
         if isinstance(values := taken.get(name), np.ndarray):
             leaf = plan.innermost(reader.plan(name, known.types[name]))
             assert isinstance(leaf, plan.Leaf)
             result[name] = reader.numbers(leaf, values)
         else:
-            result[name] = read_column(conversion, name, table[name] if values is None else values, is_row)
+            result[name] = how.from_arrow(conversion, name, table[name] if values is None else values, is_row)
     return result
 
 

@@ -1,0 +1,251 @@
+"""Files, splits and datasets of different types join without loss."""
+
+import datetime
+import json
+import uuid
+import warnings
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import datasets
+from datasets import ClassLabel, Features, LargeList, List, Value, concatenate_datasets, interleave_datasets
+from datasets.exceptions import DatasetGenerationError
+
+from .helpers import column, mode, seeded, stored
+
+
+DAY = datetime.date(2020, 1, 2)
+NOON = datetime.datetime(2020, 1, 2, 12)
+
+
+def write_arrow(table, path):
+    with pa.ipc.new_stream(str(path), table.schema) as stream:
+        stream.write_table(table)
+
+
+WRITERS = {
+    "parquet": pq.write_table,
+    "arrow": write_arrow,
+    "csv": lambda table, path: pd.DataFrame(table.to_pylist(), dtype=object).to_csv(path, index=False),
+    "json": lambda table, path: path.write_text("".join(json.dumps(row) + "\n" for row in table.to_pylist())),
+}
+
+
+def files(folder, kind, pieces):
+    paths = [folder / f"{number}.{kind}" for number in range(len(pieces))]
+    for path, piece in zip(paths, pieces):
+        WRITERS[kind](piece if isinstance(piece, pa.Table) else pa.table({"x": piece}), path)
+    return list(map(str, paths))
+
+
+def load(folder, kind, *pieces, **keywords):
+    paths = files(folder, kind, pieces)
+    return datasets.load_dataset(kind, data_files=paths, split="train", cache_dir=str(folder / "cache"), **keywords)
+
+
+def narrowest(values):
+    """A number column in the first of these types that holds it."""
+    if all(value is None for value in values):
+        return pa.null()
+    for type in (pa.int8(), pa.uint8(), pa.int16(), pa.int32(), pa.int64(), pa.float32(), pa.float64()):
+        if pa.array(values).cast(type, safe=False).to_pylist() == values:
+            return type
+
+
+def narrow_table(rows, is_flat):
+    numbers = [row["n"] for row in rows]
+    columns = {"id": pa.array([row["id"] for row in rows]), "n": pa.array(numbers).cast(narrowest(numbers))}
+    if not is_flat:
+        items = [item for row in rows for item in row["list"]]
+        columns["list"] = pa.array([row["list"] for row in rows]).cast(pa.list_(narrowest(items)))
+        columns["struct"] = pa.array([{"k": 1, **row["struct"]} for row in rows])
+    return pa.table(columns)
+
+
+NUMBER = st.sampled_from([None, 0, -3, 200, 70000, 2**40, 0.5, 1700000000.125])
+ROW = st.fixed_dictionaries(
+    {"n": NUMBER, "list": st.lists(NUMBER.filter(bool), max_size=2), "struct": st.sampled_from([{}, {"a": "007"}])}
+)
+
+
+@seeded(80)
+@given(
+    st.lists(st.lists(ROW, min_size=1, max_size=2), min_size=2, max_size=4),
+    st.sampled_from(list(WRITERS)),
+    st.sampled_from(["one split"] * 4 + ["two splits"] * 4 + ["two processes"]),
+)
+def test_a_table_comes_back_from_its_narrowest_files(tmp_path_factory, pieces, kind, way):
+    pieces = [[{**row, "id": number} for row in rows] for number, rows in enumerate(pieces)]
+    folder = tmp_path_factory.mktemp("pieces")
+    paths = files(folder, kind, [narrow_table(rows, kind == "csv") for rows in pieces])
+    splits = {"a": paths[:1], "b": paths[1:]} if way == "two splits" else {"a": paths}
+    processes = 2 if way == "two processes" else None
+    loaded = datasets.load_dataset(kind, data_files=splits, cache_dir=str(folder), num_proc=processes)
+    assert all(split.features == loaded["a"].features for split in loaded.values())
+    found = [row for split in loaded.values() for row in split]
+    for actual, row in zip(found, sum(pieces, []), strict=True):
+        assert (actual["id"], actual["n"]) == (row["id"], row["n"])
+        if kind != "csv":
+            assert actual["list"] == row["list"]
+            assert (actual["struct"]["k"], actual["struct"].get("a")) == (1, row["struct"].get("a"))
+
+
+@pytest.mark.parametrize(
+    "first, second, feature, values",
+    [
+        (np.float16([1]), [70000.0], Value("float64"), [1, 70000]),
+        ([DAY], [NOON], Value("timestamp[us]"), [datetime.datetime(2020, 1, 2), NOON]),
+        ([[]], [[{"id": 1}]], List({"id": Value("int64")}), [[], [{"id": 1}]]),
+        (np.int8([1]), [2], Value("int8"), [1, 2]),  # as in stock, which loses nothing here
+        ([True], [0], Value("bool"), [True, False]),
+        (["a"], [42], Value("string"), ["a", "42"]),
+    ],
+)
+def test_two_files(tmp_path, first, second, feature, values):
+    dataset = load(tmp_path, "parquet", first, second)
+    assert (dataset.features["x"], stored(dataset)) == (feature, values)
+
+
+def test_a_column_that_only_a_later_file_has(tmp_path):
+    dataset = load(tmp_path, "csv", [1], pa.table({"x": [2], "y": ["a"]}))
+    assert dataset.to_list() == [{"x": 1, "y": None}, {"x": 2, "y": "a"}]
+
+
+@pytest.mark.parametrize("processes", [None, 2])
+@pytest.mark.parametrize("first, second", [(True, 5), (1, "007"), (0.5, 2**60 + 1)])
+def test_a_loss_is_an_error_that_names_the_file(tmp_path, processes, first, second):
+    with pytest.raises(DatasetGenerationError, match=rf"'x'.*1\.parquet.*{second}.*features="):
+        load(tmp_path, "parquet", [first], [second], num_proc=processes)
+
+
+def test_declared_features_and_the_flag_widen_nothing(tmp_path):
+    pieces = np.float32([0.5]), [0.1]
+    rounded = [0.5, float(np.float32(0.1))]
+    assert stored(load(tmp_path, "parquet", *pieces, features=Features(x=Value("float32")))) == rounded
+    with mode("writing"):
+        assert stored(load(tmp_path, "parquet", *pieces)) == rounded
+
+
+def test_a_cache_that_stock_damaged_can_be_prepared_again(tmp_path):
+    paths = files(tmp_path, "parquet", [np.float32([0.5]), [0.1]])
+
+    def last_value(**keywords):
+        return stored(
+            datasets.load_dataset("parquet", data_files=paths, cache_dir=str(tmp_path), **keywords)["train"]
+        )[1]
+
+    with mode(True):
+        assert last_value() != 0.1
+    assert last_value() != 0.1
+    assert last_value(download_mode="force_redownload") == 0.1
+    with mode(True):
+        assert last_value() == 0.1
+
+
+def test_a_load_that_is_interrupted_while_it_widens_leaves_nothing(tmp_path, monkeypatch):
+    paths = files(tmp_path, "parquet", [np.float32([0.5]), [0.1]])
+    arguments = {"data_files": dict(zip("ab", paths)), "cache_dir": str(tmp_path / "cache")}
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(pa.ipc, "new_stream", interrupt)
+        datasets.load_dataset("parquet", **arguments)
+    assert list(tmp_path.glob("cache/**/*.arrow")) == []
+    assert stored(datasets.load_dataset("parquet", **arguments)["b"]) == [0.1]
+
+
+def test_a_stream_warns_once_of_a_file_that_loses_something(tmp_path):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        stream = load(tmp_path, "parquet", np.float32([0.5]), [2.0], [0.1], [0.2], streaming=True)
+        assert len(list(stream)) == 4 and stream.features["x"] == Value("float32")
+    (message,) = [str(each.message) for each in caught if "loses" in str(each.message)]
+    assert "'x'" in message and "2.parquet" in message and "features=" in message
+
+
+@pytest.mark.skipif(not hasattr(datasets, "Json"), reason="this release has no Json feature")
+@pytest.mark.parametrize("streaming", [False, True])
+def test_text_in_a_mixed_column_stays_text(tmp_path, streaming):
+    values = [1, "2", "null", "true", "[1]", {"a": "3"}]
+    (tmp_path / "a.jsonl").write_text("".join(json.dumps({"x": value}) + "\n" for value in values))
+    arguments = {"data_files": str(tmp_path / "a.jsonl"), "cache_dir": str(tmp_path), "streaming": streaming}
+    assert [row["x"] for row in datasets.load_dataset("json", **arguments)["train"]] == values
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+def test_maps_open(tmp_path, streaming):
+    maps = pa.array([[("k", 2)], None, []], pa.map_(pa.string(), pa.int32()))
+    rows = [row["x"] for row in load(tmp_path, "parquet", maps, streaming=streaming)]
+    assert rows == [[{"key": "k", "value": 2}], None, []]
+
+
+@pytest.mark.skipif(not hasattr(pa, "uuid"), reason="this pyarrow has no UUID type")
+def test_uuids_open(tmp_path):
+    value = uuid.UUID(int=2**100)
+    assert stored(load(tmp_path, "arrow", pa.array([value.bytes, None], pa.uuid()))) == [str(value), None]
+
+
+each_join = pytest.mark.parametrize("join", [concatenate_datasets, interleave_datasets])
+each_class = pytest.mark.parametrize(
+    "kind", [lambda ds: ds, lambda ds: ds.to_iterable_dataset()], ids=["ds", "stream"]
+)
+
+
+@each_join
+@each_class
+@pytest.mark.parametrize(
+    "values, features, common",
+    [
+        ([1, 2**40], [Value("int32"), Value("int64")], Value("int64")),
+        ([0.5, 0.1], [Value("float32"), Value("float64")], Value("float64")),
+        ([70000, 0.5], [Value("int32"), Value("float64")], Value("float64")),
+        ([[1], [300]], [List(Value("int8")), LargeList(Value("int16"))], LargeList(Value("int16"))),
+        ([[], [0.5]], [List(Value("null")), List(Value("float32"))], List(Value("float32"))),
+        (
+            [{"a": [1]}, {"a": [-1]}],
+            [{"a": List(Value("uint8"))}, {"a": List(Value("int8"))}],
+            {"a": List(Value("int16"))},
+        ),
+    ],
+)
+def test_datasets_take_the_common_type(join, kind, values, features, common):
+    joined = join([kind(column([value] * 2, feature)) for value, feature in zip(values, features)])
+    rows = [row["x"] for row in joined]
+    assert (joined.features["x"], rows[::2] if join is concatenate_datasets else rows[:2]) == (common, values)
+
+
+@each_join
+@each_class
+@pytest.mark.parametrize(
+    "features", [(Value("int64"), Value("string")), (ClassLabel(names=["a"]), ClassLabel(names=["b", "c"]))]
+)
+def test_an_error_names_the_cast_that_mends_it(join, kind, features):
+    parts = [kind(column([0]).cast_column("x", feature)) for feature in features]
+    with pytest.raises(ValueError) as caught:
+        join(parts)
+    message = str(caught.value)
+    assert str(features[0]) in message and f"cast_column('x', {features[1]})" in message
+    assert join([part.cast_column("x", features[1]) for part in parts]).features["x"] == features[1]
+
+
+def test_a_join_that_would_round_is_an_error():
+    with pytest.raises(ValueError, match=f"'x'.*{2**60 + 1}"):
+        concatenate_datasets([column([2**60 + 1]), column([0.5])])
+
+
+def test_what_stock_joins_keeps_its_fingerprint():
+    parts = [column([1]), column([None]), column([2], name="y")]
+    with mode(True):
+        stock = concatenate_datasets(parts)
+    joined = concatenate_datasets(parts)
+    assert (joined.features, joined._fingerprint) == (stock.features, stock._fingerprint)
+    with mode("writing"), pytest.raises(ValueError):
+        concatenate_datasets([column([1], "int8"), column([1])])

@@ -1,0 +1,127 @@
+"""Work after `shuffle`, `filter`, `sort` or `select` gives stock's results, from compact tables."""
+
+import io
+import json
+
+import numpy as np
+import PIL.Image
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+import datasets
+from datasets import Dataset, concatenate_datasets
+
+from . import oracle, strategies
+from .helpers import column, mode, seeded
+
+
+def contents(table):
+    return table.schema.types, repr([oracle.python_values(each) for each in table.columns])
+
+
+def described(dataset):
+    return dataset.features, contents(dataset.data.table)
+
+
+def flattened(dataset, _):
+    return described(dataset.flatten_indices(writer_batch_size=50))
+
+
+def saved(dataset, folder):
+    dataset.save_to_disk(folder, num_shards=2)
+    return described(datasets.load_from_disk(folder)), json.loads((folder / "state.json").read_text())
+
+
+def as_parquet(dataset, _):
+    dataset.to_parquet(file := io.BytesIO(), batch_size=100)
+    parquet = pq.ParquetFile(file)
+    return contents(parquet.read()), [parquet.metadata.row_group(at).num_rows for at in range(parquet.num_row_groups)]
+
+
+JOBS = [
+    flattened,
+    saved,
+    as_parquet,
+    lambda dataset, _: contents(dataset.with_format("arrow")[:]),
+    lambda dataset, _: repr(list(dataset.iter(40))),
+    lambda dataset, _: described(dataset.with_format("arrow").map(lambda table: table, batched=True, batch_size=300)),
+    lambda dataset, _: dataset.train_test_split(0.5, seed=0)["test"]._fingerprint,
+]
+
+
+@seeded(200)
+@given(
+    strategies.tables(min_rows=1),
+    st.sampled_from([1, 30, 300]),
+    st.sampled_from(["in chunks", "in one chunk", "in files"]),
+    st.sampled_from([3, 30, 700]),
+    st.sampled_from(JOBS),
+)
+def test_results_equal_stocks(tmp_path_factory, dataset, copies, layout, count, job):
+    with mode(True):
+        try:
+            dataset = concatenate_datasets([dataset] * min(copies, 30))
+            if layout != "in chunks":
+                dataset = Dataset(
+                    pa.concat_tables([dataset.data.table] * -(-copies // 30)).combine_chunks(), dataset.info
+                )
+            if layout == "in files":
+                dataset.save_to_disk(folder := tmp_path_factory.mktemp("source"), num_shards=min(3, len(dataset)))
+                dataset = datasets.load_from_disk(folder)
+            rows = np.random.default_rng(0).integers(0, len(dataset), count)  # with repeats
+            stock = job(dataset.select(rows), tmp_path_factory.mktemp("stock"))
+        except (ValueError, TypeError, AttributeError, pa.ArrowException):
+            assume(False)
+    assert job(dataset.select(rows), tmp_path_factory.mktemp("ours")) == stock
+
+
+def chats(count):
+    return [[{"role": "user", "content": "é" * (number % 7) or None}] * (number % 3) for number in range(count)]
+
+
+@pytest.mark.parametrize("shards", [1, 3])
+def test_many_short_strings_from_several_files(tmp_path, shards):
+    values = chats(60_000)
+    column(values).save_to_disk(tmp_path, num_shards=shards)
+    rows = np.random.default_rng(0).integers(0, len(values), 4000)
+    tables = list(datasets.load_from_disk(tmp_path).select(rows).with_format("arrow").iter(1000))
+    for table in tables:
+        table.validate(full=True)
+    assert pa.concat_tables(tables)["x"].to_pylist() == [values[row] for row in rows]
+    assert tables[-1]["x"].num_chunks == 1
+
+
+def test_images_and_exports():
+    images = [PIL.Image.new("L", (1, 1), number) for number in range(50)]
+    dataset = Dataset.from_dict({"image": images, "n": range(50)}).shuffle(seed=0)
+    assert [row["image"].getpixel((0, 0)) == row["n"] for row in dataset.flatten_indices()] == [True] * 50
+    numbers = dataset.remove_columns("image")
+
+    def results():
+        numbers.to_csv(csv := io.BytesIO())
+        numbers.to_json(lines := io.BytesIO())
+        others = numbers.unique("n"), numbers.sort("n")[:], numbers.filter(lambda row: row["n"] % 2)[:]
+        return csv.getvalue(), lines.getvalue(), numbers.to_pandas().to_dict(), others
+
+    with mode(True):
+        stock = results()
+    assert results() == stock
+
+
+def test_legacy_mode_still_slices_each_row():
+    dataset = column(range(100)).shuffle(seed=0).with_format("arrow")
+    assert dataset[:]["x"].num_chunks == 1
+    with mode(True):
+        assert dataset[:]["x"].num_chunks == 100
+
+
+def test_the_number_of_shards_is_stocks(tmp_path):
+    dataset = column(chats(3000)).shuffle(seed=0)
+    with mode(True):
+        dataset.save_to_disk(tmp_path / "stock", max_shard_size=20_000)
+    dataset.save_to_disk(tmp_path / "ours", max_shard_size=20_000)
+    stock, ours = (sorted(file.name for file in (tmp_path / name).glob("*.arrow")) for name in ("stock", "ours"))
+    assert ours == stock and len(ours) > 1

@@ -1,0 +1,53 @@
+"""Wrote the files beside it, with release 0.2.0 (commit 5bac1a2) and datasets 5.2.0."""
+
+import datetime
+import json
+import pickle
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from torch.utils.data import DataLoader
+
+from datasets import Dataset
+from datasets_dtypes import dataloader
+
+
+HERE = Path(__file__).parent
+READERS = {"dataloader": dataloader, "DataLoader": DataLoader}
+
+
+def numbers(is_shuffled):
+    stream = Dataset.from_dict({"n": range(40)}).to_iterable_dataset(3).with_format("torch")
+    return stream.shuffle(seed=0, buffer_size=5) if is_shuffled else stream
+
+
+def stop_and_resume(reader, is_shuffled, batches):
+    stream = numbers(is_shuffled)
+    loader = iter(READERS[reader](stream, 4))
+    list(islice(loader, batches))
+    state = stream.state_dict()
+    stream = numbers(is_shuffled)
+    stream.load_state_dict(state)
+    rest = [number for batch in READERS[reader](stream, 4) for number in batch["n"].tolist()]
+    return {"reader": reader, "is_shuffled": is_shuffled, "state": state, "rest": rest}
+
+
+if __name__ == "__main__":
+    columns = {
+        "n": np.ma.array([1, 0, 3, 4], "int16", mask=[0, 1, 0, 0]),
+        "w": [0.5, 1.5, 2.5, 3.5],
+        "day": [datetime.date(2020, 1, 1), None, None, None],
+    }
+    options = {"dtype": {"w": "float16"}, "fill_null": {"n": -1, "day": datetime.date(2020, 1, 2)}}
+    dataset = Dataset.from_dict(columns).with_format("numpy", **options)
+    dataset.save_to_disk(HERE / "saved")
+    (HERE / "dataset.pickle").write_bytes(pickle.dumps(dataset))
+    stream = dataset.to_iterable_dataset(num_shards=2).map(dict, batched=True, batch_size=2)
+    (HERE / "stream.pickle").write_bytes(pickle.dumps(stream))
+    next(iter(stream))
+    (HERE / "state_dict.json").write_text(json.dumps(stream.state_dict(), indent=2) + "\n")
+    stops = [
+        stop_and_resume(reader, shuffle, count) for reader in READERS for shuffle in (0, 1) for count in (1, 4, 6)
+    ]
+    (HERE / "loader_states.jsonl").write_text("".join(json.dumps(stop) + "\n" for stop in stops))

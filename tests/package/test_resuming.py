@@ -1,0 +1,124 @@
+"""A stream that `dataloader` has read resumes where stock's own would, whoever reads on."""
+
+import inspect
+import warnings
+from itertools import islice
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from datasets import IterableDataset
+from datasets_dtypes import dataloader
+
+from ..behaviour.helpers import column, generated, mode, need, seeded
+
+
+ROWS = 50
+# Stock's own workers cannot resume a buffer that is filled from several shards at once.
+ONE_SHARD = {
+    name: 1 for name in inspect.signature(IterableDataset.shuffle).parameters if name.endswith("input_shards")
+}
+STREAMS = {
+    "one shard": lambda ds: ds.to_iterable_dataset(),
+    "shards": lambda ds: ds.to_iterable_dataset(4),
+    "shuffled": lambda ds: ds.to_iterable_dataset(4).shuffle(seed=0, buffer_size=7),
+    "shuffled shard by shard": lambda ds: ds.to_iterable_dataset(4).shuffle(seed=0, buffer_size=7, **ONE_SHARD),
+    "selected": lambda ds: ds.shuffle(seed=0).to_iterable_dataset(2),
+    "skipped": lambda ds: ds.to_iterable_dataset(2).skip(3),
+    "mapped": lambda ds: ds.to_iterable_dataset(2).map(lambda row: row, features=ds.features),
+    "generator": lambda ds: generated(ds.to_list(), ds.features),
+}
+SIZES = st.sampled_from([1, 3, 8, 16])
+
+
+def plain_loader(stream, size, **keywords):
+    return need("torch").utils.data.DataLoader(stream, size, **keywords)
+
+
+def numbers(batches):
+    return [number for batch in batches for number in batch["x"].tolist()]
+
+
+def stream(name):
+    return STREAMS[name](column(range(ROWS))).with_format("torch")
+
+
+def in_turns(name, turns):
+    """What each reader sees, when each resumes the state of the one before."""
+    seen = []
+    state = None
+    for make, size, count in turns:
+        source = stream(name)
+        if state is not None:
+            source.load_state_dict(state)
+        batches = iter(make(source, size))
+        seen.append(numbers(islice(batches, count)))
+        state = source.state_dict() if seen[-1] else state
+    return seen
+
+
+TURN = st.tuples(st.sampled_from([dataloader, plain_loader]), SIZES, st.integers(1, 5))
+
+
+@seeded(200)
+@given(st.sampled_from(list(STREAMS)), st.lists(TURN, min_size=2, max_size=3))
+def test_a_resume_sees_the_rows_that_stocks_sees(name, turns):
+    turns[-1] = (*turns[-1][:2], None)
+    with mode(True):
+        expected = in_turns(name, [(plain_loader, size, count) for _, size, count in turns])
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "This stream's state")
+        assert in_turns(name, turns) == expected
+
+
+def in_batches(source, size):
+    return source.iter(size)
+
+
+@seeded(100)
+@given(st.sampled_from(["one shard", "shards"]), st.permutations([dataloader, plain_loader, in_batches]), st.data())
+def test_iter_and_the_loaders_resume_each_other(name, readers, data):
+    turns = [(make, data.draw(SIZES), count) for make, count in zip(readers, [1, 2, None])]
+    assert sum(in_turns(name, turns), []) == list(range(ROWS))
+
+
+@pytest.mark.one_environment
+@pytest.mark.parametrize("name", ["shards", "shuffled shard by shard"])
+@pytest.mark.parametrize("stop, size", [(2, 3), (4, 8)])
+def test_workers_resume_as_stocks_do(name, stop, size):
+    stateful = need("torchdata.stateful_dataloader").StatefulDataLoader
+
+    def ours(size):
+        loader = dataloader(stream(name), size)
+        return stateful(loader.dataset, size, collate_fn=loader.collate_fn, num_workers=2)
+
+    def stocks(size):
+        return stateful(stream(name), size, num_workers=2)
+
+    def resumed(first, second):
+        loader = first(4)
+        head = numbers(islice(loader, stop))
+        state = loader.state_dict()
+        loader = second(size)
+        loader.load_state_dict(state)
+        return head, numbers(loader)
+
+    with mode(True):
+        expected = resumed(stocks, stocks)
+    assert resumed(ours, ours) == resumed(ours, stocks) == resumed(stocks, ours) == expected
+
+
+@pytest.mark.one_environment
+def test_each_rank_reads_and_maps_its_own_shards():
+    accelerate = need("accelerate")
+    accelerate.PartialState(cpu=True)
+    calls = []
+    seen = []
+    for rank in range(2):
+        source = column(range(40)).to_iterable_dataset(4).map(lambda row: calls.append(row["x"]) or row)
+        loader = accelerate.data_loader.prepare_data_loader(
+            dataloader(source, 4), None, 2, rank, dispatch_batches=False
+        )
+        seen += numbers(loader)
+    assert sorted(calls) == sorted(seen) == list(range(40))
