@@ -15,9 +15,11 @@ class Row:
     python: str | None = None  # None for this one, whose frameworks it then borrows
 
 
+_OLDEST = ("datasets==4.0.0", "numpy==1.26.*", "pandas==2.2.0", "pyarrow==16.0.0")
+# Later TensorFlow releases install beside NumPy 1.26, and then crash.
+_OLD_TENSORFLOW = "tensorflow-cpu<2.20; sys_platform == 'linux'"
 MATRIX = {
-    # Later TensorFlow releases install beside NumPy 1.26, and then crash.
-    "oldest": Row(("datasets==4.0.0", "numpy==1.26.*", "tensorflow-cpu<2.20; sys_platform == 'linux'"), "3.10"),
+    "oldest": Row((*_OLDEST, _OLD_TENSORFLOW), "3.10"),
     "4.8.5": Row(("datasets==4.8.5",)),
     "5.0.1": Row(("datasets==5.0.1",)),
     "5.2.0": Row(("datasets==5.2.0",)),

@@ -171,21 +171,17 @@ def test_files_as_people_save_them(tmp_path_factory, rows, mark, start, between,
         # Whole floats such as 1E2 are the fault that is fixed.
         return {**dataset.features, "x": None}, json.dumps(dataset.cast_column("x", Value("float64"))[:], default=str)
 
-    if mark and "data" in start:
-        assert_both_refuse(outcome, "Expected object or value")
-    elif not start and ROWS[1] in rows and (between == "\r\n" or rows[0] == ROWS[1]):
-        assert_both_refuse(outcome, "specified twice")
-    else:
+    try:
         with mode(True):
             stock = outcome()
+    except datasets.exceptions.DatasetGenerationError as refusal:
+        # Which of these stock refuses depends on its release. Any other file must load.
+        assert (mark and start) or (ROWS[1] in rows and not start)
+        with pytest.raises(type(refusal)) as caught:
+            outcome()
+        assert str(caught.value.__cause__) == str(refusal.__cause__)
+    else:
         assert outcome() == stock
-
-
-def assert_both_refuse(job, cause):
-    for flag in (True, False):
-        with mode(flag), pytest.raises(datasets.exceptions.DatasetGenerationError) as caught:
-            job()
-        assert cause in str(caught.value.__cause__)
 
 
 def test_to_csv_writes_every_value():

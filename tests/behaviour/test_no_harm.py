@@ -3,6 +3,7 @@
 import io
 import json
 import math
+from decimal import Decimal
 
 import numpy as np
 import PIL.Image
@@ -176,6 +177,11 @@ def test_a_generator_is_prepared_anywhere(tmp_path, place, file_format):
 def test_float16_scalars_after_an_int(wrap):
     assert stored(column([wrap([0, np.float16(0.5)])])) == [wrap([0, 0.5])]
     assert stored(column([wrap(0), wrap(np.float16(0.5))])) == [wrap(0), wrap(0.5)]
+
+
+def test_decimals_of_polars_stay_in_128_bits():
+    parts = [column([Decimal(text)], f"decimal128(38, {scale})") for text, scale in (("1.5", 1), ("20.25", 2))]
+    assert concatenate_datasets(parts).features["x"] == Value("decimal128(38, 2)")
 
 
 def test_minus_one_is_an_open_dimension():

@@ -265,7 +265,8 @@ def test_one_long_string_does_not_widen_all_the_others():
 
 @pytest.mark.parametrize("key", [0, 1, slice(None)])
 def test_warning_mode_gives_the_audits_advice_for_ints_with_nulls(key):
-    dataset = column([1, None], "int16")
+    need("torch")
+    dataset = column([1, None], "int16").with_format("torch")
     assert audit(dataset).options == {"dtype": {"x": "float32"}}
     with mode("warn"), pytest.warns(FutureWarning, match=r"dtype=\{'x': 'float32'\}|has nulls, name 'float32'"):
-        dataset.with_format("numpy")[key]
+        dataset[key]

@@ -165,7 +165,11 @@ def _with_column(item, name, values):
     if isinstance(item, pa.Table):
         return pa.table({**dict(zip(item.column_names, item.columns)), name: values})
     if hasattr(item, "with_columns"):
-        return item.with_columns(need("polars").Series(name, values))
+        polars = need("polars")
+        try:
+            return item.with_columns(polars.Series(name, values))
+        except polars.exceptions.PanicException as panic:  # which is no Exception
+            raise ValueError(values) from panic
     return {name: values}
 
 
@@ -217,7 +221,7 @@ def values_at(value, path):
         return [value]
     if value is None:
         return []
-    if path[0] == "List":
+    if path[0] in ("List", "LargeList"):
         return [leaf for each in value for leaf in values_at(each, path[1:])]
     return values_at(value.get(path[0]), path[1:])
 
@@ -238,6 +242,8 @@ def in_place_of_stocks(case, name):
     """The guide's entry that lets a column's feature differ from stock's, and the leaves that it then has."""
     assert not case.target or case.step in ("filter", "concatenate"), "no entry changes declared features"
     source = source_leaves(case, "x" if name == "y" else name)
+    if (case.step, name) == ("add", "y") and "array(" in repr(case.others):  # which never become JSON
+        return OWN_DTYPE, of_filled_arrays(leaves(inferred(as_rows(case.others))["x"]), case.others)
     if (case.step, name) == ("add", "y"):
         return LATER_ROWS, of_filled_arrays(in_one_batch(case, "y"), case.others)
     if (case.step, name) == ("overwrite", "x"):
@@ -248,10 +254,19 @@ def in_place_of_stocks(case, name):
     if name != "y" and not has_new_rows:
         return LEFT_ALONE, source
     if JSON in source.values():  # decoded, and then of the types that its values have
-        source = {**leaves(inferred(as_rows(case.values))["x"]), **source}
+        source = {**leaves(inferred(as_rows(map(decoded, case.values)))["x"]), **source}
     if case.format in TENSORS:
         return OWN_DTYPE, {path: as_read(case, name, path, leaf) for path, leaf in source.items()}
     return LATER_ROWS, {**in_one_batch(case, name), **source}
+
+
+def decoded(value):
+    """As it comes back from JSON, which knows Python's numbers only."""
+    if isinstance(value, (list, tuple, set, np.ndarray)):
+        return list(map(decoded, value))
+    if isinstance(value, dict):
+        return {key: decoded(each) for key, each in value.items()}
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def source_leaves(case, name):
@@ -317,6 +332,7 @@ CASES = st.builds(
 @example(adding([np.array([1, 2])] * 3 + [np.array([])]))
 def test_what_works_on_stock_works_here(case):
     assume(case.processes is None or case.format not in ("jax", "tensorflow", "polars"))  # they hang after a fork
+    assume(case.format != "polars" or int(pa.__version__.split(".")[0]) >= 21)  # stock aborts the process there
     if case.format in (*TENSORS, "polars"):
         need(case.format)
     try:
@@ -325,6 +341,7 @@ def test_what_works_on_stock_works_here(case):
             stock_rows, stock_features = case.run()
     except Exception:
         assume(False)
+    assume(not case.target or Value("null") not in leaves(dict(stock_features or {})).values())  # nobody declares it
     assume(plain(source_rows) == plain(as_rows(case.values)) and plain(stock_rows) == plain(case.expected()))
     try:
         rows, features = case.run()

@@ -13,6 +13,13 @@ from .shared import ROOT
 PAGES = ["README.md", "docs/reference.md", "docs/migration.md", "docs/audit.md"]
 
 
+# Messages that the pages of earlier releases quote.
+REWORDED = {
+    "does not fit Value('int64'). ...": "does not fit int64, the declared type. ...",
+    "{'label': 'int64'}).\n": "{'label': 'int64'}). If it has nulls, name 'float32' instead, ...\n",
+}
+
+
 def assert_examples_run(text, page):
     need("torch")
     examples = "\n".join(re.findall(r"```pycon\n(.*?)```", text, re.DOTALL))
@@ -47,7 +54,10 @@ def test_the_examples_of_earlier_releases_run(release, page, tmp_path, monkeypat
     if shown.returncode:
         pytest.skip("this checkout lacks the history")
     monkeypatch.chdir(tmp_path)
-    assert_examples_run(shown.stdout, page)
+    text = shown.stdout
+    for old, new in REWORDED.items():
+        text = text.replace(old, new)
+    assert_examples_run(text, page)
 
 
 def test_the_demo(capsys):

@@ -150,10 +150,14 @@ def _common_type(first: pa.DataType, second: pa.DataType, previous: pa.DataType 
             return other  # beside floats, Python ints are floats of the old column's kind
         if pa.types.is_date(one) and pa.types.is_timestamp(other) and other.tz is None:
             return other
-    with suppress(pa.ArrowException):
+    try:
         schemas = [pa.schema({"": first}), pa.schema({"": second})]
-        return pa.unify_schemas(schemas, promote_options="permissive").types[0]
-    return None
+        promoted = pa.unify_schemas(schemas, promote_options="permissive").types[0]
+    except pa.ArrowException:
+        return None
+    if isinstance(promoted, pa.Decimal256Type) and not any(map(pa.types.is_decimal256, (first, second))):
+        return pa.decimal128(38, promoted.scale)  # Polars declares 38 digits for any decimal, and reads no more
+    return promoted
 
 
 class Widener:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial, wraps
+from itertools import chain, starmap
 from typing import Any
 
 from .kinds import Decorate, Guard, Method, Prepare, Property, Seam, Setting
@@ -152,7 +153,7 @@ def _prepared(seam: Prepare, original: Callable[..., Any]) -> Callable[..., Any]
         return original(*positional, **kwargs)
 
     def generator(*args: object, **kwargs: object) -> Any:
-        """A generator runs its first statement only when its first item is wanted."""
-        yield from wrapper(*args, **kwargs)
+        """A generator starts only when its first item is wanted. This adds no traceback frame."""
+        return chain.from_iterable(starmap(partial(wrapper, **kwargs), [args]))
 
     return generator if inspect.isgeneratorfunction(original) else wrapper

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial, wraps
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, TypeGuard
 
 import pyarrow as pa
@@ -65,6 +65,8 @@ def yields_arrow(step: Any) -> bool:
     # Some releases offer Arrow for any rebatched step, by converting its rows one at a time.
     while is_rebatched(step) and not getattr(step, "force_convert_to_arrow", False):
         step = step.ex_iterable
+        if isinstance(step, upstream.BufferShuffledExamplesIterable) and not step.iter_arrow:
+            return yields_arrow(step.ex_iterable)  # there, only that conversion keeps the place to resume from
     return bool(step.iter_arrow)
 
 
@@ -109,12 +111,16 @@ def _declared_features(step: FormattedStep) -> Any:
 
 def _checked(step: FormattedStep, items: Iterable[tuple[Any, Any]]) -> Keyed:
     """Pass rows or tables on, after checking the first against options that `with_format` could not check."""
-    is_due = not getattr(step.formatting, "is_checked", True) and not _follows_a_conversion(step)
-    for key, item in items:
-        if is_due:
-            stream_options.check_first_row(step.formatting, item.column_names if isinstance(item, pa.Table) else item)
-            is_due = False
-        yield key, item
+    if getattr(step.formatting, "is_checked", True) or _follows_a_conversion(step):
+        return iter(items)
+    items = iter(items)
+    return chain(map(partial(_checked_item, step), islice(items, 1)), items)
+
+
+def _checked_item(step: FormattedStep, keyed: tuple[Any, Any]) -> tuple[Any, Any]:
+    _, item = keyed
+    stream_options.check_first_row(step.formatting, item.column_names if isinstance(item, pa.Table) else item)
+    return keyed
 
 
 def _tables(step: FormattedStep) -> Keyed:

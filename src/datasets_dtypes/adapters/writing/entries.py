@@ -57,7 +57,7 @@ def _converting(method: Entry, convert: Callable[[Arguments], None]) -> Entry:
         effect = effect_of_mode()
         if effect is None:
             return method(*args, **kwargs)
-        bound = signature.bind(*args, **kwargs)
+        bound = signature.bind_partial(*args, **kwargs)  # some releases ask for a fingerprint, and then supply it
         if effect is Effect.WRITES:
             return run(bound)
         if isinstance(info := bound.arguments.get("info"), DatasetInfo):  # into which stock puts its features
