@@ -243,9 +243,9 @@ def in_place_of_stocks(case, name):
     assert not case.target or case.step in ("filter", "concatenate"), "no entry changes declared features"
     source = source_leaves(case, "x" if name == "y" else name)
     if (case.step, name) == ("add", "y") and "array(" in repr(case.others):  # which never become JSON
-        return OWN_DTYPE, of_filled_arrays(leaves(inferred(as_rows(case.others))["x"]), case.others)
+        return OWN_DTYPE, leaves(inferred(as_rows(map(filled, case.others)))["x"])
     if (case.step, name) == ("add", "y"):
-        return LATER_ROWS, of_filled_arrays(in_one_batch(case, "y"), case.others)
+        return LATER_ROWS, in_one_batch(case, "y")
     if (case.step, name) == ("overwrite", "x"):
         if any(plain(new) == plain(old) for new, old in zip(case.others, case.values)) and JSON in source.values():
             return LEFT_ALONE, source
@@ -271,18 +271,21 @@ def decoded(value):
 
 def source_leaves(case, name):
     with mode(True):
-        source = case.source()
-        stock = leaves((source.features or concatenate_datasets([source]).features)[name])
-    return of_filled_arrays(stock, case.values) if name == "x" and not case.declared else stock
+        source = (case if case.declared else replace(case, values=list(map(filled, case.values)))).source()
+        return leaves((source.features or concatenate_datasets([source]).features)[name])
 
 
-def of_filled_arrays(stock, values):
-    """Stock's leaves, but that an empty array of floats does not make floats of the int arrays beside it."""
-    classes = {path: {type(each) for value in values for each in values_at(value, path)} for path in stock}
-    return {path: Value("int64") if classes[path] == {np.int64} else leaf for path, leaf in stock.items()}
+def filled(value):
+    """An empty array has no say in a type. Here it stands only beside arrays of int64."""
+    if isinstance(value, np.ndarray):
+        return value if value.size else value.astype("int64")
+    if isinstance(value, dict):
+        return {key: filled(each) for key, each in value.items()}
+    return list(map(filled, value)) if isinstance(value, list) else value
 
 
 def in_one_batch(case, name):
+    case = replace(case, values=list(map(filled, case.values)), others=list(map(filled, case.others)))
     with mode(True):
         return leaves(replace(case, size=1000, batched=True, processes=None).run()[1][name])
 
@@ -290,6 +293,8 @@ def in_one_batch(case, name):
 def overwritten(case, source):
     """Python values of the old kind, and nulls, keep the old type. Other values bring their own."""
     own = in_one_batch(replace(case, step="add"), "y")
+    if JSON in own.values():  # which only a new column becomes
+        own = leaves(inferred(as_rows(map(filled, case.others)))["x"])
     result = {}
     for path, leaf in own.items():
         is_typed = any(isinstance(each, np.generic) for value in case.others for each in values_at(value, path))
@@ -300,10 +305,11 @@ def overwritten(case, source):
 
 def as_read(case, name, path, leaf):
     has_nulls = name != "n" and any(each is None for value in case.values for each in values_at(value, path))
-    dtype = "float64" if kind(leaf) == "int" and has_nulls else getattr(leaf, "dtype", None)
-    if kind(leaf) not in ("int", "float"):
-        return leaf
-    return Value(dtype.replace("64", "32") if case.format == "jax" else dtype)
+    if kind(leaf) == "int" and has_nulls:
+        return Value("float64")
+    if kind(leaf) in ("int", "float") and case.format == "jax":
+        return Value(leaf.dtype.replace("64", "32"))
+    return leaf
 
 
 def adding(values):

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -113,30 +114,28 @@ def _tables_in(file: Path, limit: int | None) -> Tables:
     if kind not in _TEXT:
         yield from _read(file)
         return
+    if file.stat().st_size == 0:
+        raise SourceError(f"{file} is empty.")
+    loader = _TEXT[kind]
     options = {"sep": "\t"} if kind == ".tsv" else {}
     try:
-        (split,) = _loaded(_TEXT[kind], None, limit, data_files=glob.escape(str(file.resolve())), **options)
-        for table, features in split.tables:
-            if _TEXT[kind] == "csv":
-                _check_header(file, table.column_names)
-            yield table, features
+        if loader == "csv" and (fault := _fault_in_header(pd.read_csv(file, nrows=1, **options))):
+            raise ValueError(f"{fault}. Load it with your own options, and call datasets_dtypes.audit(dataset).")
+        (split,) = _loaded(loader, None, limit, data_files=glob.escape(str(file.resolve())), **options)
+        yield from split.tables
     except (DatasetGenerationError, ValueError) as error:
-        if isinstance(error, SourceError):
-            raise
-        raise SourceError(f"{file} does not load as {_TEXT[kind].upper()}: {error.__cause__ or error}") from error
+        raise SourceError(f"{file} does not load as {loader.upper()}: {error.__cause__ or error}") from error
 
 
-def _check_header(file: Path, names: list[str]) -> None:
+def _fault_in_header(first_row: pd.DataFrame) -> str | None:
     """Under a wrong header each number is text, and the audit would find no damage."""
+    names = list(first_row.columns)
     if len(names) == 1 and re.search("[;\t|]", names[0]):
-        cause = "its columns are not separated by commas"
-    elif len(names) > 1 and all(name.startswith("Unnamed: ") for name in names[1:]):
-        cause = "its first line is no header"
-    elif any(name.startswith("__index_level_") for name in names):
-        cause = "its rows have more fields than its first line"
-    else:
-        return
-    raise SourceError(f"{file}: {cause}. Load it with your own options, and call datasets_dtypes.audit(dataset).")
+        return "its columns are not separated by commas"
+    is_title = len(names) > 1 and all(name.startswith("Unnamed: ") for name in names[1:])
+    if is_title or (len(names) == 1 and not isinstance(first_row.index, pd.RangeIndex)):
+        return "its first line is no header"
+    return "it has a header and no rows" if first_row.empty else None
 
 
 def _read(file: Path) -> Tables:
