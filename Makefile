@@ -9,13 +9,18 @@ PINS := datasets==5.2.0 torch==2.13.0
 export HF_HUB_OFFLINE := 1
 export HF_UPDATE_DOWNLOAD_COUNTS := 0
 
-.PHONY: demo test quality bench pr test-pr test-upstream test-versions test-downstream
+.PHONY: demo test test-fast quality bench pr test-pr test-upstream test-versions test-downstream
 
 demo: .venv/.base
 	$(PY) -m tools.demo
 
 test: .venv/.dev
 	$(PY) -m pytest -q -n auto --dist worksteal $(ARGS)
+
+# The behaviour in NumPy, torch and pandas, without other processes and the longest searches.
+test-fast: .venv/.dev
+	$(PY) -m pytest -q -n auto --dist worksteal tests/behaviour $(ARGS) \
+		-k "not (jax or tensorflow or _tf or processes or workers or ranks or test_gather or decide_nothing or narrowest)"
 
 quality: .venv/.dev
 	$(PY) -m ruff check .

@@ -27,27 +27,19 @@ MATRIX = {
 }
 
 
-def passes(name: str, row: Row, install_only: bool) -> bool:
+# Without the tests that start other processes, which take a third of the time and depend least on the releases.
+SUBSET = ("-k", "not (processes or workers or ranks or test_activation or shards_decide or reported_faults)")
+
+
+def passes(name: str, row: Row, install_only: bool, is_subset: bool) -> bool:
     base = environments.find_python(row.python) if row.python else sys.executable
     python = environments.create(release.BUILD / f"env-{name}", base, borrow_libraries=row.python is None)
     environments.install(python, *row.pins, "--editable", f"{release.ROOT}[test,frameworks]")
     if install_only:
         return True
     subprocess.run([str(python), "-m", "datasets_dtypes", "status"], check=True)
-    command = [
-        str(python),
-        "-m",
-        "pytest",
-        "-q",
-        "-p",
-        "xdist.plugin",
-        "-n",
-        "auto",
-        "--dist",
-        "worksteal",
-        "-m",
-        "not one_environment",
-    ]
+    command = [str(python), "-m", "pytest", "-q", "-p", "xdist.plugin", "-n", "auto", "--dist", "worksteal"]
+    command += ["-m", "not one_environment", *(SUBSET if is_subset else ())]
     # A borrowed library can name a pytest plugin that the row's own version of it lacks.
     env = {**os.environ, "REQUIRE_FRAMEWORKS": "1", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     return subprocess.run(command, cwd=release.ROOT, env=env).returncode == 0
@@ -57,10 +49,12 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", help=f"any of {', '.join(MATRIX)} (default: all)")
     parser.add_argument("--install-only", action="store_true")
+    parser.add_argument("--subset", action="store_true", help="leave out the tests that start other processes")
     arguments = parser.parse_args()
     if unknown := set(arguments.rows) - MATRIX.keys():
         parser.error(f"no such rows: {sorted(unknown)}")
-    failed = [name for name in arguments.rows or MATRIX if not passes(name, MATRIX[name], arguments.install_only)]
+    names = arguments.rows or MATRIX
+    failed = [name for name in names if not passes(name, MATRIX[name], arguments.install_only, arguments.subset)]
     if failed:
         print("Failed on:", *failed)
     return int(bool(failed))

@@ -75,3 +75,13 @@ def test_the_loss_is_the_same_in_both_modes(tmp_path, job):
             transformers.set_seed(0)
             losses.append(job(str(tmp_path / str(flag))).train().training_loss)
     assert losses[0] == losses[1] and 0 < losses[0] < float("inf")
+
+
+def test_float64_labels_and_embeddings_in_sentence_transformers(tmp_path):
+    trainer = similarity(str(tmp_path))
+    dataset = Dataset.from_dict({"a": TEXTS, "label": [[0.1] * 16] * 8}).with_format("torch")
+    assert str(trainer.data_collator([dataset[0]])["label"].dtype) == "torch.float64"
+    with pytest.raises(RuntimeError, match="expected m1 and m2 to have the same dtype"):
+        trainer.model.similarity(trainer.model.encode(TEXTS), dataset["label"][:])
+    labels = dataset.with_format("torch", float_dtype="float32")["label"][:]
+    assert trainer.model.similarity(trainer.model.encode(TEXTS), labels).shape == (8, 8)

@@ -41,6 +41,30 @@ def test_floats_into_a_linear_layer(torch, values):
     )
 
 
+@pytest.mark.parametrize("name", ["binary_cross_entropy", "huber_loss"])
+def test_float64_targets(torch, name):
+    def gradient(ds):
+        guess = torch.tensor([0.5], requires_grad=True)
+        getattr(torch.nn.functional, name)(guess, ds[:]["x"]).backward()
+        return guess.grad.item()
+
+    assert_break(column([1.0]), gradient, "Found dtype Double but expected Float", 'float_dtype="float32"')
+
+
+def test_float64_into_faiss():
+    def normalized(ds):
+        need("faiss").normalize_L2(values := ds[:]["x"])
+        return values.tolist()
+
+    symptom = "argument 3 of type 'float"
+    assert_break(column([[3.0, 4.0]]), normalized, symptom, 'float_dtype="float32"', format="numpy", error=TypeError)
+
+
+def test_arithmetic_on_uint64(torch):
+    symptom = "not implemented for 'UInt64'"
+    assert_break(column([1], "uint64"), lambda ds: (ds[:]["x"] + 1).tolist(), symptom, 'int_dtype="int64"')
+
+
 def test_speech_features_stored_as_lists(hf):  # noqa: F811
     model, dataset, _ = training.wav2vec2(hf)
     dataset = Dataset.from_list(dataset.to_list())
