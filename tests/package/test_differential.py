@@ -5,6 +5,7 @@ Legacy mode stands in for stock, to which `test_against_stock` holds it. Plain P
 
 import datetime
 import math
+import re
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
@@ -243,7 +244,7 @@ def in_place_of_stocks(case, name):
     assert not case.target or case.step in ("filter", "concatenate"), "no entry changes declared features"
     source = source_leaves(case, "x" if name == "y" else name)
     if (case.step, name) == ("add", "y") and "array(" in repr(case.others):  # which never become JSON
-        return OWN_DTYPE, leaves(inferred(as_rows(map(filled, case.others)))["x"])
+        return OWN_DTYPE, leaves(inferred(as_rows(retyped(case.others)))["x"])
     if (case.step, name) == ("add", "y"):
         return LATER_ROWS, in_one_batch(case, "y")
     if (case.step, name) == ("overwrite", "x"):
@@ -271,21 +272,25 @@ def decoded(value):
 
 def source_leaves(case, name):
     with mode(True):
-        source = (case if case.declared else replace(case, values=list(map(filled, case.values)))).source()
+        source = (case if case.declared else replace(case, values=retyped(case.values))).source()
         return leaves((source.features or concatenate_datasets([source]).features)[name])
 
 
-def filled(value):
-    """An empty array has no say in a type. Here it stands only beside arrays of int64."""
-    if isinstance(value, np.ndarray):
-        return value if value.size else value.astype("int64")
-    if isinstance(value, dict):
-        return {key: filled(each) for key, each in value.items()}
-    return list(map(filled, value)) if isinstance(value, list) else value
+def retyped(values):
+    """An empty array has no say in a type, so beside arrays of int64 it counts as one of them."""
+
+    def as_ints(value):
+        if isinstance(value, dict):
+            return {key: as_ints(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return list(map(as_ints, value))
+        return value.astype("int64") if isinstance(value, np.ndarray) and not value.size else value
+
+    return as_ints(values) if re.search(r"array\(\[\d[,\]]", repr(values)) else values
 
 
 def in_one_batch(case, name):
-    case = replace(case, values=list(map(filled, case.values)), others=list(map(filled, case.others)))
+    case = replace(case, values=retyped(case.values), others=retyped(case.others))
     with mode(True):
         return leaves(replace(case, size=1000, batched=True, processes=None).run()[1][name])
 
@@ -294,7 +299,7 @@ def overwritten(case, source):
     """Python values of the old kind, and nulls, keep the old type. Other values bring their own."""
     own = in_one_batch(replace(case, step="add"), "y")
     if JSON in own.values():  # which only a new column becomes
-        own = leaves(inferred(as_rows(map(filled, case.others)))["x"])
+        own = leaves(inferred(as_rows(retyped(case.others)))["x"])
     result = {}
     for path, leaf in own.items():
         is_typed = any(isinstance(each, np.generic) for value in case.others for each in values_at(value, path))
