@@ -20,10 +20,27 @@ CONTAINERS = {list, tuple, dict}
 
 def to_arrow(values: list[Any], mixed_as_json: bool = False) -> pa.Array | None:
     """The values in Arrow, or None if there is any doubt about them."""
+    if _are_lists_of_ints(values):
+        with suppress(pa.ArrowException, OverflowError, TypeError):
+            return pa.array(values, pa.list_(pa.int64()))  # naming the type saves as much as the check costs
     if are_plain(values):
         with suppress(pa.ArrowException, OverflowError, TypeError):
             array = pa.array(values)
             return None if mixed_as_json and _differ_in_keys(values, array.type) else array
+    return None
+
+
+def _are_lists_of_ints(values: list[Any]) -> bool:
+    """Such as tokens. Their sum is a Python int only if each of them is."""
+    first = values[0] if values else None
+    if type(first) is not list or not first or type(first[0]) is not int or set(map(type, values)) != {list}:
+        return False
+    return type(_sum(values)) is int
+
+
+def _sum(lists: list[Sequence[int]]) -> object:
+    with suppress(TypeError, OverflowError, ValueError), np.errstate(all="ignore"):
+        return sum(map(sum, lists))
     return None
 
 
@@ -45,9 +62,8 @@ def are_plain(values: list[Any]) -> bool:
 
 def _beside_ints(lists: list[Sequence[int]]) -> Iterable[object]:
     """Arrow makes ints of float16 scalars that follow an int. Adding is the quickest way to rule those out."""
-    with suppress(TypeError, OverflowError, ValueError), np.errstate(all="ignore"):
-        if type(sum(map(sum, lists))) in (int, float):
-            return ()
+    if type(_sum(lists)) in (int, float):
+        return ()
     return chain.from_iterable(lists)
 
 
