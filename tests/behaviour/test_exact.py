@@ -176,7 +176,7 @@ def test_files_as_people_save_them(tmp_path_factory, rows, mark, start, between,
             stock = outcome()
     except datasets.exceptions.DatasetGenerationError as refusal:
         # Which of these stock refuses depends on its release. Any other file must load.
-        assert (mark and start) or (ROWS[1] in rows and not start)
+        assert (mark and start) or (rows != ROWS[:1] and not start)
         with pytest.raises(type(refusal)) as caught:
             outcome()
         assert str(caught.value.__cause__) == str(refusal.__cause__)

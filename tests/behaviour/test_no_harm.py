@@ -68,6 +68,13 @@ def test_an_image_under_a_new_feature_is_encoded_afresh(batched, format, new):
     assert np.asarray(result[0]["x"]).tolist() == ([[[9, 9, 9]]] if format else [[9]])
 
 
+@each_way
+def test_nulls_take_a_new_feature_that_has_fewer_fields(batched):
+    source = column([None], List({"a": Value("bool"), "b": Value("string")})).with_format("numpy")
+    new = Features(x=List({"a": Value("bool")}))
+    assert as_stock(lambda: source.map(lambda row: {"x": row["x"]}, batched=batched, features=new)) == [None]
+
+
 @pytest.mark.parametrize("is_new", [False, True])
 def test_only_the_very_image_keeps_its_file(is_new):
     def function(row):

@@ -182,10 +182,10 @@ def test_narrow_ints_get_a_notice_whose_setting_mends_a_map(log, format):
     need(format)
 
     def squares():
-        return stored(column([200], "uint8").with_format(format).map(lambda row: {"y": row["x"] * row["x"]}), "y")
+        return stored(column(np.uint8([[200]])).with_format(format).map(lambda row: {"y": row["x"] * row["x"]}), "y")
 
-    assert squares() == squares() == [64]
+    assert squares() == squares() == [[64]]
     (line,) = log.getvalue().splitlines()
     assert "can wrap" in line
     with mode(re.search(r"LEGACY_DTYPES=([a-z]+)", line)[1]):
-        assert squares() == [40000]
+        assert squares() == [[40000]]

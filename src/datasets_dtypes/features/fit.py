@@ -127,7 +127,8 @@ class Fitter:
 
     def _struct(self, array: pa.StructArray, feature: dict[str, Feature], path: str) -> pa.Array:
         children = dict(zip([field.name for field in array.type], array.flatten()))
-        extra = [name for name in children if name not in feature]
+        has_rows = array.null_count < len(array)
+        extra = [name for name in children if name not in feature and (has_rows or self.rule is Rule.PREVIOUS)]
         if extra and self.rule is not Rule.PREVIOUS:
             raise TypeError(
                 f"{at(path)}couldn't cast the fields {extra}, which are not among {list(feature)}. Declare them."

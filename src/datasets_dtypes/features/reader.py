@@ -53,6 +53,8 @@ class Reader:
         return known[2]
 
     def batch(self, node: Node, array: pa.Array | pa.ChunkedArray) -> Any:
+        if self._may_surprise and array.null_count:
+            self._notice_nulls(node)
         return self.export(node, from_arrow.read(node, array, pack_text=self._is_numpy))
 
     def row(self, node: Node, array: pa.Array | pa.ChunkedArray) -> Any:
@@ -154,6 +156,11 @@ class Reader:
         legacy = self.backend.available(np.dtype("float32" if leaf.dtype.kind == "f" else "int64"))
         if leaf.dtype != legacy:
             changes.notice_dtype(self.backend.name, leaf.path, leaf.dtype, legacy)
+
+    def _notice_nulls(self, node: Node) -> None:
+        if isinstance(node, Leaf) and node.kind == "number" and node.dtype.kind in "iu" and not node.touched:
+            if node.nan_dtype != np.float32:
+                changes.notice_dtype(self.backend.name, node.path, node.nan_dtype, np.dtype("float32"))
 
     def number_leaf(self, path: str, dtype: np.dtype[Any], is_field: bool = False) -> Leaf:
         key = path, dtype, is_field
