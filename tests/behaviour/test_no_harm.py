@@ -253,3 +253,9 @@ def test_warning_mode_says_that_it_could_not_check_a_cached_map(tmp_path):
         datasets.load_from_disk(tmp_path).map(dict)
         with pytest.warns(FutureWarning, match="could not check.*load_from_cache_file=False"):
             datasets.load_from_disk(tmp_path).map(dict)
+
+
+@each_way
+def test_a_map_may_leave_no_column(batched):
+    sizes = {"batched": batched, "batch_size": 2, "writer_batch_size": 2}
+    assert column(range(5)).map(lambda row: row, remove_columns="x", **sizes).column_names == []

@@ -171,6 +171,30 @@ def test_a_stream_warns_once_of_a_file_that_loses_something(tmp_path):
     assert "'x'" in message and "2.parquet" in message and "features=" in message
 
 
+@pytest.mark.parametrize("kind", ["parquet", "arrow"])
+@pytest.mark.parametrize(
+    "first",
+    [
+        pa.array([[("k", 2)], None], pa.map_(pa.string(), pa.int32())),
+        pa.array(["a", None]).dictionary_encode(),
+        pa.array([{"c": "a"}], pa.struct({"c": pa.dictionary(pa.int32(), pa.string())})),
+    ],
+    ids=["map", "dictionary", "dictionary in a struct"],
+)
+def test_a_stream_is_silent_about_types_that_only_lack_a_feature(tmp_path, kind, first):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        rows = list(load(tmp_path, kind, first, first, streaming=True))
+    assert len(rows) == 2 * len(first)
+    assert [str(each.message) for each in caught if "loses" in str(each.message)] == []
+
+
+def test_a_stream_warns_of_a_loss_within_a_map(tmp_path):
+    pieces = [pa.array([[("k", 0.1)]], pa.map_(pa.string(), type)) for type in (pa.float32(), pa.float64())]
+    with pytest.warns(UserWarning, match=r"1\.parquet.*0\.1 is not exact"):
+        list(load(tmp_path, "parquet", *pieces, streaming=True))
+
+
 @pytest.mark.skipif(not hasattr(datasets, "Json"), reason="this release has no Json feature")
 @pytest.mark.parametrize("streaming", [False, True])
 def test_text_in_a_mixed_column_stays_text(tmp_path, streaming):

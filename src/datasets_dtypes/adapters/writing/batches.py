@@ -80,6 +80,8 @@ class Batches:
         """The known columns first. Only the first batch may differ from them."""
         if self.job.target is not None:
             known = self.job.target
+        elif self.has_started:
+            known = self.job.widener.features
         else:
             known = self.job.widener.features or self.job.source
         is_undeclared = self.job.target is not None and not known.keys() >= set(names)

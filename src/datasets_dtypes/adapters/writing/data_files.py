@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from datasets.exceptions import DatasetGenerationError
-from datasets.features.features import Features
+from datasets.features.features import Features, get_nested_type
 from datasets.info import DatasetInfo
 from datasets.table import table_cast
 from datasets.utils.track import tracked_list
@@ -148,13 +148,26 @@ def _current(files: object) -> object:
 
 def _losses(widener: Widener, table: pa.Table) -> Iterator[NoExactType]:
     for name, array in zip(table.column_names, table.columns):
-        if name in widener.features and not kinds.has_media(widener.features[name]):
+        if _may_lose(widener, name, array):
             try:
-                widener.cast_column(name, array)
+                _try_cast(widener, name, array)
             except NoExactType as loss:
                 yield loss
             except (pa.ArrowException, TypeError, ValueError):
                 continue  # for stock's own cast to accept or refuse
+
+
+def _may_lose(widener: Widener, name: str, array: pa.ChunkedArray) -> bool:
+    feature = widener.features.get(name)
+    return feature is not None and array.type != get_nested_type(feature) and not kinds.has_media(feature)
+
+
+def _try_cast(widener: Widener, name: str, array: pa.ChunkedArray) -> None:
+    """A dictionary or a map loses nothing by becoming the type that its own feature has."""
+    column = pa.table({name: array})
+    own = Features.from_arrow_schema(column.schema)
+    if own[name] != widener.features[name]:
+        widener.cast_column(name, table_cast(column, own.arrow_schema)[name])
 
 
 def with_watched_files(self: ArrowStep) -> ArrowStep:
