@@ -9,7 +9,7 @@ from pathlib import Path
 
 from . import environments, release, upstream_tests
 from .pull_request import FORK, TAG, check_out, git
-from .upstream_tests import PYTEST
+from .upstream_tests import PYTEST, Outcomes
 
 
 TREE = release.BUILD / "fork-tree"
@@ -35,23 +35,29 @@ def at(revision: str) -> dict[str, str]:
     return {"PYTHONPATH": str(TREE / "src"), "DATASETS_DTYPES_DISABLE": "1"}
 
 
-def pass_upstream_tests(label: str, variables: dict[str, str], stock: dict[str, str]) -> None:
-    outcomes = upstream_tests.run(label, upstream_tests.WITHOUT_SLOW, TREE, variables)
-    failed = [name for name, outcome in outcomes.items() if outcome == "failed" and stock.get(name) != "failed"]
-    if failed or list(outcomes.values()).count("passed") < upstream_tests.MIN_PASSING:
-        raise SystemExit(f"Fewer of upstream's tests pass than on stock: {failed}")
+def run_upstream_tests(label: str, variables: dict[str, str]) -> Outcomes:
+    return upstream_tests.run(label, upstream_tests.WITHOUT_SLOW, TREE, variables)
+
+
+def compare_with_stock(runs: dict[str, Outcomes]) -> None:
+    stock = upstream_tests.on_stock(*runs.values())
+    for label, outcomes in runs.items():
+        failed = [name for name, outcome in outcomes.items() if outcome == "failed" and stock[name] != "failed"]
+        if failed or list(outcomes.values()).count("passed") < upstream_tests.MIN_PASSING:
+            raise SystemExit(f"Fewer of upstream's tests pass at the {label} than on stock: {failed}")
 
 
 def main() -> None:
-    stock = upstream_tests.on_stock()
+    runs = {}
     variables = at(f"{TAG}~")
     run(sys.executable, *PYTEST, OWN_TESTS, **variables)
-    pass_upstream_tests("fix", variables, stock)
+    runs["fix"] = run_upstream_tests("fix", variables)
     variables = at(TAG)
     run(sys.executable, *PYTEST, OWN_TESTS, **variables)
     run(sys.executable, "-m", "pytest", "-q", release.ROOT / "tests" / "pull_request", TAG_SOURCE=str(TREE / "src"))
-    pass_upstream_tests("tag", variables, stock)
-    pass_upstream_tests("tip", at("main"), stock)
+    runs["tag"] = run_upstream_tests("tag", variables)
+    runs["tip"] = run_upstream_tests("tip", at("main"))
+    compare_with_stock(runs)
 
     shutil.rmtree(environment := release.BUILD / "fork-env", ignore_errors=True)
     python = environments.create(environment, sys.executable, borrow_libraries=True)

@@ -27,6 +27,7 @@ PYTEST = ("-m", "pytest", "-q", "-n", "auto", "--dist", "worksteal", "--tb=short
 # These four start TensorFlow in dozens of worker processes, and take longer than all the others together.
 WITHOUT_SLOW = ["-k", "not test_tf_dataset_conversion and not test_tf_index_reshuffling"]
 TREE = release.BUILD / "upstream"
+Outcomes = dict[str, str]  # "passed", "failed" or "skipped", by the test's name
 
 
 def add_standins(tests: Path) -> None:
@@ -40,8 +41,7 @@ def add_standins(tests: Path) -> None:
     Image.fromarray(pixels[:50, :70]).save(data / "test_image_rgba.png")
 
 
-def run(mode: str, selection: list[str], tree: Path = TREE, variables: dict[str, str] | None = None) -> dict[str, str]:
-    """The outcome of each test, by its name."""
+def run(mode: str, selection: list[str], tree: Path = TREE, variables: dict[str, str] | None = None) -> Outcomes:
     report, log = release.BUILD / f"upstream-{mode}.xml", release.BUILD / f"upstream-{mode}.log"
     report.unlink(missing_ok=True)
     command = [sys.executable, *PYTEST, f"--junitxml={report}"]
@@ -59,7 +59,7 @@ def run(mode: str, selection: list[str], tree: Path = TREE, variables: dict[str,
     return outcomes
 
 
-def _read(report: Path) -> dict[str, str]:
+def _read(report: Path) -> Outcomes:
     outcomes = {}
     for case in ElementTree.parse(report).iter("testcase"):
         tags = {child.tag for child in case}
@@ -74,19 +74,22 @@ def _unpack() -> None:
     add_standins(TREE / "tests")
 
 
-def on_stock() -> dict[str, str]:
-    """The outcomes that stock has, from the last run if there was one."""
-    if (report := release.BUILD / "upstream-stock.xml").exists():
-        return _read(report)
+def on_stock(*others: Outcomes) -> Outcomes:
+    """Stock runs only the tests that some other run did not pass. The rest count as passed, which excuses nothing."""
+    names = {name for outcomes in others for name in outcomes}
+    doubtful = {name for name in names if any(outcomes.get(name) != "passed" for outcomes in others)}
+    functions = sorted({name.partition("[")[0].rpartition(".")[2] for name in doubtful})
     _unpack()
-    return run("stock", WITHOUT_SLOW)
+    return dict.fromkeys(names, "passed") | run("stock", ["-k", " or ".join(functions)])
 
 
-def compare(stock: dict[str, str], legacy: dict[str, str], new: dict[str, str], listed: set[str]) -> list[str]:
+def compare(stock: Outcomes, legacy: Outcomes, new: Outcomes, listed: set[str]) -> list[str]:
     """What is wrong with these outcomes."""
     passing = {name for name, outcome in stock.items() if outcome == "passed"}
     differing = {name for name in passing if new.get(name) != "passed"}
-    problems = [f"only {len(passing)} tests pass on stock, of {MIN_PASSING} needed"] * (len(passing) < MIN_PASSING)
+    problems = []
+    if len(passing) < MIN_PASSING:
+        problems.append(f"only {len(passing)} tests pass on stock, of {MIN_PASSING} needed")
     problems += [f"fails in legacy mode: {name}" for name in sorted(passing) if legacy.get(name) != "passed"]
     problems += [f"fails in the new mode, and is not listed: {name}" for name in sorted(differing - listed)]
     return problems + [f"is listed, but does not differ: {name}" for name in sorted(listed - differing)]
@@ -98,7 +101,9 @@ def main() -> int:
     selection = [] if parser.parse_args().all else WITHOUT_SLOW
     _unpack()
     listed = differences.read()
-    problems = compare(run("stock", selection), run("legacy", selection), run("new", selection), set(listed))
+    legacy = run("legacy", selection)
+    new = run("new", selection)
+    problems = compare(on_stock(legacy, new), legacy, new, set(listed))
     print(
         "\n".join(problems) or f"Legacy mode equals stock, and the new mode differs in the {len(listed)} listed tests."
     )

@@ -27,8 +27,9 @@ MATRIX = {
 }
 
 
-# Without the tests that start other processes, which take a third of the time and depend least on the releases.
-SUBSET = ("-k", "not (processes or workers or ranks or test_activation or shards_decide or reported_faults)")
+# Other processes, JAX and TensorFlow take most of the time, and depend least on the releases that a row pins.
+_IN_PROCESSES = "processes or workers or ranks or test_activation or shards_decide or reported_faults"
+SUBSET = ("-k", f"not ({_IN_PROCESSES} or jax or tensorflow or _tf)")
 
 
 def passes(name: str, row: Row, install_only: bool, is_subset: bool) -> bool:
@@ -49,7 +50,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", help=f"any of {', '.join(MATRIX)} (default: all)")
     parser.add_argument("--install-only", action="store_true")
-    parser.add_argument("--subset", action="store_true", help="leave out the tests that start other processes")
+    parser.add_argument("--subset", action="store_true", help="leave out other processes, JAX and TensorFlow")
     arguments = parser.parse_args()
     if unknown := set(arguments.rows) - MATRIX.keys():
         parser.error(f"no such rows: {sorted(unknown)}")

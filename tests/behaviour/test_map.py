@@ -69,7 +69,9 @@ def test_in_two_processes(format, batched):
     # The frameworks that other tests have loaded run threads which do not survive a fork.
     multiprocess = need("multiprocess")
     before = multiprocess.get_start_method(allow_none=True)
-    multiprocess.set_start_method("spawn", force=True)
+    multiprocess.set_forkserver_preload(["datasets", "torch"])
+    has_server = "forkserver" in multiprocess.get_all_start_methods()
+    multiprocess.set_start_method("forkserver" if has_server else "spawn", force=True)
     try:
         mapped = dataset.with_format(format).map(lambda item: item, batched=batched, num_proc=2)
     finally:
