@@ -17,10 +17,11 @@ demo: .venv/.base
 test: .venv/.dev
 	$(PY) -m pytest -q -n auto --dist worksteal $(ARGS)
 
-# The behaviour in NumPy, torch and pandas, without other processes and the longest searches.
+# The behaviour in NumPy, torch and pandas, without workers, and with a tenth of each search.
+test-fast: export EXAMPLES_FACTOR := 0.1
 test-fast: .venv/.dev
 	$(PY) -m pytest -q -n auto --dist worksteal tests/behaviour $(ARGS) \
-		-k "not (jax or tensorflow or _tf or processes or workers or ranks or test_gather or decide_nothing or narrowest)"
+		-k "not (jax or tensorflow or _tf or processes or workers or ranks or the_variable or dtype_hint)"
 
 quality: .venv/.dev
 	$(PY) -m ruff check .

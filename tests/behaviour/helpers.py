@@ -1,5 +1,6 @@
 import contextlib
 import importlib
+import math
 import os
 import subprocess
 import sys
@@ -19,8 +20,8 @@ NUMBERS = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float3
 
 
 def seeded(examples):
-    """The same examples on every run. EXAMPLES_FACTOR asks for a deeper search."""
-    count = examples * int(os.environ.get("EXAMPLES_FACTOR", "1"))
+    """The same examples on every run. EXAMPLES_FACTOR scales the search."""
+    count = math.ceil(examples * float(os.environ.get("EXAMPLES_FACTOR", "1")))
     return settings(
         max_examples=count, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
     )
