@@ -124,6 +124,32 @@ def test_a_loss_is_an_error_that_names_the_file(tmp_path, processes, first, seco
         load(tmp_path, "parquet", [first], [second], num_proc=processes)
 
 
+@pytest.mark.parametrize(
+    "first, second, expected",
+    [
+        (["a"], pa.array(["b"], pa.string_view()), "b"),
+        ([b"a"], pa.array([b"b"], pa.binary_view()), b"b"),
+        (pa.array([b"a"], pa.binary_view()), ["b"], b"b"),
+        (["a"], [datetime.time(1, 2, 3, 4)], "01:02:03.000004"),
+        ([NOON], ["2020-01-02T12:00:00"], NOON),
+        ([0.5], ["1.0"], 1.0),
+        ([False], ["True"], True),
+    ],
+)
+def test_a_cast_that_loses_nothing_stands(tmp_path, first, second, expected):
+    try:
+        pa.array(second).cast(pa.array(first).type)
+    except pa.ArrowNotImplementedError:
+        pytest.skip("this pyarrow lacks the cast, so stock fails too")
+    assert stored(load(tmp_path, "arrow", first, second)) == [*pa.array(first).to_pylist(), expected]
+
+
+@pytest.mark.parametrize("first, second", [(0.5, "1.10"), (NOON, "2020-01-02T12:00:00.0000001")])
+def test_text_that_would_lose_a_digit_is_an_error(tmp_path, first, second):
+    with pytest.raises(DatasetGenerationError, match=f"'x'.*{second}"):
+        load(tmp_path, "arrow", [first], [second])
+
+
 def test_declared_features_and_the_flag_widen_nothing(tmp_path):
     pieces = np.float32([0.5]), [0.1]
     rounded = [0.5, float(np.float32(0.1))]

@@ -226,9 +226,10 @@ def _as_declared(array: pa.Array, target: pa.DataType, path: str) -> pa.Array:
 
 def _reversibly(array: pa.Array, target: pa.DataType, path: str) -> pa.Array:
     """A cast that could be undone: 42 may become "42", and "007" may not become 7."""
+    array = layout.with_kernels(array)
     try:
         result = array.cast(target)
-        changed = pc.filter(array, pc.not_equal(result.cast(array.type), array))
+        changed = _changed(array, layout.with_kernels(result))
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         changed = array.drop_null()
     if len(changed) > 1:  # to find the one at fault
@@ -237,6 +238,19 @@ def _reversibly(array: pa.Array, target: pa.DataType, path: str) -> pa.Array:
     if len(changed):
         raise DoesNotFit(changed[0].as_py(), target, path)
     return result
+
+
+def _changed(array: pa.Array, result: pa.Array) -> pa.Array:
+    if layout.is_text(result.type):  # Arrow prints each value in full, though it cannot parse them all
+        return array[:0]
+    is_from_text = layout.is_text(array.type)
+    if is_from_text and pa.types.is_timestamp(result.type):  # in any spelling; Arrow refuses to drop a digit
+        return array[:0]
+    differs = pc.not_equal(result.cast(array.type), array)
+    changed: pa.Array = pc.filter(array, differs)
+    if is_from_text and changed.to_pylist() == list(map(str, pc.filter(result, differs).to_pylist())):
+        return array[:0]  # "1.0" and "True", as Python spells them
+    return changed
 
 
 def at(path: str) -> str:
