@@ -150,6 +150,31 @@ def test_text_that_would_lose_a_digit_is_an_error(tmp_path, first, second):
         load(tmp_path, "arrow", [first], [second])
 
 
+@pytest.mark.parametrize("way", ["files", "processes", "splits", "chunks"])
+def test_csv_text_stays_as_it_is_written(tmp_path, way):
+    pieces = [["a", "b"], ["007", "1.50"], ["True", "False"], ["c", "d"], ["1e3", None], [None, None]]
+    expected = [text for piece in pieces for text in piece]
+    tables = [pa.table({"n": [1, 2], "x": piece}) for piece in pieces]
+    if way == "splits":
+        paths = files(tmp_path, "csv", tables)
+        splits = {"train": paths[:1], "test": paths[1:]}
+        loaded = concatenate_datasets(
+            [*datasets.load_dataset("csv", data_files=splits, cache_dir=str(tmp_path)).values()]
+        )
+    elif way == "chunks":
+        whole = pa.table({"n": [1, 2] * len(pieces), "x": expected})
+        loaded = load(tmp_path, "csv", whole, chunksize=2)
+    else:
+        loaded = load(tmp_path, "csv", *tables, num_proc=len(tables) if way == "processes" else None)
+    assert loaded.to_dict() == {"n": [1, 2] * len(pieces), "x": expected}
+
+
+def test_csv_text_after_numbers_is_an_error_whose_advice_works(tmp_path):
+    with pytest.raises(DatasetGenerationError, match=r"'x'.*1\.csv.*'a'.*features="):
+        load(tmp_path, "csv", ["007"], ["a"])
+    assert stored(load(tmp_path, "csv", ["007"], ["a"], features=Features(x=Value("string")))) == ["007", "a"]
+
+
 def test_declared_features_and_the_flag_widen_nothing(tmp_path):
     pieces = np.float32([0.5]), [0.1]
     rounded = [0.5, float(np.float32(0.1))]

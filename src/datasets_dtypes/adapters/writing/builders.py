@@ -13,7 +13,7 @@ from datasets.naming import filenames_for_dataset_split
 
 from ...features.widening import NoExactType, Rules, Widener
 from ..internals import Builder
-from . import arrow_files, data_files
+from . import arrow_files, csv_text, data_files
 from .dataset_map import Progress, arguments_of
 from .job import Effect, Job, JobFeatures, effect_of_mode
 
@@ -64,12 +64,13 @@ def widens_files(download_and_prepare: Callable[..., None]) -> Callable[..., Non
     @wraps(download_and_prepare)
     def wrapper(self: Builder, dl_manager: object, *args: object, **kwargs: object) -> None:
         job = _job(self, str(kwargs.get("file_format", "arrow")))
-        download_and_prepare(self, dl_manager, *args, **kwargs)
+        prepare = partial(download_and_prepare, self, dl_manager, *args, **kwargs)
+        prepare()
         if job is None or job.effect is not Effect.WRITES or job.target is not None:
             return
         widener = Widener(replace(job.rules, new_keys_as_json=False))
         try:
-            _widen(self, widener)
+            _widen(self, widener, prepare)
         except NoExactType as error:
             if not data_files.infers_features(self):
                 raise DatasetGenerationError(str(error)) from error
@@ -78,7 +79,7 @@ def widens_files(download_and_prepare: Callable[..., None]) -> Callable[..., Non
     return wrapper
 
 
-def _widen(builder: Builder, widener: Widener) -> None:
+def _widen(builder: Builder, widener: Widener, prepare_again: Callable[[], None]) -> None:
     split_of: dict[str, datasets.SplitInfo] = {}
     for split in builder.info.splits.values():
         names = filenames_for_dataset_split("", builder.dataset_name, split.name, "arrow", split.shard_lengths)
@@ -88,12 +89,20 @@ def _widen(builder: Builder, widener: Widener) -> None:
     if all(features == first for features in found.values()):
         builder.info.features = first
         return
+    has_parsed_text = False
     for file, features in found.items():
         widener.meet(features.arrow_schema.empty_table(), features)
         for table in arrow_files.tables_in(builder._fs, file):
             widener.meet(table, features)
+            if builder.name == "csv" and csv_text.parsed_columns(table, widener.features):
+                has_parsed_text = True
     common = Features(widener.features)
+    builder.info.features = common
+    if has_parsed_text:  # by a process that could not know, and now does
+        builder._fs.rm(list(found))
+        prepare_again()
+        _widen(builder, Widener(widener.rules), prepare_again)
+        return
     for file, features in found.items():
         if features != common or features.type != common.type:  # the types differ in their order too
             split_of[file].num_bytes += arrow_files.rewrite(builder._fs, file, widener, common.arrow_schema)
-    builder.info.features = common

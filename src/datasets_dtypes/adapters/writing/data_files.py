@@ -2,6 +2,8 @@
 
 import copy
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import astuple
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -17,6 +19,7 @@ from ...features.widening import NoExactType, Rules, Widener
 from ...mode import flag, notices
 from ..internals import ArrowStep, Builder, Keyed
 from ..io import json_files
+from . import csv_text
 
 
 _LOADERS = ("parquet", "arrow", "json", "csv")
@@ -64,7 +67,10 @@ class Reading:
         self._arrow_schema = self._schema
 
     def widened_tables(self, widener: Widener, /, **arguments: object) -> Keyed:
+        second_reading = csv_text.SecondReading(partial(self._read_as_text, arguments))
         for key, table in self._tables(self._own_types(), arguments):
+            if self.builder.name == "csv":
+                table = second_reading.with_text(table, widener.features, self.file, _chunk_number(key))
             table, features = self._with_features(table)
             widener.meet(table, features)
             yield key, widener.cast(table)
@@ -119,7 +125,7 @@ class Reading:
         return cast
 
     def _tables(self, cast: Callable[..., pa.Table], arguments: Mapping[str, Any]) -> Keyed:
-        name = next(name for name in _FILE_LISTS if name in arguments)
+        name = _file_list_in(arguments)
         files = arguments[name]
         if type(files) is list:
             files = tracked_list(files)
@@ -128,6 +134,13 @@ class Reading:
         for item in twin._generate_tables(**{**arguments, name: files}):
             self.file = _current(files)
             yield item
+
+    def _read_as_text(self, arguments: Mapping[str, Any], file: object, features: kinds.ByName) -> Keyed:
+        twin = _twin(self.builder)
+        twin.config = copy.copy(self.builder.config)
+        twin.config.features = Features(features)
+        twin._cast_table = lambda table: table
+        return twin._generate_tables(**{**arguments, _file_list_in(arguments): [[file]]})
 
     def _with_features(self, table: pa.Table) -> tuple[pa.Table, Features]:
         """Dictionaries, maps and the like become the types that their features have."""
@@ -138,6 +151,16 @@ class Reading:
         if not table.schema.equals(self._arrow_schema):
             table = table_cast(table, self._arrow_schema)
         return table, self._features
+
+
+def _file_list_in(arguments: Mapping[str, object]) -> str:
+    return next(name for name in _FILE_LISTS if name in arguments)
+
+
+def _chunk_number(key: Any) -> int:
+    """Within its file."""
+    _, number = key if isinstance(key, tuple) else astuple(key)
+    return int(number)
 
 
 def _current(files: object) -> object:
