@@ -132,7 +132,7 @@ class Torch(_Framework):
         return tensor.requires_grad_(self.kwargs.get("requires_grad", False))
 
     def image(self, pixels: Array) -> Array:
-        return np.ascontiguousarray(np.moveaxis(np.atleast_3d(pixels), 2, 0))
+        return np.ascontiguousarray(np.atleast_3d(pixels).transpose(2, 0, 1))
 
     def _stack(self, items: list[Any]) -> object:
         return sys.modules["torch"].stack(items)
