@@ -4,6 +4,7 @@ import datetime
 import json
 import uuid
 import warnings
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import datasets
-from datasets import ClassLabel, Features, LargeList, List, Value, concatenate_datasets, interleave_datasets
+from datasets import ClassLabel, Dataset, Features, LargeList, List, Value, concatenate_datasets, interleave_datasets
 from datasets.exceptions import DatasetGenerationError
 
 from .helpers import column, mode, seeded, stored
@@ -134,6 +135,10 @@ def test_a_loss_is_an_error_that_names_the_file(tmp_path, processes, first, seco
         ([NOON], ["2020-01-02T12:00:00"], NOON),
         ([0.5], ["1.0"], 1.0),
         ([False], ["True"], True),
+        ([Decimal("1.50")], ["2"], Decimal("2.00")),
+        ([Decimal("1.50")], ["2.5"], Decimal("2.50")),
+        ([2**62], [Decimal("3.00")], 3),
+        (pa.array([1], pa.decimal128(38, 18)), pa.array([2**64 - 1], pa.uint64()), 2**64 - 1),
     ],
 )
 def test_a_cast_that_loses_nothing_stands(tmp_path, first, second, expected):
@@ -144,7 +149,20 @@ def test_a_cast_that_loses_nothing_stands(tmp_path, first, second, expected):
     assert stored(load(tmp_path, "arrow", first, second)) == [*pa.array(first).to_pylist(), expected]
 
 
-@pytest.mark.parametrize("first, second", [(0.5, "1.10"), (NOON, "2020-01-02T12:00:00.0000001")])
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int32", "int64", "uint64"])
+@pytest.mark.parametrize("decimal", ["1.25", "7"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_ints_meet_decimals(tmp_path, dtype, decimal, order):
+    limits = np.iinfo(dtype)
+    pieces = [pa.array([limits.min, limits.max, None], dtype), pa.array([Decimal(decimal)])][::order]
+    expected = [value for piece in pieces for value in piece.to_pylist()]
+    assert stored(load(tmp_path, "parquet", *pieces)) == expected
+    assert stored(concatenate_datasets([Dataset(pa.table({"x": piece})) for piece in pieces])) == expected
+
+
+@pytest.mark.parametrize(
+    "first, second", [(0.5, "1.10"), (Decimal("1.50"), "007"), (NOON, "2020-01-02T12:00:00.0000001")]
+)
 def test_text_that_would_lose_a_digit_is_an_error(tmp_path, first, second):
     with pytest.raises(DatasetGenerationError, match=f"'x'.*{second}"):
         load(tmp_path, "arrow", [first], [second])

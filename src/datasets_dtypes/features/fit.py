@@ -3,6 +3,7 @@
 from collections.abc import Container
 from contextlib import suppress
 from dataclasses import dataclass
+from decimal import Decimal
 from enum import Enum, auto
 
 import numpy as np
@@ -228,7 +229,7 @@ def _reversibly(array: pa.Array, target: pa.DataType, path: str) -> pa.Array:
     """A cast that could be undone: 42 may become "42", and "007" may not become 7."""
     array = layout.with_kernels(array)
     try:
-        result = array.cast(target)
+        result = _by_value(array, target)
         changed = _changed(array, layout.with_kernels(result))
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         changed = array.drop_null()
@@ -243,14 +244,37 @@ def _reversibly(array: pa.Array, target: pa.DataType, path: str) -> pa.Array:
 def _changed(array: pa.Array, result: pa.Array) -> pa.Array:
     if layout.is_text(result.type):  # Arrow prints each value in full, though it cannot parse them all
         return array[:0]
+    if pa.types.is_integer(array.type) and pa.types.is_decimal(result.type):  # checked on the way there
+        return array[:0]
     is_from_text = layout.is_text(array.type)
     if is_from_text and pa.types.is_timestamp(result.type):  # in any spelling; Arrow refuses to drop a digit
         return array[:0]
-    differs = pc.not_equal(result.cast(array.type), array)
+    differs = pc.not_equal(_by_value(result, array.type), array)
     changed: pa.Array = pc.filter(array, differs)
-    if is_from_text and changed.to_pylist() == list(map(str, pc.filter(result, differs).to_pylist())):
-        return array[:0]  # "1.0" and "True", as Python spells them
+    if is_from_text and all(map(_spells, changed.to_pylist(), pc.filter(result, differs).to_pylist())):
+        return array[:0]
     return changed
+
+
+def _spells(text: object, value: object) -> bool:
+    """As Python does, like "1.0" and "True". A decimal may add the zeros of its scale."""
+    if isinstance(value, Decimal):
+        return f"{value:f}".startswith(str(text))
+    return text == str(value)
+
+
+def _by_value(array: pa.Array, target: pa.DataType) -> pa.Array:
+    """Arrow refuses ints for a decimal that could not hold every int of their type, but checks decimals one by one."""
+    if pa.types.is_integer(array.type) and pa.types.is_decimal(target):
+        array = array.cast(as_decimal(array.type))
+    return array.cast(target)
+
+
+def as_decimal(type: pa.DataType) -> pa.DataType:
+    """The decimal that holds each int of this type. Any other type stays."""
+    if not pa.types.is_integer(type):
+        return type
+    return pa.decimal128(len(str(np.iinfo(str(type)).max)), 0)
 
 
 def at(path: str) -> str:

@@ -150,6 +150,9 @@ def _common_type(first: pa.DataType, second: pa.DataType, previous: pa.DataType 
             return other  # beside floats, Python ints are floats of the old column's kind
         if pa.types.is_date(one) and pa.types.is_timestamp(other) and other.tz is None:
             return other
+    if pa.types.is_decimal(first) or pa.types.is_decimal(second):  # Arrow would allow the ints a digit too few
+        first = fit.as_decimal(first)
+        second = fit.as_decimal(second)
     try:
         schemas = [pa.schema({"": first}), pa.schema({"": second})]
         promoted = pa.unify_schemas(schemas, promote_options="permissive").types[0]
