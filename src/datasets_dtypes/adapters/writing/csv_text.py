@@ -42,6 +42,6 @@ class SecondReading:
             self._position = 0
         _, as_text = next(islice(self._chunks, chunk_number - self._position, None))
         self._position = chunk_number + 1
-        for name in names:
-            table = table.set_column(table.column_names.index(name), name, as_text[name])
-        return table.replace_schema_metadata(None)
+        columns = dict(zip(table.column_names, table.columns))
+        columns.update((name, as_text[name]) for name in names)
+        return pa.table(columns)
