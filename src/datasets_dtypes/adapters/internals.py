@@ -81,9 +81,13 @@ class Builder(Protocol):
     info: "DatasetInfo"
     _fs: "AbstractFileSystem"
     _output_dir: str
+    _cache_dir: str
+    _legacy_relative_data_dir: str | None
     _generate_tables: Callable[..., Keyed]
     _cast_table: Callable[..., pa.Table]
 
+    def _build_cache_dir(self) -> str: ...
+    def _relative_data_dir(self) -> str: ...
     def _split_generators(self, dl_manager: object) -> "list[SplitGenerator]": ...
 
 

@@ -74,6 +74,9 @@ def _structs(node: Struct, chunks: list[pa.Array], pack_text: bool) -> Array:
 def _rows(node: Node, array: pa.Array | pa.ChunkedArray, pack_text: bool) -> list[Any]:
     if isinstance(node, Lists):
         return list(read(node, array, pack_text))
+    if isinstance(node, Leaf) and node.null_is_none and node.kind in ("number", "temporal") and array.null_count:
+        present = iter(_items(node, array.drop_null(), pack_text))
+        return [None if is_null else next(present) for is_null in layout.missing(array).tolist()]
     values = _items(node, array, pack_text)
     return list(map(np.str_, values) if pack_text and _is_packable(node, values) else values)
 

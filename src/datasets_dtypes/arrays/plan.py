@@ -39,6 +39,7 @@ class Leaf:
     nan_dtype: DType = np.dtype("float64")  # what ints become under nulls
     writable: bool = True
     touched: bool = False  # by an option that legacy mode honours
+    null_is_none: bool = False  # as a field of a struct, where each row is an object of its own
     feature: Any = None  # the decoder
 
     @cached_property
@@ -69,6 +70,7 @@ class Lists:
     expands: tuple[bool, ...]  # whether a null list reads as a full list of nulls
     item: Leaf | Struct
     nulls: str
+    expands_as_column: tuple[bool, ...]  # the same, when a field is read as a column of its own
 
 
 Node = Leaf | Struct | Lists
@@ -109,6 +111,15 @@ class _Place:
     is_listed: bool = False
 
 
+def _names_floats(place: _Place) -> bool:
+    """Whether `dtype=` names a float type for this very column, struct or field."""
+    return "float" in (place.dtype or "")
+
+
+def as_column(field: Node) -> Node:
+    return replace(field, expands=field.expands_as_column) if isinstance(field, Lists) else field
+
+
 class Planner:
     """With `legacy`, numbers that no option touches get stock's dtypes. `for_rows` spares NumPy's scalar rows."""
 
@@ -133,10 +144,12 @@ class Planner:
 
     def _node(self, type: pa.DataType, feature: object, place: _Place) -> Node:
         dims: list[int | None] = []
-        fixed_shape: list[bool] = []
+        fixed_shape: list[bool] = []  # for each level, whether it belongs to an ArrayXD with no open dimension
+        outer_levels = 0  # those around that ArrayXD
         while not is_decoded(feature):
             if isinstance(type, pa.ExtensionType) and hasattr(type, "ndims"):  # Array2D to Array5D
                 shape, type = list_dims(type)
+                outer_levels = len(dims)
                 dims += shape
                 fixed_shape += [shape[0] is not None] * len(shape)
                 feature = None
@@ -156,7 +169,13 @@ class Planner:
             return item
         keeps_dtype = isinstance(item, Leaf) and (item.fill is not None or item.nulls == "mask")
         expands = tuple(fixed or (keeps_dtype and size is not None) for fixed, size in zip(fixed_shape, dims))
-        return Lists(place.path, tuple(dims), expands, item, self.options.nulls)
+        if keeps_dtype or _names_floats(place) or not any(fixed_shape):
+            return Lists(place.path, tuple(dims), expands, item, self.options.nulls, expands)
+        # A null ArrayXD is a block of nulls only as the row of a column.
+        with_none = (*expands[:outer_levels], False, *expands[outer_levels + 1 :])
+        as_column = with_none if outer_levels else expands
+        expands = with_none if place.is_field else as_column
+        return Lists(place.path, tuple(dims), expands, item, self.options.nulls, as_column)
 
     def _item(self, type: pa.DataType, feature: object, place: _Place) -> Leaf | Struct:
         if isinstance(type, pa.StructType) and not is_decoded(feature):
@@ -177,7 +196,9 @@ class Planner:
         leaf = self._number(leaf, place) if kind == "number" or counted else leaf
         fill = self._fill(leaf, place)
         touched = leaf.touched or fill is not None or place.path in self.options.dtype_by_path
-        return replace(leaf, fill=fill, touched=touched)
+        has_no_policy = fill is None and leaf.nulls == "nan" and not _names_floats(place)
+        null_is_none = has_no_policy and place.is_field and not place.is_listed
+        return replace(leaf, fill=fill, touched=touched, null_is_none=null_is_none)
 
     def _field(self, struct: _Place, name: str) -> _Place:
         path = f"{struct.path}.{name}"

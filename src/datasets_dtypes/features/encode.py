@@ -18,7 +18,7 @@ from datasets.features.features import ClassLabel, Value, cast_to_python_objects
 from ..arrays import from_numpy, interop, layout
 from ..arrays.casts import Array
 from ..arrays.layout import ArrowColumn
-from . import fit, kinds
+from . import fit, inferred, kinds
 from .kinds import ByName, Feature
 
 
@@ -76,10 +76,17 @@ class Encoder:
         encoded = {}
         for name, feature in features.items():
             try:
-                encoded[name] = self.encode(feature, row.get(name))
+                encoded[name] = self.column_value(feature, row.get(name))
             except _ERRORS:
                 with naming(name):
                     raise
+        return encoded
+
+    def column_value(self, feature: Feature, value: Any) -> object:
+        encoded = self.encode(feature, value)
+        is_as_given = encoded is value and type(value) is not float
+        if self.casts and not is_as_given and inferred.is_marked(feature):
+            inferred.check(feature, value, encoded)
         return encoded
 
     def encode(self, feature: Feature | None, value: Any) -> object:

@@ -228,6 +228,8 @@ def _as_declared(array: pa.Array, target: pa.DataType, path: str) -> pa.Array:
 def _reversibly(array: pa.Array, target: pa.DataType, path: str) -> pa.Array:
     """A cast that could be undone: 42 may become "42", and "007" may not become 7."""
     array = layout.with_kernels(array)
+    if mixes_numbers_and_times(array.type, target):
+        raise DoesNotFit(array.drop_null()[0].as_py(), target, path)
     try:
         result = _by_value(array, target)
         changed = _changed(array, layout.with_kernels(result))
@@ -239,6 +241,12 @@ def _reversibly(array: pa.Array, target: pa.DataType, path: str) -> pa.Array:
     if len(changed):
         raise DoesNotFit(changed[0].as_py(), target, path)
     return result
+
+
+def mixes_numbers_and_times(first: pa.DataType, second: pa.DataType) -> bool:
+    """Arrow takes a number for a count of the time's unit, so 1999 becomes a moment in 1970."""
+    has_number = any(layout.number_dtype(type) is not None for type in (first, second))
+    return has_number and any(pa.types.is_temporal(type) for type in (first, second))
 
 
 def _changed(array: pa.Array, result: pa.Array) -> pa.Array:

@@ -27,10 +27,16 @@ ArrayFeature: TypeAlias = Array2D | Array3D | Array4D | Array5D
 ByName: TypeAlias = Mapping[str, Feature]
 
 NULL = Value("null")
+TEXT = Value("string")
 
 
 def is_array(feature: Feature | None) -> TypeGuard[ArrayFeature]:
     return isinstance(feature, (Array2D, Array3D, Array4D, Array5D))
+
+
+def differ_in_shape(first: Feature, second: Feature) -> bool:
+    """Whether both are Array2D to Array5D, and of other shapes."""
+    return is_array(first) and is_array(second) and tuple(first.shape) != tuple(second.shape)
 
 
 def is_label(feature: Feature | None) -> bool:

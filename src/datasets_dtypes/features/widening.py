@@ -5,7 +5,6 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -36,7 +35,6 @@ class Rules:
     previous: ByName = field(default_factory=dict)  # the columns that the pieces overwrite
     mixed_as_json: bool = False  # lists or dicts beside other values, as `on_mixed_types="use_json"` asks
     new_keys_as_json: bool = False  # a struct that gains keys too
-    keeps_first_type: bool = False  # for as long as each value is exact in it
     is_strict: bool = False  # raise where there is no common type, instead of trying the first
 
 
@@ -67,6 +65,8 @@ def common(first: Feature, second: Feature, rules: Rules, previous: Feature | No
         return second
     if isinstance(first, dict) and isinstance(second, dict):
         return _common_structs(first, second, rules, kinds.fields_of(previous))
+    if rules.is_strict and kinds.differ_in_shape(first, second):
+        raise NoCommonType
     first_item = kinds.item_of(first)
     second_item = kinds.item_of(second)
     if first_item is not None and second_item is not None:
@@ -184,14 +184,15 @@ class Widener:
         for name, array in zip(table.column_names, table.columns):
             self.meet_column(name, Column(array, features[name]))
 
+    def evidence_of(self, name: str) -> Feature:
+        """The part of a column's feature that the values so far call for."""
+        return self._evidence.get(name, NULL)
+
     def meet_column(self, name: str, column: Column) -> None:
-        known = self._evidence.get(name, NULL)
+        known = self.evidence_of(name)
         current = self.features.get(name)
         if current is not None and (known is column.feature or known == column.feature):
             return
-        if current is not None and self.rules.keeps_first_type:
-            with suppress(pa.ArrowException, TypeError, ValueError):
-                column = Column(self._fit(name, column.array), current)
         found = evidence.of(layout.chunks_of(column.array), column.feature, known)
         try:
             self._evidence[name] = self.common(name, known, found)

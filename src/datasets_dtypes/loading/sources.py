@@ -1,5 +1,6 @@
 """Datasets and streams as `DataLoader` sees them. It still samples and counts rows, but none is read alone."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from itertools import chain, repeat
 from typing import Any
@@ -42,6 +43,7 @@ class StreamSource(datasets.IterableDataset, torch.utils.data.IterableDataset): 
     def __init__(self, stream: datasets.IterableDataset, batch_size: int) -> None:
         self.stream = stream
         self.batch_size = batch_size
+        self.loaded_state: State | None = None  # until a row is asked for
 
     def __getattr__(self, name: str) -> Any:
         """What the inherited methods read."""
@@ -51,6 +53,13 @@ class StreamSource(datasets.IterableDataset, torch.utils.data.IterableDataset): 
         return StreamSource, (self.stream, self.batch_size)
 
     def __iter__(self) -> Iterator[Row]:
+        return chain.from_iterable(self._start())
+
+    def _start(self) -> Iterator[Iterator[Row]]:
+        self.loaded_state = None
+        yield self._rows()
+
+    def _rows(self) -> Iterator[Row]:
         formatted = whole_batches.formatted(self.stream)
         if not (activation.is_bound("writing") and whole_batches.are_available(formatted)):
             return whole_batches.tracked(formatted, self.stream)
@@ -71,3 +80,8 @@ class StreamSource(datasets.IterableDataset, torch.utils.data.IterableDataset): 
 
     def load_state_dict(self, state_dict: State) -> None:
         self.stream.load_state_dict(state_dict)
+        self.loaded_state = state_dict
+
+    def state_dict(self) -> State:
+        """torchdata does not iterate a worker that has run out, and yet saves its state again."""
+        return copy.deepcopy(self.loaded_state) if self.loaded_state else self.stream.state_dict()

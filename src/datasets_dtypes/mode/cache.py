@@ -3,7 +3,7 @@
 from . import flag
 
 
-_RELEASE = "declared-3"  # changes whenever a release stores other results
+_RELEASE = "declared-4"  # changes whenever a release stores other results
 
 # The seam groups that could not be bound, since results differ without them.
 unbound: list[str] = []

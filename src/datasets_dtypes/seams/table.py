@@ -89,7 +89,7 @@ def _values() -> list[Seam]:
 
 
 def _jobs() -> list[Seam]:
-    from ..adapters.writing import builders, data_files, dataset_map, joining, writer
+    from ..adapters.writing import builders, data_files, dataset_map, joining, loaders, prepared, writer
 
     return [
         Decorate(_DATASET, "Dataset.map", dataset_map.starts_a_job),
@@ -99,7 +99,15 @@ def _jobs() -> list[Seam]:
         Prepare("arrow_writer", "ArrowWriter.__init__", ("self", "features"), writer.adopt),
         Decorate(_DATASET, "_concatenate_map_style_datasets", joining.joins_any_types),
         Decorate("dataset_dict", "DatasetDict.map", joining.widens_splits),
-        Prepare("builder", "DatasetBuilder.__init__", ("info",), data_files.note_declaration),
+        Prepare("builder", "DatasetBuilder.__init__", ("info",), loaders.note_declaration),
+        Decorate("builder", "DatasetBuilder.download_and_prepare", prepared.prepares_apart),
+        Prepare("builder", "DatasetBuilder.as_dataset", ("self",), prepared.with_own_folder),
+        Prepare(
+            "builder",
+            "ArrowBasedBuilder._get_examples_iterable_for_split",
+            ("split_generator",),
+            data_files.note_first_files,
+        ),
         Decorate("builder", "DatasetBuilder._download_and_prepare", builders.widens_files),
         Decorate("builder", "GeneratorBasedBuilder._prepare_split_single", builders.runs_a_job),
         Decorate("builder", "ArrowBasedBuilder._prepare_split_single", builders.runs_a_job),
@@ -109,7 +117,7 @@ def _jobs() -> list[Seam]:
 
 
 def _streams() -> list[Seam]:
-    from ..adapters.streams import combining, meeting, positions, steps, stream_options
+    from ..adapters.streams import combining, meeting, positions, slices, steps, stream_options
 
     return [
         Decorate(_DATASET, "Dataset.to_iterable_dataset", stream_options.streams_options),
@@ -125,15 +133,16 @@ def _streams() -> list[Seam]:
         Guard(_STREAM, "FormattedExamplesIterable.__iter__", steps.yields_own_rows, steps.iterate),
         Prepare(_STREAM, "FormattedExamplesIterable._iter_arrow", ("self",), steps.with_encoded_rows),
         Prepare(_STREAM, "MappedExamplesIterable._iter", ("self",), steps.with_row_wrapper),
-        Prepare(_STREAM, "MappedExamplesIterable._iter_arrow", ("self",), steps.with_frame_wrapper),
-        Guard(_STREAM, "IterableDataset.iter", steps.formats_batches, steps.iterate_batches),
+        Decorate(_STREAM, "MappedExamplesIterable._iter_arrow", slices.maps_tables),
+        Prepare(_STREAM, "StepExamplesIterable._iter_arrow", ("self",), slices.with_unsliced_source, since=(4, 8)),
+        Decorate(_STREAM, "IterableDataset.iter", slices.yields_unsliced_batches),
         Decorate(_STREAM, "IterableDataset.state_dict", positions.marks_state),
         Decorate(_STREAM, "IterableDataset._prepare_ex_iterable_for_iteration", positions.resumes_at_the_next_row),
         Guard(_STREAM, "IterableDataset._resolve_features", steps.infers_features, steps.with_inferred_features),
         Decorate(_STREAM, "_apply_feature_types_on_example", steps.holds_to_features),
         Guard(_STREAM, "_convert_to_arrow", steps.converts_rows, steps.tables_from_rows),
         Decorate(_STREAM, "RebatchedArrowExamplesIterable._iter_arrow", meeting.joins_any_types),
-        Decorate(_STREAM, "BufferShuffledExamplesIterable._iter_arrow", meeting.joins_any_types, since=(5, 1)),
+        Decorate(_STREAM, "BufferShuffledExamplesIterable._iter_arrow", meeting.shuffles_any_types, since=(5, 1)),
     ]
 
 

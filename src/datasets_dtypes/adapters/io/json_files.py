@@ -12,15 +12,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.json
 
-from datasets.features.features import Value
-
 from ...arrays import layout
 from ...features import json_text, kinds
 from ...mode import changes, flag
 from .. import internals
 
 
-UNDECLARED = "has_undeclared_features"  # an attribute of builders
+# Attributes of builders.
+UNDECLARED = "has_undeclared_features"
+KNOWN_FEATURES = "known_features"  # a function that gives those of the files so far
 
 # Of the file that is being read, since the loader does not tell its parsers.
 _features: ContextVar[Any] = ContextVar("json_features", default=None)
@@ -39,8 +39,9 @@ def shares_features(generate_tables: Callable[..., Iterator[Any]]) -> Callable[.
     def wrapper(self: internals.Builder, *args: object, **kwargs: object) -> Iterator[Any]:
         tables = generate_tables(self, *args, **kwargs)
         keeps_text = is_undeclared(self)  # under a declared Json feature, text is JSON already
+        known = getattr(self, KNOWN_FEATURES, dict)
         while True:
-            token = _features.set(self.info.features if flag.writes_exactly() else None)
+            token = _features.set((known() or self.info.features) if flag.writes_exactly() else None)
             try:
                 with json_text.keeping_text(keeps_text):
                     item = next(tables, None)
@@ -136,10 +137,15 @@ def _exact_columns(frame: pd.DataFrame, text: str) -> Iterator[tuple[int, Any]]:
 
 
 def with_exact_text(self: internals.Builder, pa_table: pa.Table) -> pa.Table:
-    """Objects under a declared string, as JSON text."""
-    features = (flag.writes_exactly() and self.info.features) or {}
-    for position, field in enumerate(pa_table.schema):
-        if isinstance(field.type, pa.StructType) and features.get(field.name) == Value("string"):
-            texts = [None if row is None else json_text.dumps(row) for row in pa_table.column(position).to_pylist()]
-            pa_table = pa_table.set_column(position, field.name, pa.array(texts, pa.string()))
-    return pa_table
+    if not (flag.writes_exactly() and self.info.features):
+        return pa_table
+    return with_objects_as_text(pa_table, self.info.features)
+
+
+def with_objects_as_text(table: pa.Table, features: kinds.ByName) -> pa.Table:
+    """The loader stores objects under a string feature as JSON text."""
+    for position, field in enumerate(table.schema):
+        if isinstance(field.type, pa.StructType) and features.get(field.name) == kinds.TEXT:
+            texts = [None if row is None else json_text.dumps(row) for row in table.column(position).to_pylist()]
+            table = table.set_column(position, field.name, pa.array(texts, pa.string()))
+    return table

@@ -51,7 +51,7 @@ def getitem(column: internals.Column, key: Any) -> Any:
         position = list(node.fields).index(field)
         # `flatten` makes a field null wherever its struct is.
         array = layout.chunked([layout.as_struct(chunk).flatten()[position] for chunk in layout.chunks_of(array)])
-        node = node.fields[field]
+        node = plan.as_column(node.fields[field])
     return (
         reader.row(node, array) if formatting.formatting.key_to_query_type(key) == "row" else reader.batch(node, array)
     )

@@ -6,10 +6,13 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial, wraps
 
-from datasets.features.features import Features, _align_features, _check_if_features_can_be_aligned
-from datasets.table import table_cast
+import pyarrow as pa
 
-from ...features import mismatches, widening
+from datasets.features.features import Features, _align_features, _check_if_features_can_be_aligned, get_nested_type
+from datasets.table import cast_table_to_features, table_cast
+
+from ...arrays import layout
+from ...features import inferred, mismatches, widening
 from ...features.kinds import NULL, ByName, Feature
 from ...mode import flag
 from ..internals import Stream
@@ -27,10 +30,20 @@ def combines_any_types(combine: Callable[..., Stream]) -> Callable[..., Stream]:
         if flag.writes_exactly() and bound.arguments.get("axis", 0) == 0:
             bound.arguments[first_parameter] = _widened(streams)
         result = combine(*bound.args, **bound.kwargs)
+        if flag.writes_exactly():
+            _mark_inferred(streams, result)
         stream_options.keep_shared_format(streams, result)
         return result
 
     return wrapper
+
+
+def _mark_inferred(streams: Sequence[Stream], result: Stream) -> None:
+    """A stream with features may count on their cast, as after `cast_column`. Beside it only floats are marked."""
+    declared = {name for stream in streams for name in stream._info.features or ()}
+    if any(stream._info.features is None for stream in streams):
+        features = result._info.features.items()
+        result._info.features = Features({name: inferred.marked(each, name in declared) for name, each in features})
 
 
 def _widened(streams: Sequence[Stream]) -> list[Stream]:
@@ -55,7 +68,15 @@ def _common(all_features: Sequence[ByName]) -> ByName:
                 common[name] = widening.common(common[name], feature, widening.Rules(is_strict=True))
         except widening.NoCommonType:
             raise mismatches.error(name, column_features) from None
+        if any(_rounds_decimals(feature, common[name]) for feature in column_features):
+            raise mismatches.error(name, column_features, "a float is not exact for most decimals")
     return common
+
+
+def _rounds_decimals(feature: Feature, common: Feature) -> bool:
+    targets = dict(layout.leaf_types(get_nested_type(common)))
+    decimals = [path for path, type in layout.leaf_types(get_nested_type(feature)) if pa.types.is_decimal(type)]
+    return any(pa.types.is_floating(targets[path]) for path in decimals)
 
 
 def _aligned_by_stock(all_features: Sequence[Features]) -> ByName | None:
@@ -73,6 +94,8 @@ def _with_features(stream: Stream, common: ByName, are_declared: bool) -> Stream
         return stream.cast(features)
     # Tables are joined before the stream's own cast, so they need one of their own. It refuses to round an int.
     cast = partial(table_cast, schema=features.arrow_schema)
+    if not are_declared:
+        cast = partial(cast_table_to_features, features=Features(inferred.marked(dict(features))))
     result = stream.with_format("arrow").map(cast, batched=True, features=features)
     result._formatting = stream._formatting
     return result

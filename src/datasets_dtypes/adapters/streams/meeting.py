@@ -12,7 +12,7 @@ import pyarrow as pa
 from ...arrays import layout
 from ...features import widening
 from ...mode import flag
-from ..internals import ChainedStep, Keyed, Step
+from ..internals import ChainedStep, Keyed, RebatchedStep, Step
 from . import steps
 
 
@@ -30,6 +30,7 @@ class _NumberedRows:
 
     def __init__(self, step: Step) -> None:
         self.step = step
+        self.is_needed = flag.writes_exactly() and _types_may_differ(step)  # or else the first table decides
         self.numbers = count()
         self.batches: dict[int, pa.Table] = {}
         self.rows_left: dict[int, int] = {}
@@ -40,6 +41,11 @@ class _NumberedRows:
     def iter_arrow(self) -> Keyed:
         tables = self.step.iter_arrow() if self.step.iter_arrow else steps.tables_from_rows(self.step, 1)
         for key, table in tables:
+            if not self.is_needed and not any(map(layout.misleads_take, table.schema.types)):
+                yield key, table
+                yield from tables
+                return
+            self.is_needed = True
             ids = []
             for batch in table.to_batches():  # chunk for chunk, since a saved state counts them
                 number = next(self.numbers)
@@ -73,17 +79,36 @@ def _take(table: pa.Table, rows: Any) -> pa.Table:
     return pa.Table.from_arrays(arrays, schema=table.schema)
 
 
-def joins_any_types(iter_arrow: Callable[[Any], Keyed]) -> Callable[[Any], Keyed]:
-    """For a step that only regroups rows. It joins tables of one schema alone, so it gets ids in their place."""
+def joins_any_types(iter_arrow: Callable[..., Keyed]) -> Callable[..., Keyed]:
+    """For the step that rebatches. It joins tables of one schema alone, so it gets ids in their place."""
 
     @wraps(iter_arrow)
-    def wrapper(self: ChainedStep) -> Keyed:
-        if getattr(self, "batch_size", 0) == 1 or not flag.writes_exactly() or not _types_may_differ(self.ex_iterable):
-            yield from iter_arrow(self)
-            return
-        twin = copy.copy(self)  # no sooner than the first table is wanted, since resuming replaces the state
-        numbered = _NumberedRows(self.ex_iterable)
-        twin.ex_iterable = numbered
-        yield from ((key, numbered.rows_at(ids)) for key, ids in iter_arrow(twin) if len(ids))
+    def wrapper(self: RebatchedStep, *args: object, **kwargs: object) -> Keyed:
+        if self.batch_size == 1 or not flag.writes_exactly() or not _types_may_differ(self.ex_iterable):
+            return iter_arrow(self, *args, **kwargs)
+        return _regrouped(self, lambda twin: iter_arrow(twin, *args, **kwargs))
 
     return wrapper
+
+
+def shuffles_any_types(iter_arrow: Callable[..., Keyed]) -> Callable[..., Keyed]:
+    """The same for a shuffle buffer, which also calls `take` on slices."""
+
+    @wraps(iter_arrow)
+    def wrapper(self: ChainedStep, *args: object, **kwargs: object) -> Keyed:
+        if not flag.declared():
+            return iter_arrow(self, *args, **kwargs)
+        return _regrouped(self, lambda twin: iter_arrow(twin, *args, **kwargs))
+
+    return wrapper
+
+
+def _regrouped(step: ChainedStep, regroup: Callable[[ChainedStep], Keyed]) -> Keyed:
+    twin = copy.copy(step)  # no sooner than the first table is wanted, since resuming replaces the state
+    numbered = _NumberedRows(step.ex_iterable)
+    twin.ex_iterable = numbered
+    for key, table in regroup(twin):
+        if not numbered.is_needed:
+            yield key, table
+        elif len(table):
+            yield key, numbered.rows_at(table)

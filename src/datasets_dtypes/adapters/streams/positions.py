@@ -29,16 +29,16 @@ def marks_state(state_dict: Callable[[Stream], State]) -> Callable[[Stream], Sta
 
 def resumes_at_the_next_row(prepare: Callable[..., Step]) -> Callable[..., Step]:
     @wraps(prepare)
-    def wrapper(self: Stream, batch_size: int = 1, drop_last_batch: bool = False) -> Step:
-        last_step = prepare(self, batch_size, drop_last_batch)
+    def wrapper(self: Stream, *args: object, **kwargs: object) -> Step:
+        last_step = prepare(self, *args, **kwargs)
         step = counting_step(last_step)
         if step is None or not flag.declared():
             return last_step
-        if batch_size != 1:
-            self._state_dict[CHUNK_SIZE] = batch_size
+        if step.batch_size != 1:
+            self._state_dict[CHUNK_SIZE] = step.batch_size
         saved_size = (self._starting_state_dict or {}).get(CHUNK_SIZE)
         if saved_size is not None:
-            recount(step, saved_size)
+            _recount(step, saved_size)
         return last_step
 
     return wrapper
@@ -52,15 +52,31 @@ def counting_step(last_step: Step) -> RebatchedStep | None:
     return None
 
 
-def recount(step: RebatchedStep, saved_size: int) -> None:
-    """Restate a position in chunks of the step's own size. The tables since the checkpoint are read for that."""
+def check_unmarked(step: RebatchedStep, batch_size: int) -> None:
+    """A state with no size counts rows if stock saved it, and batches if `dataloader` of release 0.2.0 did."""
+    state = step._state_dict
+    if state[CHUNKS] and _position(step, 1, batch_size) != _position(step, 1, 1):
+        raise ValueError(
+            "This stream's state does not say whether it counts rows or batches. Before load_state_dict, set "
+            f'state["{CHUNK_SIZE}"] = 1 if it was saved under DataLoader or a plain loop, or '
+            f'state["{CHUNK_SIZE}"] = {batch_size} (the batch size that it was saved with) if under dataloader or iter.'
+        )
+
+
+def _recount(step: RebatchedStep, saved_size: int) -> None:
+    """Restate a position in chunks of the step's own size."""
     state = step._state_dict
     size = step.batch_size
-    if not state[CHUNKS] or size == saved_size or size is None or size <= 0:
-        return
+    if state[CHUNKS] and size != saved_size and size is not None and size > 0:
+        state[CHUNKS], state[_CROPPED] = _position(step, size, saved_size)
+
+
+def _position(step: RebatchedStep, size: int, saved_size: int) -> tuple[int, int]:
+    """The tables since the checkpoint are read for it."""
+    state = step._state_dict
     step.ex_iterable.load_state_dict(state["previous_state"])
     lengths = (len(batch) for _, table in step.ex_iterable.iter_arrow() for batch in table.to_batches())
-    state[CHUNKS], state[_CROPPED] = _in_chunks_of(size, lengths, saved_size, state[CHUNKS], state[_CROPPED])
+    return _in_chunks_of(size, lengths, saved_size, state[CHUNKS], state[_CROPPED])
 
 
 def _in_chunks_of(size: int, lengths: Iterable[int], saved_size: int, chunks: int, cropped: int) -> tuple[int, int]:

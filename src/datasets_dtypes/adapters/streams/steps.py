@@ -314,7 +314,9 @@ def formats_batches(stream: Stream) -> bool:
     return _converts(stream._formatting)
 
 
-def iterate_batches(stream: Stream, batch_size: int, drop_last_batch: bool = False) -> Iterator[Any]:
+def iterate_batches(stream: Stream, arguments: Mapping[str, Any]) -> Iterator[Any]:
+    batch_size = arguments["batch_size"]
+    drop_last_batch = arguments["drop_last_batch"]
     step = stream._prepare_ex_iterable_for_iteration(batch_size=batch_size, drop_last_batch=drop_last_batch)
     if yields_arrow(step.ex_iterable):
         formatter = formatter_for(step.formatting, _declared_features(step), step.token_per_repo_id)

@@ -72,7 +72,7 @@ class Source:
         self.token_per_repo_id = token_per_repo_id
         self.decoded = {name for name, feature in self.features.items() if require_decoding(feature)}
         self._plans: dict[str, tuple[pa.DataType, plan.Node]] = {}
-        self._encode = encode.by_stock if flag.has_part("writing") else encode.FOR_TENSOR_STREAM.encode
+        self._encode = encode.by_stock if flag.has_part("writing") else encode.FOR_TENSOR_STREAM.column_value
 
     def from_table(self, table: pa.Table) -> Iterator[dict[str, Any]]:
         names = table.column_names

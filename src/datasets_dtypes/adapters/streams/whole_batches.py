@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from datasets.iterable_dataset import FormattingConfig, IterableDataset, RebatchedArrowExamplesIterable
 
-from ...mode import flag, notices
+from ...mode import flag
 from ..internals import Keyed, RebatchedStep, State, Step, Stream
 from ..reading import formatter
 from . import positions, steps
@@ -47,6 +47,7 @@ def tracked(twin: Stream, stream: Stream) -> Iterator[Any]:
     for item in twin:
         stream._state_dict = twin._state_dict
         yield item
+    stream._state_dict = twin._state_dict  # also if there was no item
 
 
 def tables(stream: Stream, batch_size: int) -> Iterator[tuple[pa.Table, Iterator[int]]]:
@@ -72,7 +73,7 @@ def tables(stream: Stream, batch_size: int) -> Iterator[tuple[pa.Table, Iterator
 
 @dataclass
 class _Cursor:
-    unmarked_size: int = 1  # the rows in a chunk of the state that is resumed
+    unmarked_size: int = 1  # the rows that a chunk of the resumed state may stand for
     rows: Iterator[int] = field(default_factory=lambda: iter(()))
 
 
@@ -94,9 +95,8 @@ class _UncutTables(RebatchedArrowExamplesIterable):  # type: ignore[misc]
 
     def _iter_arrow(self) -> Keyed:
         state = self._state_dict
-        if state[positions.CHUNKS] and self.cursor.unmarked_size != 1:
-            _warn_of_doubt(self.cursor.unmarked_size)
-            positions.recount(cast(RebatchedStep, self), self.cursor.unmarked_size)
+        if self.cursor.unmarked_size != 1:
+            positions.check_unmarked(cast(RebatchedStep, self), self.cursor.unmarked_size)
         if state["previous_state"]:
             self.ex_iterable.load_state_dict(state["previous_state"])
         checkpoint = state["previous_state"] = self.ex_iterable.state_dict()
@@ -137,12 +137,3 @@ def _chunk_numbers(table: pa.Table) -> tuple[Sequence[int], int]:
         numbers.extend(range(count + 1, count + length + 1))
         count += max(length, 1)
     return numbers, count
-
-
-def _warn_of_doubt(batch_size: int) -> None:
-    message = (
-        f"This stream's state does not say what it counts, so it is read as saved by dataloader with batch_size="
-        f"{batch_size}. If it was saved with another batch size, set state[{positions.CHUNK_SIZE!r}] to that before "
-        "load_state_dict, or to 1 if it was saved under DataLoader or a plain loop. Otherwise rows are lost or repeat."
-    )
-    notices.warn_once(positions.CHUNK_SIZE, message, UserWarning)

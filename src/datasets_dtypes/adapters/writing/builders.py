@@ -1,32 +1,40 @@
 """The jobs of `from_generator`, and of `load_dataset` on files whose features nobody declared."""
 
 import inspect
+import json
 import posixpath
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial, wraps
+
+import pyarrow as pa
 
 import datasets
 from datasets.exceptions import DatasetGenerationError
 from datasets.features.features import Features
 from datasets.naming import filenames_for_dataset_split
 
+from ...features import kinds
+from ...features.pieces import Pieces
 from ...features.widening import NoExactType, Rules, Widener
 from ..internals import Builder
-from . import arrow_files, csv_text, data_files
+from . import arrow_files, csv_text, data_files, loaders
 from .dataset_map import Progress, arguments_of
 from .job import Effect, Job, JobFeatures, effect_of_mode
 
 
+_REPORT = ".pieces.json"  # the end of a file's name, in which a process says what it has cast and widened
+
+
 def _job(builder: Builder, file_format: str) -> Job | None:
-    """None where stock does all. Only Arrow files can be widened afterwards."""
+    """None where stock writes. Only Arrow files can be widened afterwards."""
     effect = effect_of_mode()
     if effect is None or file_format != "arrow":
         return None
     if hasattr(builder.config, "generator"):
         as_json = hasattr(datasets, "Json")  # the builders' default, in the releases that have it
         return Job(effect, target=builder.info.features, rules=Rules(mixed_as_json=as_json, new_keys_as_json=as_json))
-    if data_files.infers_features(builder):
+    if loaders.infers_features(builder):
         return Job(effect, rules=data_files.rules_of(builder), first_features=builder.info.features or {})
     return None
 
@@ -37,25 +45,41 @@ def runs_a_job(prepare_split_single: Callable[..., Iterator[Progress]]) -> Calla
 
     @wraps(prepare_split_single)
     def wrapper(self: Builder, *args: object, **kwargs: object) -> Iterator[Progress]:
-        job = _job(self, arguments_of(signature, self, *args, **kwargs)["file_format"])
-        if job is None:
-            yield from prepare_split_single(self, *args, **kwargs)
+        arguments = arguments_of(signature, self, *args, **kwargs)
+        job = _job(self, arguments["file_format"])
+        twin = self if job is None else loaders.with_features(self, JobFeatures(job.target or job.first_features, job))
+        if loaders.infers_features(self):
+            twin = loaders.twin_of(twin)
+            report = f"{arguments['fpath']}{arguments['job_id']}{_REPORT}"
+            yield from _load(self, twin, job, partial(prepare_split_single, twin, *args, **kwargs), report)
             return
-        twin = data_files.with_features(self, JobFeatures(job.target or job.first_features, job))
-        files = data_files.Reading(self)
-        if data_files.infers_features(self):
-            twin._generate_tables = partial(files.widened_tables, job.widener)
         try:
             yield from prepare_split_single(twin, *args, **kwargs)
         except DatasetGenerationError as error:
-            cause = error.__cause__
-            if data_files.infers_features(self) and isinstance(cause, NoExactType):
-                raise files.error(cause) from cause
-            if job.is_dry_run or data_files.infers_features(self):
+            if job is None or job.is_dry_run:
                 raise
-            raise DatasetGenerationError(f"{error}: {cause}") from cause
+            raise DatasetGenerationError(f"{error}: {error.__cause__}") from error.__cause__
 
     return wrapper
+
+
+def _load(
+    builder: Builder, twin: Builder, job: Job | None, prepare: Callable[[], Iterator[Progress]], report: str
+) -> Iterator[Progress]:
+    files = data_files.Reading(builder)
+    load = None if job is None else Pieces(job.widener, files.cast_by_stock)
+    twin._generate_tables = files.checked_tables if load is None else partial(files.widened_tables, load)
+    try:
+        yield from prepare()
+    except DatasetGenerationError as error:
+        cause = error.__cause__
+        if isinstance(cause, NoExactType):
+            raise files.error(cause) from cause
+        if isinstance(cause, DatasetGenerationError):
+            raise cause from None
+        raise
+    if load is not None and (load.has_widened or files.cast_error):
+        builder._fs.pipe_file(report, json.dumps([load.has_widened, files.cast_error]).encode())
 
 
 def widens_files(download_and_prepare: Callable[..., None]) -> Callable[..., None]:
@@ -70,13 +94,25 @@ def widens_files(download_and_prepare: Callable[..., None]) -> Callable[..., Non
             return
         widener = Widener(replace(job.rules, new_keys_as_json=False))
         try:
+            _check_casts(self)
             _widen(self, widener, prepare)
         except NoExactType as error:
-            if not data_files.infers_features(self):
+            if not loaders.infers_features(self):
                 raise DatasetGenerationError(str(error)) from error
             raise data_files.Reading(self).search(widener, dl_manager, error) from error
 
     return wrapper
+
+
+def _check_casts(builder: Builder) -> None:
+    """A cast between kinds stands only if no process has widened anything."""
+    files = [file for file in builder._fs.ls(builder._output_dir, detail=False) if file.endswith(_REPORT)]
+    reports = [json.loads(builder._fs.cat_file(file)) for file in sorted(files)]
+    for file in files:
+        builder._fs.rm_file(file)
+    errors = [error for _, error in reports if error]
+    if errors and any(has_widened for has_widened, _ in reports):
+        raise DatasetGenerationError(errors[0])
 
 
 def _widen(builder: Builder, widener: Widener, prepare_again: Callable[[], None]) -> None:
@@ -89,20 +125,25 @@ def _widen(builder: Builder, widener: Widener, prepare_again: Callable[[], None]
     if all(features == first for features in found.values()):
         builder.info.features = first
         return
-    has_parsed_text = False
+    meet = Pieces(widener).meet if loaders.infers_features(builder) else widener.meet
     for file, features in found.items():
-        widener.meet(features.arrow_schema.empty_table(), features)
+        meet(features.arrow_schema.empty_table(), features)
         for table in arrow_files.tables_in(builder._fs, file):
-            widener.meet(table, features)
-            if builder.name == "csv" and csv_text.parsed_columns(table, widener.features):
-                has_parsed_text = True
+            if _has_parsed_text(builder, table, widener.features):  # by a process that could not know, and now does
+                builder.info.features = Features(widener.features)
+                builder._fs.rm(list(found))
+                prepare_again()
+                _check_casts(builder)
+                _widen(builder, Widener(widener.rules), prepare_again)
+                return
+            meet(table, features)
     common = Features(widener.features)
     builder.info.features = common
-    if has_parsed_text:  # by a process that could not know, and now does
-        builder._fs.rm(list(found))
-        prepare_again()
-        _widen(builder, Widener(widener.rules), prepare_again)
-        return
     for file, features in found.items():
         if features != common or features.type != common.type:  # the types differ in their order too
             split_of[file].num_bytes += arrow_files.rewrite(builder._fs, file, widener, common.arrow_schema)
+
+
+def _has_parsed_text(builder: Builder, table: pa.Table, features: kinds.ByName) -> bool:
+    """Whether pandas has found numbers in what earlier files show to be text."""
+    return builder.name == "csv" and any(kinds.is_text(features.get(name)) for name in csv_text.parsed_columns(table))

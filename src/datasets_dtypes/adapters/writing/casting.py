@@ -12,7 +12,8 @@ from datasets.features.features import get_nested_type
 from datasets.table import table_cast
 
 from ...arrays import casts, layout
-from ...features import fit
+from ...features import encode, fit, inferred
+from ...features.kinds import Feature
 from ...mode import changes, flag
 from .. import internals
 
@@ -65,8 +66,20 @@ def checked_function(function: Any) -> Any:
 
 def checked_table(table: pa.Table, features: internals.Features) -> pa.Table:
     """For a stream's cast."""
-    types = {name: get_nested_type(feature) for name, feature in features.items()} if _is_checked() else {}
-    return _checked(table, types)
+    if not _is_checked():
+        return table
+    for name, column in zip(table.column_names, table.columns):
+        if name in features and inferred.is_marked(features[name]):
+            _check_inferred(name, column, features[name])
+    return _checked(table, {name: get_nested_type(feature) for name, feature in features.items()})
+
+
+def _check_inferred(name: str, column: pa.ChunkedArray, feature: Feature) -> None:
+    with encode.naming(name):
+        try:
+            fit.Fitter(fit.Rule.WIDENED).fit(column, feature)
+        except fit.DoesNotFit as error:
+            raise inferred.refusal(error.value, error.target) from None
 
 
 def checked_collate(collate_fn: Callable[..., Any], columns_to_np_types: Mapping[str, Any]) -> Callable[..., Any]:

@@ -1,59 +1,33 @@
-"""The Parquet, Arrow, JSON and CSV loaders, which force each file into the types of the first."""
+"""The tables of the Parquet, Arrow, JSON and CSV loaders, which force each file into the types of the first."""
 
 import copy
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
+from contextlib import closing
 from dataclasses import astuple
-from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
+from datasets import SplitGenerator
 from datasets.exceptions import DatasetGenerationError
-from datasets.features.features import Features, get_nested_type
-from datasets.info import DatasetInfo
+from datasets.features.features import Features
 from datasets.table import table_cast
 from datasets.utils.track import tracked_list
 
-from ...features import kinds
-from ...features.widening import NoExactType, Rules, Widener
-from ...mode import flag, notices
+from ...features import kinds, pieces
+from ...features.kinds import ByName
+from ...features.widening import Column, NoExactType, Rules, Widener
 from ..internals import ArrowStep, Builder, Keyed
 from ..io import json_files
-from . import csv_text
+from . import csv_text, loaders
 
 
-_LOADERS = ("parquet", "arrow", "json", "csv")
 _FILE_LISTS = ("files_iterables", "files")  # among the arguments of their `_generate_tables`
-
-
-def note_declaration(self: Builder, info: DatasetInfo | None, features: Features | None) -> DatasetInfo | None:
-    """Later on, a builder's features may also be those of its first file, or of an earlier load."""
-    if flag.writes_exactly() and features is None and getattr(info, "features", None) is None:
-        vars(self)[json_files.UNDECLARED] = True
-    return info
-
-
-def infers_features(builder: Builder) -> bool:
-    return flag.writes_exactly() and getattr(builder, "name", None) in _LOADERS and json_files.is_undeclared(builder)
+_FIRST_FILES = "first_files"  # an attribute of builders
 
 
 def rules_of(builder: Builder) -> Rules:
-    as_json = getattr(builder.config, "on_mixed_types", None) == "use_json"
-    return Rules(mixed_as_json=as_json, keeps_first_type=True)
-
-
-def _twin(builder: Builder) -> Builder:
-    """`copy.copy` of a builder shares its `__dict__`."""
-    twin = object.__new__(type(builder))
-    vars(twin).update(vars(builder))
-    return twin
-
-
-def with_features(builder: Builder, features: Features | None) -> Builder:
-    twin = _twin(builder)
-    twin.info = copy.copy(builder.info)
-    twin.info.features = features
-    return twin
+    return Rules(mixed_as_json=getattr(builder.config, "on_mixed_types", None) == "use_json")
 
 
 class Reading:
@@ -62,41 +36,46 @@ class Reading:
     def __init__(self, builder: Builder) -> None:
         self.builder = builder
         self.file: object = None
+        self.cast_error = ""  # what the first cast between kinds becomes, if the load is widened too
         self._schema = pa.schema([])
         self._features = Features()
         self._arrow_schema = self._schema
 
-    def widened_tables(self, widener: Widener, /, **arguments: object) -> Keyed:
-        second_reading = csv_text.SecondReading(partial(self._read_as_text, arguments))
-        for key, table in self._tables(self._own_types(), arguments):
-            if self.builder.name == "csv":
-                table = second_reading.with_text(table, widener.features, self.file, _chunk_number(key))
-            table, features = self._with_features(table)
-            widener.meet(table, features)
-            yield key, widener.cast(table)
+    def widened_tables(self, load: pieces.Pieces, /, **arguments: object) -> Keyed:
+        for key, table in self.own_tables(arguments, lambda: load.widener.features):
+            table = load.meet(*self._with_features(table))
+            if load.first_cast is not None and not self.cast_error:
+                self.cast_error = str(self.error(load.first_cast))
+            yield key, table
 
-    def watched_tables(self, /, **arguments: object) -> Keyed:
-        """Stock's tables for a stream, with a warning for each column that loses something."""
-        own_types = self._own_types()
-        widener = Widener(features=self.builder.info.features)
-        losses: list[NoExactType] = []
+    def checked_tables(self, /, **arguments: object) -> Keyed:
+        """For a stream or a Parquet writer, which keep the first types: stock's tables, until one does not fit."""
+        first = self.builder.info.features
+        widener = Widener(features=first)
+        for key, table in self.own_tables(arguments, lambda: widener.features):
+            first = first or Features.from_arrow_schema(table.schema)
+            widener.features = first
+            yield key, self._checked(widener, table)
 
-        def cast(table: pa.Table, **keywords: object) -> pa.Table:
-            if not table.schema.equals(widener.schema):
-                losses.extend(_losses(widener, own_types(table, **keywords)))
-            return self.builder._cast_table(table, **keywords)
+    def _checked(self, widener: Widener, table: pa.Table) -> pa.Table:
+        if self.builder.name == "json":
+            table = json_files.with_objects_as_text(table, widener.features)
+        try:
+            self._check_fit(widener, table)
+        except NoExactType as loss:
+            raise self.error(loss) from None
+        return self.builder._cast_table(table)
 
-        for item in self._tables(cast, arguments):
-            while losses:
-                self._warn(losses.pop(0))
-            yield item
+    def _check_fit(self, widener: Widener, table: pa.Table) -> None:
+        table, features = self._with_features(table)
+        for name, array in zip(table.column_names, table.columns):
+            pieces.check_fit(widener, name, Column(array, features[name]))
 
-    def _warn(self, loss: NoExactType) -> None:
-        message = (
-            f"Column {loss.column!r} loses something in {self.file}: {loss.reason}. "
-            "A stream keeps the types of its first file. Declare wider ones with features=."
-        )
-        notices.warn_once(("loss", self.builder.config_id, loss.column), message, UserWarning)
+    def cast_by_stock(self, table: pa.Table, features: Features) -> pa.Table:
+        if self.builder.name == "json":
+            table = json_files.with_objects_as_text(table, features)
+        cast: pa.Table = table_cast(table, features.arrow_schema)
+        return cast
 
     def error(self, cause: NoExactType) -> DatasetGenerationError:
         return DatasetGenerationError(
@@ -106,51 +85,83 @@ class Reading:
 
     def search(self, widener: Widener, dl_manager: object, cause: NoExactType) -> DatasetGenerationError:
         """The error for files that were read apart, and whose names are not known any more."""
-        final = Widener(features={cause.column: widener.features[cause.column]})
+        final = Widener(features={cause.column: widener.features.get(cause.column, kinds.NULL)})
         for split in self.builder._split_generators(dl_manager):
-            for _, table in self._tables(self._own_types(), split.gen_kwargs):
-                if any(_losses(final, table)):
+            for _, table in self.own_tables(split.gen_kwargs, dict):
+                try:
+                    self._check_fit(final, table)
+                except NoExactType:
                     return self.error(cause)
+        self.file = "a later file"
         return self.error(cause)
 
-    def _own_types(self) -> Callable[..., pa.Table]:
-        """In place of the loader's cast."""
-        untyped = with_features(self.builder, None)
-
-        def cast(table: pa.Table, **keywords: object) -> pa.Table:
-            if self.builder.name == "json":  # which has objects under a string as text
-                table = json_files.with_exact_text(self.builder, table)
-            return untyped._cast_table(table, **keywords)
-
-        return cast
-
-    def _tables(self, cast: Callable[..., pa.Table], arguments: Mapping[str, Any]) -> Keyed:
+    def own_tables(self, arguments: Mapping[str, Any], known: Callable[[], ByName]) -> Keyed:
+        """Each table in its own types. Where the `known` features are text, so is the table."""
         name = _file_list_in(arguments)
         files = arguments[name]
         if type(files) is list:
             files = tracked_list(files)
-        twin = _twin(self.builder)
-        twin._cast_table = cast
-        for item in twin._generate_tables(**{**arguments, name: files}):
-            self.file = _current(files)
-            yield item
+        twin = loaders.twin_of(self.builder)
+        twin._cast_table = loaders.with_features(self.builder, None)._cast_table
+        vars(twin)[json_files.KNOWN_FEATURES] = known
+        with closing(csv_text.SecondReading(self.builder)) as second_reading:
+            for key, table in twin._generate_tables(**{**arguments, name: files}):
+                self.file = _current(files)
+                if self.builder.name == "csv":
+                    texts = {column for column, feature in known().items() if kinds.is_text(feature)}
+                    table = second_reading.with_text(table, texts, self.file, _chunk_number(key))
+                yield key, table
 
-    def _read_as_text(self, arguments: Mapping[str, Any], file: object, features: kinds.ByName) -> Keyed:
-        twin = _twin(self.builder)
-        twin.config = copy.copy(self.builder.config)
-        twin.config.features = Features(features)
-        twin._cast_table = lambda table: table
-        return twin._generate_tables(**{**arguments, _file_list_in(arguments): [[file]]})
+    def _is_new(self, schema: pa.Schema) -> bool:
+        return not schema.equals(self._schema, check_metadata=True)  # which holds the names of class labels
 
     def _with_features(self, table: pa.Table) -> tuple[pa.Table, Features]:
         """Dictionaries, maps and the like become the types that their features have."""
-        if not table.schema.equals(self._schema):
+        if self._is_new(table.schema):
             self._schema = table.schema
             self._features = Features.from_arrow_schema(table.schema)
             self._arrow_schema = self._features.arrow_schema
         if not table.schema.equals(self._arrow_schema):
             table = table_cast(table, self._arrow_schema)
         return table, self._features
+
+
+class _UntypedReading(Reading):
+    """A stream with no features, such as one of CSV files. Each table keeps its own types, but text stays text."""
+
+    def __init__(self, builder: Builder) -> None:
+        super().__init__(builder)
+        self.texts: dict[str, kinds.Feature] = {}
+        self.files_with_numbers: dict[str, dict[object, None]] = {}  # by column
+        self.has_seen_first_file = builder.name != "csv"
+
+    def checked_tables(self, /, **arguments: object) -> Keyed:
+        self._learn_from_first_file(arguments)
+        for key, table in self.own_tables(arguments, lambda: self.texts):
+            for name, feature in self._with_features(table)[1].items():
+                if kinds.has_part(feature, kinds.is_text) and name not in self.texts:
+                    self._check_earlier_numbers(name)
+                    self.texts[name] = feature
+            for name in csv_text.parsed_columns(table) if self.builder.name == "csv" else ():
+                self.files_with_numbers.setdefault(name, {})[self.file] = None
+            yield key, table
+
+    def _learn_from_first_file(self, arguments: Mapping[str, Any]) -> None:
+        """A worker, or a stream that is shuffled or resumed, may never come to it."""
+        if self.has_seen_first_file:
+            return
+        self.has_seen_first_file = True
+        first = next(iter(getattr(self.builder, _FIRST_FILES, ())), None)
+        if first is None or first == next(iter(arguments[_file_list_in(arguments)][0]), None):
+            return
+        with closing(csv_text.chunks(self.builder, first, None)) as chunks:
+            table = next(chunks, pa.table({}))
+        self.texts.update((name, kinds.TEXT) for name in csv_text.text_columns(table))
+
+    def _check_earlier_numbers(self, name: str) -> None:
+        for file in self.files_with_numbers.get(name, ()):
+            if cell := csv_text.first_respelled(self.builder, file, name):
+                raise self.error(NoExactType(name, f"it is text, but {cell[0]!r} in {file} was read as {cell[1]!r}"))
 
 
 def _file_list_in(arguments: Mapping[str, object]) -> str:
@@ -169,35 +180,20 @@ def _current(files: object) -> object:
     return files
 
 
-def _losses(widener: Widener, table: pa.Table) -> Iterator[NoExactType]:
-    for name, array in zip(table.column_names, table.columns):
-        if _may_lose(widener, name, array):
-            try:
-                _try_cast(widener, name, array)
-            except NoExactType as loss:
-                yield loss
-            except (pa.ArrowException, TypeError, ValueError):
-                continue  # for stock's own cast to accept or refuse
-
-
-def _may_lose(widener: Widener, name: str, array: pa.ChunkedArray) -> bool:
-    feature = widener.features.get(name)
-    return feature is not None and array.type != get_nested_type(feature) and not kinds.has_media(feature)
-
-
-def _try_cast(widener: Widener, name: str, array: pa.ChunkedArray) -> None:
-    """A dictionary or a map loses nothing by becoming the type that its own feature has."""
-    column = pa.table({name: array})
-    own = Features.from_arrow_schema(column.schema)
-    if own[name] != widener.features[name]:
-        widener.cast_column(name, table_cast(column, own.arrow_schema)[name])
+def note_first_files(self: Builder, split_generator: SplitGenerator) -> SplitGenerator:
+    """The first CSV file says which columns of a stream are text."""
+    if loaders.infers_features(self) and self.name == "csv":
+        files = split_generator.gen_kwargs[_file_list_in(split_generator.gen_kwargs)]
+        vars(self).setdefault(_FIRST_FILES, files[0] if files else ())
+    return split_generator
 
 
 def with_watched_files(self: ArrowStep) -> ArrowStep:
-    """A twin of a stream's first step, if that reads files into the features of the first. Both share one state."""
+    """A twin of a stream's first step, if that reads files with no declared features. Both share one state."""
     builder = getattr(self.generate_tables_fn, "__self__", None)
-    if builder is None or not infers_features(builder) or builder.info.features is None:
+    if builder is None or not loaders.infers_features(builder):
         return self
+    reading = _UntypedReading(builder) if builder.info.features is None else Reading(builder)
     twin = copy.copy(self)
-    twin.generate_tables_fn = Reading(builder).watched_tables
+    twin.generate_tables_fn = reading.checked_tables
     return twin

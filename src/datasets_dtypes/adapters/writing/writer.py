@@ -37,10 +37,14 @@ def adopt(self: ArrowWriter, features: Features | None) -> tuple[ArrowWriter, Fe
 
 
 def _has_rows(batch: Mapping[str, Any]) -> bool:
-    first = next(iter(batch.values()), [None])
-    if isinstance(first, LeftAlone):
-        first = first.stored
-    return bool(first.nrows() > 0) if hasattr(first, "nrows") else len(first) > 0  # a RaggedTensor has no length
+    """Whether any column has. Columns of other lengths are refused later."""
+    return not batch or any(map(_length, batch.values()))
+
+
+def _length(column: Any) -> int:
+    if isinstance(column, LeftAlone):
+        column = column.stored
+    return int(column.nrows()) if hasattr(column, "nrows") else len(column)  # a RaggedTensor has no length
 
 
 class ExactWriter(ArrowWriter):  # type: ignore[misc]
