@@ -2,12 +2,19 @@ import io
 import wave
 
 import numpy as np
+import PIL.Image
 import pytest
 
 import datasets
-from datasets import Image, List
+from datasets import (
+    Array3D,
+    Features,
+    Image,
+    List,
+    Value,
+)
 
-from .helpers import column, need, stored
+from .helpers import column, mode, need, stored
 
 
 @pytest.mark.parametrize("format", [None, "numpy", "torch"])
@@ -84,3 +91,72 @@ def test_a_scan_changed_in_place_is_stored(scan):
 
     feature, path = scan
     assert column([path], feature).map(describe)[0]["x"].header["descrip"] == b"changed"
+
+
+Json = getattr(datasets, "Json", None)
+
+
+with_json = pytest.mark.skipif(Json is None, reason="this release has no Json feature")
+
+
+each_way = pytest.mark.parametrize("batched", [False, True])
+
+
+def as_stock(job):
+    """The rows of a job, which must equal stock's, as must its features."""
+    with mode(True):
+        stock = job()
+    result = job()
+    assert result.features == stock.features
+    assert repr(result.data.table.to_pylist()) == repr(stock.data.table.to_pylist())
+    return stored(result)
+
+
+def jpeg_with_exif():
+    exif = PIL.Image.Exif()
+    exif[0x010F] = "PRIVATE"
+    PIL.Image.new("RGB", (2, 2)).save(file := io.BytesIO(), "JPEG", exif=exif)
+    return file.getvalue()
+
+
+@with_json
+@each_way
+@pytest.mark.parametrize(
+    "value, old, new",
+    [("hello", Json, Value("string")), ([{"a": 1}], lambda: List(Json()), List({"a": Value("int8")}))],
+)
+def test_json_under_a_new_feature_is_encoded_afresh(batched, value, old, new):
+    def job():
+        return column([value], old()).map(lambda row: {"x": row["x"]}, batched=batched, features=Features(x=new))
+
+    assert as_stock(job) == [value]
+
+
+@each_way
+@pytest.mark.parametrize("format, new", [("numpy", Array3D((1, 1, 3), "uint8")), (None, Image("L"))])
+def test_an_image_under_a_new_feature_is_encoded_afresh(batched, format, new):
+    source = column([PIL.Image.new("RGB", (1, 1), (9, 9, 9))]).with_format(format)
+    result = source.map(lambda row: {"x": row["x"]}, batched=batched, features=Features(x=new))
+    assert np.asarray(result[0]["x"]).tolist() == ([[[9, 9, 9]]] if format else [[9]])
+
+
+@pytest.mark.parametrize("is_new", [False, True])
+def test_only_the_very_image_keeps_its_file(is_new):
+    def function(row):
+        return {"x": PIL.Image.frombytes("RGB", (2, 2), row["x"].tobytes()) if is_new else row["x"]}
+
+    result = column([{"bytes": jpeg_with_exif(), "path": "a.jpg"}], Image()).map(function)
+    assert (b"PRIVATE" in stored(result)[0]["bytes"]) is not is_new
+
+
+def test_a_map_can_embed_a_file(tmp_path):
+    (path := tmp_path / "a.jpg").write_bytes(jpeg_with_exif())
+    source = column([str(path)], Image())
+    (row,) = as_stock(lambda: source.map(lambda row: {"x": PIL.Image.open(io.BytesIO(path.read_bytes()))}))
+    assert row["bytes"] and not row["path"]
+
+
+@pytest.mark.skipif(not hasattr(datasets, "Json"), reason="this release has no Json feature")
+def test_reordering_the_keys_of_json_is_a_change():
+    dataset = column([{"b": 1, "a": 2}], datasets.Json())
+    assert list(dataset.map(lambda row: {"x": dict(sorted(row["x"].items()))})[0]["x"]) == ["a", "b"]

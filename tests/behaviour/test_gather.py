@@ -138,19 +138,6 @@ def test_a_large_request_that_ends_in_rows_of_other_lengths(last_lengths):
         assert [row.tolist() for row in dataset[list(range(20_002))]["x"]] == first.tolist() + last
 
 
-@seeded(60)
-@given(dataset=strategies.tables(st.fixed_dictionaries({"a": strategies.features}), min_rows=1))
-def test_a_field_reads_as_a_column(fmt, dataset):
-    type = dataset.data["x"].type["a"].type
-    rows = [row and row["a"] for row in oracle.python_values(dataset.data["x"])]
-    field = dataset.with_format(fmt)["x"]["a"]
-    oracle.assert_reads_as(field[:], oracle.batch(type, rows), fmt)
-    oracle.assert_reads_as(field[[]], oracle.batch(type, []), fmt)
-    oracle.assert_reads_as(field[0], oracle.batch(type, rows[:1])[0], fmt)
-    if fmt == "numpy":
-        oracle.assert_reads_as(np.asarray(field), oracle.batch(type, rows), fmt)
-
-
 @pytest.mark.parametrize("chunk_rows", [700, 50_000])
 def test_large_chunks_and_large_requests(chunk_rows):
     values = np.arange(150_000, dtype="int32").reshape(-1, 3)
@@ -185,15 +172,6 @@ def test_rows_out_of_range(key):
     for dataset in (column([1, 2, 3]), column([1, 2, 3, 4]).select([3, 1, 0])):
         with pytest.raises(IndexError, match="out of bounds"):
             dataset.with_format("numpy")[key]
-
-
-def test_a_column_as_an_array(fmt):
-    dataset = column([[1, 2]], List(Value("int16")))
-    check(np.asarray(dataset.with_format(fmt)["x"]), [[1, 2]], "int16")
-    check(np.asarray(dataset.with_format(fmt)["x"], dtype="float32"), [[1, 2]], "float32")
-    check(np.asarray(dataset.with_format(fmt).select([])["x"]), np.empty((0, 0)), "int16")
-    with mode(True):
-        assert not hasattr(dataset.with_format(fmt)["x"], "__array_struct__")
 
 
 def test_a_new_format_or_feature_holds_from_the_next_access():

@@ -1,12 +1,22 @@
 import asyncio
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import datasets
-from datasets import Array2D, ClassLabel, Dataset, Features, LargeList, List, Value
+from datasets import (
+    Array2D,
+    ClassLabel,
+    Dataset,
+    Features,
+    LargeList,
+    List,
+    Value,
+    concatenate_datasets,
+)
 
 from . import oracle, strategies
 from .helpers import column, mode, need, seeded, stored
@@ -209,3 +219,101 @@ def test_labels_do_not_depend_on_the_format(format):
 def test_labels_keep_the_options():
     encoded = column(["b", None, "a"]).with_format("numpy", nulls="mask", int_dtype="int8").class_encode_column("x")
     assert encoded[:]["x"].tolist() == [1, None, 0] and encoded[:]["x"].dtype == "int8"
+
+
+each_way = pytest.mark.parametrize("batched", [False, True])
+
+
+def as_stock(job):
+    """The rows of a job, which must equal stock's, as must its features."""
+    with mode(True):
+        stock = job()
+    result = job()
+    assert result.features == stock.features
+    assert repr(result.data.table.to_pylist()) == repr(stock.data.table.to_pylist())
+    return stored(result)
+
+
+@each_way
+def test_nulls_take_a_new_feature_that_has_fewer_fields(batched):
+    source = column([None], List({"a": Value("bool"), "b": Value("string")})).with_format("numpy")
+    new = Features(x=List({"a": Value("bool")}))
+    assert as_stock(lambda: source.map(lambda row: {"x": row["x"]}, batched=batched, features=new)) == [None]
+
+
+def test_a_search_index_is_protected(fmt):
+    dataset = column([1, 2]).with_format(fmt)
+    dataset._indexes["stand-in"] = object()
+    with pytest.raises(datasets.arrow_dataset.DatasetTransformationNotAllowedError):
+        dataset.map(lambda batch: {"x": batch["x"][:1]}, batched=True, new_fingerprint="a")
+
+
+@pytest.mark.parametrize("other", [lambda frame: frame.assign(z=1), lambda frame: frame[["x"]].assign(z=1)])
+def test_frames_with_other_columns_are_refused(other):
+    source = column([0, 1]).with_format("pandas")
+    with pytest.raises((KeyError, ValueError), match="'z'"):
+        source.map(lambda frame: other(frame) if frame.x[0] else frame.assign(y=1), batched=True, batch_size=1)
+
+
+@pytest.mark.parametrize("flag", [False, "warn"])
+def test_a_function_sees_nothing_of_its_job(flag):
+    def function(row):
+        with pytest.raises(ValueError):
+            concatenate_datasets([column([1]), column(["7"])])
+        return {"y": stored(column([7]).map(lambda inner: {"x": "a"}))[0]}
+
+    with mode(flag):
+        assert stored(column([1]).map(function), "y") == ["a"]
+
+
+def test_grids_come_back_from_polars():
+    need("polars")
+    grids = column([[[1.0, 2.0]], [[3.0, 4.0]]], Array2D((1, 2), "float32"))
+    assert Dataset.from_polars(grids.to_polars()).with_format("numpy")[1]["x"].tolist() == [[3, 4]]
+
+
+@each_way
+def test_a_map_may_leave_no_column(batched):
+    sizes = {"batched": batched, "batch_size": 2, "writer_batch_size": 2}
+    assert column(range(5)).map(lambda row: row, remove_columns="x", **sizes).column_names == []
+
+
+def stream(**columns):
+    return Dataset.from_dict(columns).to_iterable_dataset()
+
+
+def stripped(frame):
+    return frame.assign(x=frame.x.str.strip())
+
+
+def test_pandas_changes_only_some_shards_or_batches():
+    texts = ["a", "b", " c", "d"]
+    assert stored(column(texts).with_format("pandas").map(stripped, batched=True, num_proc=2)) == list("abcd")
+    rows = stream(x=texts).with_format("pandas").map(stripped, batched=True, batch_size=2)
+    assert list(next(rows.iter(4))["x"]) == list("abcd")
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int32", "int64"])
+def test_class_names_survive_ints_of_any_dtype(dtype):
+    dataset = column([0, 1], ClassLabel(names=["no", "yes"]))
+    flipped = dataset.map(lambda batch: {"x": np.array(batch["x"][::-1], dtype)}, batched=True)
+    assert (flipped.features, stored(flipped)) == (dataset.features, [1, 0])
+
+
+def test_lists_with_nulls_come_back_from_pandas():
+    dataset = column([[1, None], [2]])
+    assert stored(Dataset.from_pandas(dataset.to_pandas(), features=dataset.features)) == [[1, None], [2]]
+
+
+def test_a_function_that_names_a_part_of_datasets_is_cached():
+    from datasets.features.features import generate_from_arrow_type
+
+    def describe(row):
+        return {"y": str(generate_from_arrow_type(pa.int8()))}
+
+    assert column([1]).map(describe)._fingerprint == column([1]).map(describe)._fingerprint
+
+
+@pytest.mark.parametrize("batched", [False, True])
+def test_a_map_that_leaves_no_column(batched):
+    assert column([1, 2]).map(lambda _: {}, batched=batched, remove_columns="x").to_dict() == {}

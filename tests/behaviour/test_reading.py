@@ -1,6 +1,7 @@
 import datetime as dt
 import decimal
 import warnings
+from unittest import mock
 
 import numpy as np
 import pyarrow as pa
@@ -258,3 +259,26 @@ def test_subclasses_keep_working():
     check(Doubling().format_batch(table)["x"], [2, 4, 6], "int16")
     check(Tagging().format_batch(table)["x"], [1, 2, 3], "int16")
     assert Tagging().format_batch(table)["tag"] == 1
+
+
+def test_a_dtype_hint_changes_no_value(tf):
+    assert column([2**40 + 1]).with_format("tensorflow", dtype_hint=tf.int32)[:]["x"].numpy().tolist() == [2**40 + 1]
+
+
+@pytest.mark.parametrize("values", [[1.0, None], [1, None]])
+def test_a_null_is_nan_in_bfloat16(jax, values):
+    result = column(values).with_format("numpy", dtype=jax.numpy.bfloat16)[:]["x"]
+    assert result.dtype.name == "bfloat16" and np.isnan(result).tolist() == [False, True]
+
+
+@pytest.mark.parametrize("key", [0, slice(None), [0]])
+def test_a_patched_formatter_is_called(key):
+    from datasets.formatting.np_formatter import NumpyFormatter
+
+    dataset, original = column(np.int8([[1]])).with_format("numpy"), NumpyFormatter._tensorize
+    assert dataset[key]["x"].sum() == 1
+    with mock.patch.object(NumpyFormatter, "_tensorize", lambda self, value: original(self, value) + 1):
+        assert dataset[key]["x"].sum() == 2 and dataset[key]["x"].dtype == "int8"
+    with mock.patch.object(NumpyFormatter, "format_batch", lambda self, table: {"x": "patched"}):
+        assert dataset[[0]] == {"x": "patched"}
+    assert dataset[key]["x"].sum() == 1

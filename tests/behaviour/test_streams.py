@@ -1,5 +1,6 @@
 import asyncio
 import io
+import json
 import pickle
 import socket
 import sys
@@ -12,7 +13,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import datasets
-from datasets import Array2D, ClassLabel, Dataset, Features, Image, IterableDatasetDict, List, Value
+from datasets import (
+    Array2D,
+    ClassLabel,
+    Dataset,
+    Features,
+    Image,
+    IterableDatasetDict,
+    List,
+    Value,
+)
 
 from . import oracle, strategies
 from .helpers import check, column, dtype_name, generated, mode, need, run_script, seeded
@@ -290,3 +300,42 @@ def test_two_ranks_with_workers(tmp_path):
         run_script(tmp_path, script, python=torchrun, **loopback).splitlines()
         == ["True torch.float16 torch.int16"] * 2
     )
+
+
+@pytest.mark.parametrize("depth", [1, 2, 3])
+def test_the_python_rows_of_a_stream_are_python(depth):
+    stream = column([[1, 2]]).to_iterable_dataset().with_format("numpy").map(lambda row: {"y": 1})
+    for _ in range(depth):
+        stream = stream.batch(1)
+    value = next(iter(stream.with_format(None)))["x"]
+    assert json.dumps(value) == "[" * depth + "[1, 2]" + "]" * depth
+
+
+@pytest.mark.parametrize("values", [[1, 1.7], [1.7, 1]])
+def test_a_stream_refuses_a_fraction_wherever_it_stands(values):
+    with pytest.raises(ValueError, match="Column 'x'.*1.7"):
+        list(generated([{"x": values}], Features({"x": List(Value("int64"))})))
+
+
+@pytest.mark.parametrize("format", ["arrow", "pandas"])
+@pytest.mark.parametrize("is_declared", [False, True])
+def test_a_stream_of_tables_resumes(format, is_declared):
+    def make():
+        rows = generated(
+            [{"x": number} for number in range(12)], Features({"x": Value("int8")}) if is_declared else None
+        )
+        for size in (5, 3):
+            rows = rows.with_format(format).map(lambda table: table, batched=True, batch_size=size)
+        return rows.with_format(None)
+
+    def rest(after):
+        first, second = make(), make()
+        for _ in zip(range(after), first):
+            pass
+        second.load_state_dict(first.state_dict())
+        return list(second)
+
+    for after in (1, 4, 7):
+        with mode(True):
+            stock = rest(after)
+        assert rest(after) == stock

@@ -1,6 +1,7 @@
 """Batching never decides a type: a column is stored as if one batch had held all its rows."""
 
 import datetime
+import math
 from decimal import Decimal
 from functools import partial
 
@@ -11,9 +12,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import datasets
-from datasets import ClassLabel, Dataset, DatasetDict, List, Value, concatenate_datasets, interleave_datasets
+from datasets import (
+    ClassLabel,
+    Dataset,
+    DatasetDict,
+    List,
+    Value,
+    concatenate_datasets,
+    interleave_datasets,
+)
 
-from .helpers import column, generated, seeded, stored
+from .helpers import column, generated, mode, seeded, stored
 
 
 NO_JSON = {"on_mixed_types": None} if hasattr(datasets, "Json") else {}
@@ -168,3 +177,80 @@ def test_the_batches_of_a_stream_widen_where_they_meet(format):
 def test_streams_widen_where_they_are_combined(combine):
     both = combine([generated([{"y": 1}]), generated([{"y": 0.5}])])
     assert both.features == {"y": Value("float64")} and [row["y"] for row in both] == [1, 0.5]
+
+
+Json = getattr(datasets, "Json", None)
+
+
+with_json = pytest.mark.skipif(Json is None, reason="this release has no Json feature")
+
+
+def as_stock(job):
+    """The rows of a job, which must equal stock's, as must its features."""
+    with mode(True):
+        stock = job()
+    result = job()
+    assert result.features == stock.features
+    assert repr(result.data.table.to_pylist()) == repr(stock.data.table.to_pylist())
+    return stored(result)
+
+
+def written(values, size, **keywords):
+    def function(_, numbers):
+        return {"x": [values[number] for number in numbers]}
+
+    source = column(range(len(values)), name="n")
+    return source.map(function, with_indices=True, batched=True, batch_size=size, remove_columns="n", **keywords)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [{"a": math.inf, "b": "42"}, {"a": math.nan}],
+        [[{"a": math.inf, "b": "42"}], [{"b": "7"}]],
+        [np.array([1, 2]), np.array([])],
+        [{"a": np.float32([1])}, {"a": np.array([])}],
+    ],
+    ids=str,
+)
+def test_later_rows_that_fit_change_nothing(values):
+    assert len(as_stock(lambda: written(values, 1))) == 2
+
+
+@pytest.mark.parametrize("size", [1, 2])
+@pytest.mark.parametrize("step", [1, -1])
+def test_nan_among_strings_is_a_null(size, step):
+    assert stored(written(["a", math.nan][::step], size)) == ["a", None][::step]
+
+
+@with_json
+def test_text_is_never_parsed():
+    assert written(["42", ["a"]], 1)[:]["x"] == ["42", ["a"]]
+    with pytest.raises(pa.ArrowInvalid, match="Column 'x'"):
+        written(["42", ["a"]], 1, on_mixed_types=None)
+
+
+def test_an_empty_array_has_no_say_across_splits():
+    splits = DatasetDict(a=column([0]), b=column([2])).map(lambda row: {"y": np.array([7] * row["x"])})
+    assert [each.features["y"] for each in splits.values()] == [List(Value("int64"))] * 2
+
+
+@pytest.mark.parametrize("size", [1, 2, 3])
+def test_the_batch_size_does_not_decide_the_type_of_ints_with_nulls(size):
+    source = column([1, None, 3], "int16").with_format("numpy")
+    result = source.map(lambda batch: {"x": batch["x"] * 2.0}, batched=True, batch_size=size)
+    assert (result.features["x"], stored(result)) == (Value("float64"), [2, None, 6])
+
+
+def test_named_cache_files_hold_the_result(tmp_path):
+    names = {name: str(tmp_path / f"{name}.arrow") for name in "ab"}
+    DatasetDict(a=column([1]), b=column([0])).map(lambda row: {"y": row["x"] or None}, cache_file_names=names)
+    assert Dataset.from_file(names["b"]).features["y"] == Value("int64")
+    written([1, 0.5], 1, num_proc=2, cache_file_name=str(tmp_path / "c.arrow"))
+    assert [Dataset.from_file(str(file)).features["x"] for file in tmp_path.glob("c*")] == [Value("float64")] * 2
+
+
+def test_a_failed_widening_names_its_cause_and_leaves_no_file(tmp_path):
+    with pytest.raises(pa.ArrowInvalid, match=f"{2**60 + 1} and 0.5"):
+        written([2**60 + 1, 0.5], 1, cache_file_name=str(tmp_path / "a.arrow"))
+    assert list(tmp_path.iterdir()) == []

@@ -1,4 +1,5 @@
 import datetime as dt
+import os
 
 import numpy as np
 import pandas as pd
@@ -10,10 +11,20 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 import datasets
-from datasets import Array2D, ClassLabel, Dataset, Features, Image, LargeList, List, Value
+from datasets import (
+    Array2D,
+    ClassLabel,
+    Dataset,
+    Features,
+    Image,
+    LargeList,
+    List,
+    Value,
+)
 from datasets.exceptions import DatasetGenerationError
+from datasets.packaged_modules.generator.generator import Generator
 
-from .helpers import NUMBERS, check, column, generated, need, seeded, stored
+from .helpers import NUMBERS, check, column, generated, mode, need, seeded, stored
 
 
 def _features(feature):
@@ -316,3 +327,85 @@ def test_streams_keep_values_on_the_way_in():
     assert next(iter(generated([row], features).with_format("arrow"))).to_pylist() == [expected]
     with pytest.raises(ValueError, match="1.7"):
         list(generated([{**row, "n": 1.7}], features))
+
+
+def as_stock(job):
+    """The rows of a job, which must equal stock's, as must its features."""
+    with mode(True):
+        stock = job()
+    result = job()
+    assert result.features == stock.features
+    assert repr(result.data.table.to_pylist()) == repr(stock.data.table.to_pylist())
+    return stored(result)
+
+
+def ints_then_whole_floats():
+    yield from ({"a": number if number < 1500 else float(number)} for number in range(2500))
+
+
+@pytest.mark.parametrize("place, file_format", [("{}/out", "parquet"), ("memory://{}", "arrow")])
+def test_a_generator_is_prepared_anywhere(tmp_path, place, file_format):
+    builder = Generator(generator=ints_then_whole_floats, cache_dir=str(tmp_path))
+    builder.download_and_prepare(place.format(tmp_path.as_posix()), file_format=file_format)
+    assert builder.info.splits["train"].num_examples == 2500
+
+
+@pytest.mark.parametrize("wrap", [lambda each: each, lambda each: [each], lambda each: {"a": each}])
+def test_float16_scalars_after_an_int(wrap):
+    assert stored(column([wrap([0, np.float16(0.5)])])) == [wrap([0, 0.5])]
+    assert stored(column([wrap(0), wrap(np.float16(0.5))])) == [wrap(0), wrap(0.5)]
+
+
+def test_minus_one_is_an_open_dimension():
+    assert as_stock(lambda: column([np.ones((1, 2), "f4")], Array2D((-1, 2), "float32"))) == [[[1, 1]]]
+
+
+@pytest.mark.parametrize(
+    "values, feature, expected",
+    [
+        (np.ones((2, 1), bool), Value("bool"), [True, True]),
+        ([np.float32([0.5])], Value("float32"), [0.5]),
+        ([{"a"}], List(Value("string")), [["a"]]),
+        ([range(2)], List(Value("int8")), [[0, 1]]),
+        (["7"], Value("int8"), [7]),
+        ([["yes", 0]], List(ClassLabel(names=["no", "yes"])), [[1, 0]]),
+        ([[], []], List(Value("int8"), length=0), [[], []]),
+    ],
+)
+def test_loose_values_under_a_feature(values, feature, expected):
+    assert stored(column(values, feature)) == expected
+
+
+def test_a_null_list_can_be_added():
+    assert stored(column([[[1]]]).add_item({"x": [None, None]})) == [[[1]], [None, None]]
+    assert stored(column([["a"]]).add_item({"x": None})) == [["a"], None]
+
+
+@pytest.mark.skipif(not os.environ.get("LARGE_TESTS"), reason="needs 8 GB of memory; set LARGE_TESTS")
+@pytest.mark.parametrize("wrap", [lambda text: {"t": text}, lambda text: [{"t": text}]])
+@pytest.mark.parametrize("is_declared", [False, True])
+def test_over_2_gb_of_strings_within_structs(wrap, is_declared, monkeypatch):
+    # The fingerprint of 5.2.0 joins the chunks, and overflows on stock too.
+    monkeypatch.setattr(datasets.arrow_dataset, "generate_fingerprint", lambda dataset: "large")
+    row = wrap("a" * 2**20)
+    dataset = column([row] * 2100, column([row]).features["x"] if is_declared else None)
+    assert len(dataset) == 2100 and dataset[-1]["x"] == row
+
+
+@pytest.mark.parametrize("format", [None, "numpy", "pandas"])
+@pytest.mark.parametrize("batched", [False, True])
+def test_unusual_list_buffers_are_written_whole(tmp_path, format, batched):
+    late = pa.ListArray.from_arrays([2, 3, 5], pa.array(range(5)))
+    bare = pa.ListArray.from_arrays([0, 0, 0], pa.Array.from_buffers(pa.int64(), 0, [None, None]))
+    dataset = Dataset(pa.table({"late": late, "bare": bare}), fingerprint="given").with_format(format)
+    file = str(tmp_path / "mapped.arrow")
+    dataset.map(lambda item: item if format == "pandas" else dict(item), batched=batched, cache_file_name=file)
+    table = Dataset.from_file(file).data.table
+    table.validate(full=True)
+    assert table.to_pydict() == {"late": [[2], [3, 4]], "bare": [[], []]}
+
+
+@pytest.mark.parametrize("nest", [lambda x: {"a": x}, lambda x: [x], lambda x: [{"a": x}]])
+def test_nan_within_a_cell_is_null_in_pandas(nest):
+    dataset = Dataset.from_pandas(pd.DataFrame({"x": [nest(np.array([0, np.nan]))]}))
+    assert dataset[0] == {"x": nest([0, None])}

@@ -1,4 +1,4 @@
-"""Casts, JSON and exports change no value."""
+"""JSON, exports and pandas, with no value changed."""
 
 import io
 import json
@@ -8,6 +8,7 @@ import struct
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -19,14 +20,24 @@ from .helpers import column, mode, seeded, stored
 
 
 needs_json = pytest.mark.skipif(not hasattr(datasets, "Json"), reason="this release has no Json feature")
+
+
 FLOATS = st.floats(allow_nan=False, allow_infinity=False) | st.sampled_from([4.0, 0.6, 2.5e-12, 5e-324, -0.0, 1e22])
+
+
 INTS = st.integers(-(2**63), 2**63 - 1)
+
+
 NESTS = {"flat": lambda x: x, "list": lambda x: [x, None, x], "struct": lambda x: {"a": [x], "b": "t/é"}}
+
+
 COLUMNS = st.builds(
     lambda numbers, nest: [None if x is None else nest(x) for x in numbers],
     st.one_of(*(st.tuples(kind, kind | st.none(), kind) for kind in (FLOATS, INTS))),
     st.sampled_from(list(NESTS.values())),
 )
+
+
 LAYOUTS = {
     "lines": lambda rows: ("\n".join(map(json.dumps, rows)), {}),
     "array": lambda rows: (json.dumps(rows, indent=1), {}),
@@ -202,52 +213,6 @@ def test_ints_with_nulls_in_pandas(dtype, big):
     assert column([[big, None]], List(Value(dtype))).to_pandas()["x"][0].tolist() == [big, None]
 
 
-@seeded(40)
-@given(
-    st.sampled_from([(70000.0, "float16"), (-1e39, "float32"), (70000, "float16"), (300, "int8"), (-1, "uint64")]),
-    st.lists(st.sampled_from(["list", "struct"]), max_size=3),
-    st.booleans(),
-)
-def test_a_cast_that_overflows(case, levels, is_streamed):
-    (value, dtype), harmless = case, type(case[0])(1)
-    feature, values = Value(dtype), [harmless, None, value]
-    for level in levels:
-        feature, values = (
-            (List(feature), [[x] for x in values]) if level == "list" else ({"a": feature}, [{"a": x} for x in values])
-        )
-    dataset = column(values)
-    source = dataset.to_iterable_dataset().with_format("numpy") if is_streamed else dataset
-    with pytest.raises(ValueError, match="Column 'x'") as error:
-        list(source.cast_column("x", feature))
-    assert repr(case[0]) in str(error.value)
-    assert stored(dataset.select([1, 0]).cast_column("x", feature)) == values[1::-1]
-
-
-def test_a_cast_keeps_infinity_and_rounds():
-    assert stored(column([math.inf, 0.1]).cast_column("x", Value("float32"))) == [math.inf, float(np.float32(0.1))]
-
-
-@pytest.mark.parametrize("dtype, fits, overflows", [("bfloat16", 1e38, 1e39), ("float8_e4m3fn", 448.0, 1000.0)])
-def test_small_floats_in_torch(torch, dtype, fits, overflows):
-    dataset = column([fits, overflows]).with_format("torch", dtype=dtype)
-    assert dataset[0]["x"].item() == torch.tensor(fits).to(getattr(torch, dtype)).item()
-    with pytest.raises(ValueError, match=f"Column 'x' holds .*{dtype}"):
-        dataset[:]
-
-
-def test_int4_in_jax(jax):
-    dataset = column([7, 100]).with_format("jax", dtype=jax.numpy.int4)
-    assert int(dataset[0]["x"]) == 7
-    with pytest.raises(ValueError, match="Column 'x' holds 100"):
-        dataset[:]
-
-
-def test_to_tf_dataset(tf):
-    assert next(iter(column([5], "uint64").to_tf_dataset(1)))["x"].numpy().tolist() == [5]
-    with pytest.raises(tf.errors.OpError, match=f"Column 'x'.*{2**63 + 5}"):
-        list(column([2**63 + 5], "uint64").to_tf_dataset(1))
-
-
 @pytest.mark.parametrize("flag", [True, "writing"])
 def test_the_flag_turns_it_all_off(tmp_path_factory, flag):
     with mode(flag):
@@ -256,3 +221,39 @@ def test_the_flag_turns_it_all_off(tmp_path_factory, flag):
         assert b"..." in exported(column([list(range(2000))]), "to_csv")
         assert column([2**53 + 1, None]).to_pandas()["x"].dtype == "float64"
         assert load(tmp_path_factory, '{"rows": [{"x": 2.5e-12}]}', field="rows")[0]["x"] == 0
+
+
+Json = getattr(datasets, "Json", None)
+
+
+with_json = pytest.mark.skipif(Json is None, reason="this release has no Json feature")
+
+
+def test_ints_in_a_json_field_stay_ints(tmp_path):
+    (tmp_path / "a.json").write_text(json.dumps({"rows": [{"x": 1, "y": 0.5}, {"x": None}, {"x": 3}]}))
+
+    def load(folder):
+        return Dataset.from_json(str(tmp_path / "a.json"), field="rows", cache_dir=str(tmp_path / folder))
+
+    with mode(True):
+        stock = load("stock")
+    assert load("ours").features == stock.features and stock.features["x"] == Value("int64")
+
+
+@with_json
+def test_json_keys_and_lone_surrogates():
+    assert column([{None: 1, True: 2}], Json())[0]["x"] == {"None": 1, "True": 2}
+    with pytest.raises(ValueError, match="Column 'x'.*surrogate"):
+        column([{"s": "hi \ud83d there"}], Json())
+
+
+@with_json
+def test_to_json_beside_a_huge_int():
+    text = '{"a":1.5,"b":100000000000000000000}'
+    Dataset(pa.table({"x": pa.array([text], pa.json_())})).to_json(file := io.BytesIO())
+    assert json.loads(file.getvalue()) == {"x": json.loads(text)}
+
+
+def test_ints_beside_a_null_struct_are_exact_in_pandas():
+    for big in (2**60 + 1, np.int64(2**60 + 1)):
+        assert int(column([{"id": big}, None]).to_pandas()["x"][0]["id"]) == 2**60 + 1

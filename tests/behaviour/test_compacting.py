@@ -1,4 +1,4 @@
-"""Work after `shuffle`, `filter`, `sort` or `select` gives stock's results, from compact tables."""
+"""Work on whole tables after `shuffle`, `filter`, `sort` or `select`."""
 
 import io
 import json

@@ -1,4 +1,4 @@
-"""Files, splits and datasets of different types join without loss."""
+"""Files of different types join without loss, or not at all."""
 
 import datetime
 import json
@@ -15,13 +15,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import datasets
-from datasets import ClassLabel, Dataset, Features, LargeList, List, Value, concatenate_datasets, interleave_datasets
+from datasets import Dataset, Features, List, Value, concatenate_datasets
 from datasets.exceptions import DatasetGenerationError
 
-from .helpers import column, mode, seeded, stored
+from .helpers import mode, seeded, stored
 
 
 DAY = datetime.date(2020, 1, 2)
+
+
 NOON = datetime.datetime(2020, 1, 2, 12)
 
 
@@ -70,6 +72,8 @@ def narrow_table(rows, is_flat):
 
 
 NUMBER = st.sampled_from([None, 0, -3, 200, 70000, 2**40, 0.5, 1700000000.125])
+
+
 ROW = st.fixed_dictionaries(
     {"n": NUMBER, "list": st.lists(NUMBER.filter(bool), max_size=2), "struct": st.sampled_from([{}, {"a": "007"}])}
 )
@@ -284,61 +288,3 @@ def test_maps_open(tmp_path, streaming):
 def test_uuids_open(tmp_path):
     value = uuid.UUID(int=2**100)
     assert stored(load(tmp_path, "arrow", pa.array([value.bytes, None], pa.uuid()))) == [str(value), None]
-
-
-each_join = pytest.mark.parametrize("join", [concatenate_datasets, interleave_datasets])
-each_class = pytest.mark.parametrize(
-    "kind", [lambda ds: ds, lambda ds: ds.to_iterable_dataset()], ids=["ds", "stream"]
-)
-
-
-@each_join
-@each_class
-@pytest.mark.parametrize(
-    "values, features, common",
-    [
-        ([1, 2**40], [Value("int32"), Value("int64")], Value("int64")),
-        ([0.5, 0.1], [Value("float32"), Value("float64")], Value("float64")),
-        ([70000, 0.5], [Value("int32"), Value("float64")], Value("float64")),
-        ([[1], [300]], [List(Value("int8")), LargeList(Value("int16"))], LargeList(Value("int16"))),
-        ([[], [0.5]], [List(Value("null")), List(Value("float32"))], List(Value("float32"))),
-        (
-            [{"a": [1]}, {"a": [-1]}],
-            [{"a": List(Value("uint8"))}, {"a": List(Value("int8"))}],
-            {"a": List(Value("int16"))},
-        ),
-    ],
-)
-def test_datasets_take_the_common_type(join, kind, values, features, common):
-    joined = join([kind(column([value] * 2, feature)) for value, feature in zip(values, features)])
-    rows = [row["x"] for row in joined]
-    assert (joined.features["x"], rows[::2] if join is concatenate_datasets else rows[:2]) == (common, values)
-
-
-@each_join
-@each_class
-@pytest.mark.parametrize(
-    "features", [(Value("int64"), Value("string")), (ClassLabel(names=["a"]), ClassLabel(names=["b", "c"]))]
-)
-def test_an_error_names_the_cast_that_mends_it(join, kind, features):
-    parts = [kind(column([0]).cast_column("x", feature)) for feature in features]
-    with pytest.raises(ValueError) as caught:
-        join(parts)
-    message = str(caught.value)
-    assert str(features[0]) in message and f"cast_column('x', {features[1]})" in message
-    assert join([part.cast_column("x", features[1]) for part in parts]).features["x"] == features[1]
-
-
-def test_a_join_that_would_round_is_an_error():
-    with pytest.raises(ValueError, match=f"'x'.*{2**60 + 1}"):
-        concatenate_datasets([column([2**60 + 1]), column([0.5])])
-
-
-def test_what_stock_joins_keeps_its_fingerprint():
-    parts = [column([1]), column([None]), column([2], name="y")]
-    with mode(True):
-        stock = concatenate_datasets(parts)
-    joined = concatenate_datasets(parts)
-    assert (joined.features, joined._fingerprint) == (stock.features, stock._fingerprint)
-    with mode("writing"), pytest.raises(ValueError):
-        concatenate_datasets([column([1], "int8"), column([1])])
