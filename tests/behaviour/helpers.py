@@ -19,11 +19,19 @@ FORMATS = ["numpy", "torch", "jax", "tensorflow"]
 NUMBERS = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64".split()
 
 
-def seeded(examples):
-    """The same examples on every run. EXAMPLES_FACTOR scales the search."""
-    count = math.ceil(examples * float(os.environ.get("EXAMPLES_FACTOR", "1")))
+def examples(count):
+    """EXAMPLES_FACTOR scales each search."""
+    return math.ceil(count * float(os.environ.get("EXAMPLES_FACTOR", "1")))
+
+
+def seeded(count):
+    """The same examples on every run."""
     return settings(
-        max_examples=count, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+        max_examples=examples(count),
+        derandomize=True,
+        database=None,
+        deadline=None,
+        suppress_health_check=list(HealthCheck),
     )
 
 

@@ -59,7 +59,7 @@ def _objects(items):
 def _flat(type, values):
     if pa.types.is_struct(type):
         present = [value for value in values if value is not None]
-        fields = {field.name: iter(batch(field.type, [value[field.name] for value in present])) for field in type}
+        fields = {field.name: iter(_field(field.type, [value[field.name] for value in present])) for field in type}
         return _objects([value and {name: next(rows) for name, rows in fields.items()} for value in values])
     if dtype := _time_dtype(type):
         return np.array([-(2**63) if value is None else value for value in values], dtype="int64").view(dtype)
@@ -75,13 +75,24 @@ def _flat(type, values):
     return _objects(values)
 
 
-def batch(type, rows):
+def _field(type, rows):
+    """A null is None, and has no say in the dtype of the others."""
+    if _is_list(getattr(type, "storage_type", type)):
+        return batch(type, rows, is_field=True)
+    if not (_time_dtype(type) or pa.types.is_integer(type) or pa.types.is_floating(type) or type == pa.bool_()):
+        return batch(type, rows)
+    present = iter(batch(type, [row for row in rows if row is not None]))
+    return [None if row is None else next(present) for row in rows]
+
+
+def batch(type, rows, is_field=False):
     """The NumPy result for these Python rows of an Arrow type."""
     dims, spreads = [], []
     while _is_list(getattr(type, "storage_type", type)):
         shape = getattr(type, "shape", [getattr(type, "list_size", None)])
+        is_fixed = hasattr(type, "shape") and shape[0] is not None
+        spreads += [is_fixed and not (dims or is_field), *[is_fixed] * (len(shape) - 1)]
         dims += shape
-        spreads += [hasattr(type, "shape") and shape[0] is not None] * len(shape)
         for _ in shape:
             type = getattr(type, "storage_type", type).value_type
     values = []

@@ -1,13 +1,15 @@
 """Files of different types join without loss, or not at all."""
 
 import datetime
+import gc
 import json
+import os
 import uuid
-import warnings
 from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -15,10 +17,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import datasets
-from datasets import Dataset, Features, List, Value, concatenate_datasets
+from datasets import Array2D, ClassLabel, Dataset, Features, List, Value, concatenate_datasets
 from datasets.exceptions import DatasetGenerationError
+from datasets.packaged_modules.parquet.parquet import Parquet
 
-from .helpers import mode, seeded, stored
+from .helpers import column, mode, seeded, stored
 
 
 DAY = datetime.date(2020, 1, 2)
@@ -205,20 +208,70 @@ def test_declared_features_and_the_flag_widen_nothing(tmp_path):
         assert stored(load(tmp_path, "parquet", *pieces)) == rounded
 
 
-def test_a_cache_that_stock_damaged_can_be_prepared_again(tmp_path):
-    paths = files(tmp_path, "parquet", [np.float32([0.5]), [0.1]])
+def prepared_folders(cache):
+    return sorted(file.parent for file in cache.glob("**/dataset_info.json"))
 
-    def last_value(**keywords):
-        return stored(
-            datasets.load_dataset("parquet", data_files=paths, cache_dir=str(tmp_path), **keywords)["train"]
-        )[1]
+
+@pytest.mark.parametrize("first_mode", [True, False], ids=["stock first", "ours first"])
+@pytest.mark.parametrize(
+    "kind, pieces, by_stock",
+    [
+        ("parquet", [np.float32([0.5]), [0.1]], [0.5, float(np.float32(0.1))]),
+        ("arrow", [np.float32([0.5]), [0.1]], [0.5, float(np.float32(0.1))]),
+        ("csv", [["a", "b"], ["007", "08"]], ["a", "b", "7", "8"]),
+    ],
+)
+def test_a_load_that_stock_damages_has_a_folder_of_its_own(tmp_path, kind, pieces, by_stock, first_mode):
+    arguments = {"data_files": files(tmp_path, kind, pieces), "cache_dir": str(tmp_path / "cache"), "split": "train"}
+    expected = {True: by_stock, False: [value for piece in pieces for value in pa.array(piece).to_pylist()]}
+    for is_legacy in (first_mode, not first_mode) * 2:
+        with mode(is_legacy):
+            assert stored(datasets.load_dataset(kind, **arguments)) == expected[is_legacy]
+    assert len(prepared_folders(tmp_path / "cache")) == 2
+    del arguments["split"]
+    assert stored(datasets.load_dataset_builder(kind, **arguments).as_dataset("train")) == expected[False]
+
+
+def test_json_that_stock_rounded_is_prepared_again_and_mapped_again(tmp_path):
+    (tmp_path / "a.json").write_text('{"rows": [{"x": 1.25e-11}]}')
+
+    def doubled():
+        loaded = Dataset.from_json(str(tmp_path / "a.json"), field="rows", cache_dir=str(tmp_path / "cache"))
+        return stored(loaded.map(lambda row: {"x": 2.0 * row["x"]}))
 
     with mode(True):
-        assert last_value() != 0.1
-    assert last_value() != 0.1
-    assert last_value(download_mode="force_redownload") == 0.1
+        assert doubled() == [0]
+    assert doubled() == doubled() == [2.5e-11]
+
+
+@pytest.mark.parametrize("first_mode", [True, False], ids=["stock first", "ours first"])
+@pytest.mark.parametrize(
+    "kind, pieces", [("json", [["a"], ["b"]]), ("parquet", [[0.1], [0.2]]), ("arrow", [[1], [2]])]
+)
+def test_other_loads_are_prepared_once(tmp_path, kind, pieces, first_mode):
+    arguments = {"data_files": files(tmp_path, kind, pieces), "cache_dir": str(tmp_path / "cache"), "split": "train"}
+    found = set()
+    for is_legacy in (first_mode, not first_mode, False):
+        with mode(is_legacy):
+            loaded = datasets.load_dataset(kind, **arguments)
+        found.add((loaded._fingerprint, os.stat(loaded.cache_files[0]["filename"]).st_mtime_ns))
+    assert len(found) == len(prepared_folders(tmp_path / "cache")) == 1
+
+
+def test_a_hub_dataset_opens_offline_from_what_is_there(tmp_path):
+    (tmp_path / "numbers").mkdir()
+    files(tmp_path / "numbers", "csv", [["a", "b"], ["007", "08"]])
+    cache = str(tmp_path / "cache")
+
+    def offline():
+        return stored(datasets.load_dataset("numbers", cache_dir=cache, split="train"))
+
     with mode(True):
-        assert last_value() == 0.1
+        datasets.load_dataset(str(tmp_path / "numbers"), cache_dir=cache)
+    assert offline() == ["a", "b", "7", "8"]
+    datasets.load_dataset(str(tmp_path / "numbers"), cache_dir=cache)
+    os.utime(prepared_folders(tmp_path / "cache")[0])  # as a later `map` on stock does
+    assert offline() == ["a", "b", "007", "08"]
 
 
 def test_a_load_that_is_interrupted_while_it_widens_leaves_nothing(tmp_path, monkeypatch):
@@ -235,13 +288,31 @@ def test_a_load_that_is_interrupted_while_it_widens_leaves_nothing(tmp_path, mon
     assert stored(datasets.load_dataset("parquet", **arguments)["b"]) == [0.1]
 
 
-def test_a_stream_warns_once_of_a_file_that_loses_something(tmp_path):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        stream = load(tmp_path, "parquet", np.float32([0.5]), [2.0], [0.1], [0.2], streaming=True)
-        assert len(list(stream)) == 4 and stream.features["x"] == Value("float32")
-    (message,) = [str(each.message) for each in caught if "loses" in str(each.message)]
-    assert "'x'" in message and "2.parquet" in message and "features=" in message
+def test_a_stream_stops_at_the_file_that_would_lose_something(tmp_path):
+    stream = load(tmp_path, "parquet", np.float32([0.5]), [2.0], [0.1], [0.2], streaming=True)
+    rows = iter(stream)
+    assert [next(rows), next(rows)] == [{"x": 0.5}, {"x": 2}] and stream.features["x"] == Value("float32")
+    with pytest.raises(DatasetGenerationError, match=r"'x'.*2\.parquet.*0\.1.*features="):
+        next(rows)
+
+
+@pytest.mark.parametrize("kind, pieces", [("parquet", [[True], [5]]), ("csv", [[True, False], [5, 6]])])
+def test_a_builder_that_writes_parquet_stops_there_too(tmp_path, kind, pieces):
+    builder = datasets.load_dataset_builder(kind, data_files=files(tmp_path, kind, pieces), cache_dir=str(tmp_path))
+    with pytest.raises(DatasetGenerationError, match=rf"'x'.*1\.{kind}.*5.*features="):
+        builder.download_and_prepare(str(tmp_path / "out"), file_format="parquet")
+
+
+def test_a_csv_stream_keeps_text_in_any_shard(tmp_path):
+    stream = load(tmp_path, "csv", ["a"], ["007"], ["1.50"], streaming=True)
+    assert [row["x"] for row in stream] == ["a", "007", "1.50"]
+    assert [row["x"] for row in stream.shard(3, 2)] == ["1.50"]
+
+
+def test_a_csv_stream_stops_when_text_shows_that_a_number_was_respelled(tmp_path):
+    assert [row["x"] for row in load(tmp_path, "csv", ["7"], ["a"], streaming=True)] == [7, "a"]
+    with pytest.raises(DatasetGenerationError, match=r"'x'.*1\.csv.*'007'.*0\.csv.*features="):
+        list(load(tmp_path, "csv", ["007"], ["a"], streaming=True))
 
 
 @pytest.mark.parametrize("kind", ["parquet", "arrow"])
@@ -254,17 +325,13 @@ def test_a_stream_warns_once_of_a_file_that_loses_something(tmp_path):
     ],
     ids=["map", "dictionary", "dictionary in a struct"],
 )
-def test_a_stream_is_silent_about_types_that_only_lack_a_feature(tmp_path, kind, first):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        rows = list(load(tmp_path, kind, first, first, streaming=True))
-    assert len(rows) == 2 * len(first)
-    assert [str(each.message) for each in caught if "loses" in str(each.message)] == []
+def test_a_stream_takes_types_that_only_lack_a_feature(tmp_path, kind, first):
+    assert len(list(load(tmp_path, kind, first, first, streaming=True))) == 2 * len(first)
 
 
-def test_a_stream_warns_of_a_loss_within_a_map(tmp_path):
+def test_a_stream_stops_at_a_loss_within_a_map(tmp_path):
     pieces = [pa.array([[("k", 0.1)]], pa.map_(pa.string(), type)) for type in (pa.float32(), pa.float64())]
-    with pytest.warns(UserWarning, match=r"1\.parquet.*0\.1 is not exact"):
+    with pytest.raises(DatasetGenerationError, match=r"1\.parquet.*0\.1 is not exact"):
         list(load(tmp_path, "parquet", *pieces, streaming=True))
 
 
@@ -288,3 +355,72 @@ def test_maps_open(tmp_path, streaming):
 def test_uuids_open(tmp_path):
     value = uuid.UUID(int=2**100)
     assert stored(load(tmp_path, "arrow", pa.array([value.bytes, None], pa.uuid()))) == [str(value), None]
+
+
+LABELS = ClassLabel(names=["no", "yes"])
+NESTS = {
+    "flat": (lambda value: value, lambda feature: feature),
+    "nested": (lambda value: [{"a": value}], lambda feature: List({"a": feature})),
+}
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+@pytest.mark.parametrize("nest", NESTS)
+@pytest.mark.parametrize(
+    "pieces",
+    [
+        [(1, LABELS), (1, ClassLabel(names=["yes", "no"]))],
+        [(DAY, Value("date32")), (1999, Value("int32"))],
+        [(1999, Value("int64")), (NOON, Value("timestamp[us]"))],
+        [(datetime.timedelta(1), Value("duration[s]")), (5, Value("int64"))],
+        [([[1, 2, 3]], Array2D((1, 3), "int8")), ([[1], [2], [3]], Array2D((3, 1), "int8"))],
+    ],
+    ids=["labels", "date", "timestamp", "duration", "shapes"],
+)
+def test_a_cast_that_would_change_a_meaning_is_an_error(tmp_path, pieces, nest, streaming):
+    nest_value, nest_feature = NESTS[nest]
+    tables = [column([nest_value(value)], nest_feature(feature)).data.table for value, feature in pieces]
+    with pytest.raises(DatasetGenerationError, match=r"'x'.*1\.arrow.*features="):
+        list(load(tmp_path, "arrow", *tables, streaming=streaming))
+
+
+def test_labels_that_mean_the_same_stand(tmp_path):
+    tables = [column([0], feature).data.table for feature in (LABELS, ClassLabel(names=["no"]), "int64")]
+    loaded = load(tmp_path, "parquet", *tables)
+    assert (loaded.features["x"], stored(loaded)) == (LABELS, [0, 0, 0])
+
+
+@pytest.mark.parametrize("processes", [None, 3])
+@pytest.mark.parametrize("order", [[0, 1, 2], [0, 2, 1]])
+def test_a_cast_between_kinds_stands_only_where_nothing_is_widened(tmp_path, order, processes):
+    tables = [pa.table({"x": [x], "n": [n]}) for x, n in [("a", 1), (42, 1), ("b", 0.5)]]
+    with pytest.raises(DatasetGenerationError, match="'x'.*features="):
+        load(tmp_path, "parquet", *(tables[number] for number in order), num_proc=processes)
+
+
+@pytest.mark.parametrize("processes", [None, 2])
+@pytest.mark.parametrize("kind", list(WRITERS))
+def test_a_file_with_no_column_in_common_is_an_error(tmp_path, kind, processes):
+    with pytest.raises(DatasetGenerationError, match="none of the columns"):
+        load(tmp_path, kind, [1, 2], pa.table({"mean": [1.5]}), num_proc=processes)
+
+
+def test_a_loader_of_the_users_own_takes_stocks_path(tmp_path):
+    class Own(Parquet):
+        pass
+
+    paths = files(tmp_path, "parquet", [np.float32([0.5]), [0.1]])
+    builder = Own(data_files=paths, cache_dir=str(tmp_path))
+    builder.name = "parquet"
+    builder.download_and_prepare()
+    assert stored(builder.as_dataset("train")) == [0.5, float(np.float32(0.1))]
+
+
+def test_no_file_stays_open_when_a_csv_stream_is_dropped(tmp_path):
+    gc.disable()
+    try:
+        assert len(list(load(tmp_path, "csv", ["a"], ["007"], ["08"], streaming=True))) == 3
+        load(tmp_path, "csv", ["a"], ["007"] * 5, chunksize=2)
+        assert [file for file in psutil.Process().open_files() if file.path.startswith(str(tmp_path / "1.csv"))] == []
+    finally:
+        gc.enable()

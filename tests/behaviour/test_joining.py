@@ -1,12 +1,15 @@
 """`concatenate_datasets` and `interleave_datasets`, on datasets and streams."""
 
+import pickle
 from decimal import Decimal
 
+import dill
+import numpy as np
 import pytest
 
-from datasets import ClassLabel, Dataset, LargeList, List, Value, concatenate_datasets, interleave_datasets
+from datasets import Array2D, ClassLabel, Dataset, LargeList, List, Value, concatenate_datasets, interleave_datasets
 
-from .helpers import column, mode
+from .helpers import column, generated, mode
 
 
 each_join = pytest.mark.parametrize("join", [concatenate_datasets, interleave_datasets])
@@ -82,3 +85,46 @@ def test_stored_and_fresh_tokens_interleave():
     fresh = stream(text=["b"]).map(lambda row: {"input_ids": [2]}, remove_columns="text")
     both = interleave_datasets([stream(input_ids=[[1]]).map(dict), fresh], stopping_strategy="all_exhausted")
     assert [row["input_ids"] for row in both] == [[1], [2]]
+
+
+def untyped(values, way):
+    if way == "generator":
+        return generated([{"x": value} for value in values])
+    stream = concatenate_datasets([column([value]) for value in values]).to_iterable_dataset()
+    return stream.map(dict) if way == "map" else stream.with_format("arrow").map(lambda table: table).with_format(None)
+
+
+@each_join
+@pytest.mark.parametrize("format", [None, "numpy"])
+@pytest.mark.parametrize("way", ["generator", "map", "arrow map"])
+@pytest.mark.parametrize("nest", [lambda value: value, lambda value: [{"a": value}]], ids=["flat", "nested"])
+@pytest.mark.parametrize("value", [2**53 + 1, Decimal("0.1")])
+def test_joined_streams_with_no_features_do_not_round(join, way, format, nest, value):
+    with pytest.raises(ValueError, match="'x'"):
+        list(join([untyped([nest(value)], way), untyped([nest(0.5)], way)]).with_format(format))
+    joined = join([untyped([nest(2**53)] * 2, way), untyped([nest(0.5)] * 2, way)])
+    rows = [row["x"] for row in pickle.loads(dill.dumps(joined))]
+    assert (rows[::2] if join is concatenate_datasets else rows[:2]) == [nest(2**53), nest(0.5)]
+
+
+@pytest.mark.parametrize("format", [None, "numpy"])
+@pytest.mark.parametrize(
+    "first, later",
+    [(0.5, 2**53 + 1), (np.float32(0.5), 0.1), (True, 5), (1, "007"), ("a", 5), ({"a": 1}, {"a": 1, "b": 2})],
+)
+def test_a_late_row_of_joined_streams_is_exact_or_an_error(first, later, format):
+    parts = [untyped([first] * 2000 + [later], "generator"), untyped([first], "generator")]
+    with pytest.raises(ValueError, match="'x'.*inferred"):
+        list(concatenate_datasets(parts).with_format(format))
+
+
+def test_declared_streams_of_decimals_and_floats_are_not_joined():
+    with pytest.raises(ValueError, match="'x'.*decimals.*cast_column"):
+        concatenate_datasets([column([value]).to_iterable_dataset() for value in (Decimal("0.1"), 0.5)])
+
+
+@each_class
+def test_arrays_of_other_shapes_are_not_joined(kind):
+    parts = [column(np.ones((1, *shape), "int8"), Array2D(shape, "int8")) for shape in [(1, 2), (2, 1)]]
+    with pytest.raises(ValueError, match="'x'"):
+        concatenate_datasets(list(map(kind, parts)))

@@ -317,3 +317,10 @@ def test_a_function_that_names_a_part_of_datasets_is_cached():
 @pytest.mark.parametrize("batched", [False, True])
 def test_a_map_that_leaves_no_column(batched):
     assert column([1, 2]).map(lambda _: {}, batched=batched, remove_columns="x").to_dict() == {}
+
+
+@pytest.mark.parametrize("format", [None, "numpy"])
+def test_an_empty_column_beside_a_full_one_is_an_error(format):
+    dataset = column([1, 2]).with_format(format)
+    with pytest.raises(ValueError, match="length"):
+        dataset.map(lambda batch: {"none": [], "all": batch["x"]}, batched=True, remove_columns="x")

@@ -282,3 +282,30 @@ def test_a_patched_formatter_is_called(key):
     with mock.patch.object(NumpyFormatter, "format_batch", lambda self, table: {"x": "patched"}):
         assert dataset[[0]] == {"x": "patched"}
     assert dataset[key]["x"].sum() == 1
+
+
+@pytest.mark.parametrize("value, dtype", [(7, "int16"), (0.5, "float16"), (True, "bool")])
+def test_a_null_field_is_none_beside_declared_dtypes(fmt, value, dtype):
+    dataset = column([[{"a": None}, {"a": value}]], List({"a": Value(dtype)})).with_format(fmt)
+    for missing, present in (dataset[0]["x"], next(iter(dataset.to_iterable_dataset()))["x"]):
+        assert missing["a"] is None and present["a"] == value
+        assert dtype == "bool" or dtype_name(present["a"]) == dtype
+
+
+def test_a_null_array_in_a_struct_is_none(fmt):
+    dataset = column([{"a": None}, {"a": [[2**30 + 1]]}], {"a": Array2D((1, 1), "int32")}).with_format(fmt)
+    missing, present = dataset[:]["x"]
+    assert missing["a"] is None
+    check(present["a"], [[2**30 + 1]], "int32")
+    check(dataset["x"]["a"][:], [[[np.nan]], [[2**30 + 1]]], "float64")
+
+
+def test_options_still_decide_on_a_null_field():
+    dataset = column([{"a": None}], {"a": Value("int16")})
+
+    def field(**options):
+        return dataset.with_format("numpy", **options)[0]["x"]["a"]
+
+    assert field(nulls="mask") is np.ma.masked and field(fill_null=3) == 3
+    assert np.isnan(field(dtype={"x.a": "float32"})) and np.isnan(dataset.with_format("numpy")["x"]["a"][0])
+    assert field(int_dtype="int64") is field(dtype="float32") is None

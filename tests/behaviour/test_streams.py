@@ -8,6 +8,7 @@ import warnings
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -23,6 +24,7 @@ from datasets import (
     List,
     Value,
 )
+from datasets.distributed import split_dataset_by_node
 
 from . import oracle, strategies
 from .helpers import check, column, dtype_name, generated, mode, need, run_script, seeded
@@ -339,3 +341,37 @@ def test_a_stream_of_tables_resumes(format, is_declared):
         with mode(True):
             stock = rest(after)
         assert rest(after) == stock
+
+
+def in_arrow(stream):
+    return stream.with_format("arrow")
+
+
+def dealt_out(stream):
+    """As `push_to_hub` deals the rows out to its files."""
+    tables = [table.take(list(range(0, len(table), 2))) for table in in_arrow(stream).iter(7)]
+    return [row for table in tables for row in table.to_pylist()]
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda stream: stream.shuffle(seed=0, buffer_size=30),
+        lambda stream: stream.with_format("numpy").shuffle(seed=1, buffer_size=8),
+        lambda stream: split_dataset_by_node(stream.skip(5), 1, 3),
+        lambda stream: in_arrow(stream).filter(lambda table: table["n"][0].as_py() % 2 == 1).with_format(None),
+        lambda stream: (
+            in_arrow(stream).filter(lambda t: pc.greater(t["n"], 12), batched=True, batch_size=9).with_format(None)
+        ),
+        dealt_out,
+    ],
+    ids=["shuffle", "formatted shuffle", "ranks", "filter", "batched filter", "iter"],
+)
+@pytest.mark.parametrize("is_field", [False, True])
+def test_each_matrix_stays_with_its_row(read, is_field):
+    matrix = List(List(Value("int32"), length=3), length=1)
+    rows = [{"n": n, "x": {"m": [[n] * 3]} if is_field else [[n] * 3]} for n in range(70)]
+    features = Features({"n": Value("int64"), "x": {"m": matrix} if is_field else matrix})
+    found = list(read(Dataset.from_list(rows, features).to_iterable_dataset()))
+    cells = [np.ravel(row["x"]["m"] if is_field else row["x"]).tolist() for row in found]
+    assert len(found) > 10 and cells == [[row["n"]] * 3 for row in found]

@@ -254,3 +254,9 @@ def test_a_failed_widening_names_its_cause_and_leaves_no_file(tmp_path):
     with pytest.raises(pa.ArrowInvalid, match=f"{2**60 + 1} and 0.5"):
         written([2**60 + 1, 0.5], 1, cache_file_name=str(tmp_path / "a.arrow"))
     assert list(tmp_path.iterdir()) == []
+
+
+def test_an_int_after_times_is_not_taken_for_one():
+    values = [datetime.datetime(2020, 1, 2), 1999]
+    with pytest.raises(ValueError, match="'y'.*1999"):
+        column([0, 1]).map(lambda row: {"y": values[row["x"]]}, writer_batch_size=1)

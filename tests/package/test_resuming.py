@@ -1,7 +1,8 @@
 """A stream that `dataloader` has read resumes where stock's own would, whoever reads on."""
 
 import inspect
-import warnings
+import json
+import re
 from itertools import islice
 
 import pytest
@@ -67,9 +68,7 @@ def test_a_resume_sees_the_rows_that_stocks_sees(name, turns):
     turns[-1] = (*turns[-1][:2], None)
     with mode(True):
         expected = in_turns(name, [(plain_loader, size, count) for _, size, count in turns])
-    with warnings.catch_warnings():
-        warnings.filterwarnings("error", "This stream's state")
-        assert in_turns(name, turns) == expected
+    assert in_turns(name, turns) == expected
 
 
 def in_batches(source, size):
@@ -122,3 +121,72 @@ def test_each_rank_reads_and_maps_its_own_shards():
         )
         seen += numbers(loader)
     assert sorted(calls) == sorted(seen) == list(range(40))
+
+
+UNSHUFFLED = ["one shard", "shards", "skipped", "mapped", "generator"]
+
+
+@seeded(100)
+@given(st.sampled_from(UNSHUFFLED), st.lists(st.tuples(SIZES, st.integers(0, 9)), min_size=2, max_size=6))
+def test_each_row_comes_once_however_often_a_stream_stops(name, stops):
+    seen = []
+    state = None
+    for size, count in [*stops, (8, None), (3, None), (16, None)]:
+        source = stream(name)
+        loader = dataloader(source, size)
+        if state is not None:
+            loader.dataset.load_state_dict(state)
+        seen += numbers(islice(loader, count))
+        state = json.loads(json.dumps(loader.dataset.state_dict()))
+    assert seen == list(range(3 * (name == "skipped"), ROWS))
+
+
+@pytest.mark.one_environment
+@pytest.mark.filterwarnings("ignore:This DataLoader will create")
+@seeded(12)
+@given(
+    st.sampled_from(["shards", "mapped"]),
+    st.integers(2, 3),
+    SIZES,
+    st.lists(st.integers(1, 12), min_size=3, max_size=4),
+)
+def test_each_row_comes_once_however_often_workers_stop(name, workers, size, stops):
+    stateful = need("torchdata.stateful_dataloader").StatefulDataLoader
+    seen = []
+    state = None
+    for count in [*stops, None]:
+        ours = dataloader(stream(name), size)
+        loader = stateful(ours.dataset, size, collate_fn=ours.collate_fn, num_workers=workers)
+        if state is not None:
+            loader.load_state_dict(state)
+        batches = list(islice(loader, count))
+        seen += numbers(batches)
+        state = loader.state_dict()
+        if len(batches) != count:  # torchdata starts a new epoch from a state that was saved after the end
+            break
+    assert sorted(seen) == list(range(ROWS))
+
+
+@pytest.mark.parametrize("read, size", [(plain_loader, 1), (in_batches, 4)], ids=["rows", "batches"])
+def test_a_state_from_stock_needs_the_line_that_its_error_gives(read, size):
+    with mode(True):
+        first = stream("one shard")
+        head = numbers(islice(read(first, 4), 2))
+        state = first.state_dict()
+    resumed = stream("one shard")
+    resumed.load_state_dict(state)
+    with pytest.raises(ValueError, match=re.escape(line := f'state["_rows_per_chunk"] = {size}')):
+        list(dataloader(resumed, 4))
+    exec(line)
+    resumed.load_state_dict(state)
+    assert head + numbers(dataloader(resumed, 4)) == list(range(ROWS))
+
+
+def test_a_state_from_stock_resumes_where_rows_and_batches_agree():
+    with mode(True):
+        first = stream("shards")
+        head = numbers(islice(plain_loader(first, 13), 1))  # the whole of the first shard
+        state = first.state_dict()
+    resumed = stream("shards")
+    resumed.load_state_dict(state)
+    assert head + numbers(dataloader(resumed, 1)) == list(range(ROWS))

@@ -3,7 +3,7 @@
 import json
 import pickle
 import pickletools
-import warnings
+import re
 from pathlib import Path
 
 import numpy as np
@@ -60,12 +60,12 @@ def test_a_loaders_state_resumes_as_it_did(stop):
 
     stream = numbers(stop["is_shuffled"])
     stream.load_state_dict(stop["state"])
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        rest = [number for batch in READERS[stop["reader"]](stream, 4) for number in batch["n"].tolist()]
+    if stop["reader"] == "dataloader":
+        with pytest.raises(ValueError, match=re.escape('state["_rows_per_chunk"] = 4')):
+            list(dataloader(stream, 4))
+        stream.load_state_dict({**stop["state"], "_rows_per_chunk": 4})
+    rest = [number for batch in READERS[stop["reader"]](stream, 4) for number in batch["n"].tolist()]
     assert rest == stop["rest"]
-    doubts = [each for each in caught if "does not say what it counts" in str(each.message)]
-    assert len(doubts) == (stop["reader"] == "dataloader")
 
 
 def test_a_new_state_resumes_in_stock(tmp_path):

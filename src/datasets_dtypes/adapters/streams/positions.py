@@ -59,7 +59,7 @@ def check_unmarked(step: RebatchedStep, batch_size: int) -> None:
         raise ValueError(
             "This stream's state does not say whether it counts rows or batches. Before load_state_dict, set "
             f'state["{CHUNK_SIZE}"] = 1 if it was saved under DataLoader or a plain loop, or '
-            f'state["{CHUNK_SIZE}"] = {batch_size} (the batch size that it was saved with) if under dataloader or iter.'
+            f'state["{CHUNK_SIZE}"] = {batch_size} (the batch size of that time) if under dataloader or iter.'
         )
 
 

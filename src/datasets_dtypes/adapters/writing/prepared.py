@@ -67,7 +67,7 @@ def prepares_apart(download_and_prepare: Callable[..., None]) -> Callable[..., N
                 _leave_stocks_folder(self)
             download_and_prepare(self, *args, **kwargs)
             # What JSON files hold is known only now. Without floats they need no second copy.
-            is_shared = self.name == "json" and not _holds_floats(self.info.features)
+            is_shared = self.name == "json" and not _may_hold_floats(self, self.info.features)
             if is_shared and self._cache_dir != stocks and not os.path.exists(stocks):
                 shutil.move(self._cache_dir, stocks)
                 _move(self, None)
@@ -90,16 +90,19 @@ def _needs_own_folder(builder: Builder) -> bool:
     if is_prepared and config.HF_HUB_OFFLINE and not are_local:
         return False
     if builder.name == "json":
-        return not is_prepared or _holds_floats(DatasetInfo.from_directory(builder._cache_dir).features)
+        return not is_prepared or _may_hold_floats(builder, DatasetInfo.from_directory(builder._cache_dir).features)
     if not json_files.is_undeclared(builder):
         return False
     return builder.name == "csv" or (are_local and _schemas_differ(builder, files))
 
 
-def _holds_floats(features: Features) -> bool:
+def _may_hold_floats(builder: Builder, features: Features) -> bool:
+    """Under `field=`, stock makes ints of the floats that it has rounded to whole numbers."""
     if kinds.has_part(dict(features), kinds.is_json):
         return True
-    return any(pa.types.is_floating(type) for _, type in layout.leaf_types(get_nested_type(features)))
+    types = [type for _, type in layout.leaf_types(get_nested_type(features))]
+    has_ints = any(map(pa.types.is_integer, types))
+    return any(map(pa.types.is_floating, types)) or (has_ints and builder.config.field is not None)
 
 
 def _schemas_differ(builder: Builder, files: list[str]) -> bool:
