@@ -41,8 +41,9 @@ def json_field():
         return stored_as(Dataset.from_json(f"{folder}/in.json", field="rows", cache_dir=folder, keep_in_memory=True))
 
 
-def null_field():
-    return repr(column([{"a": None}, {"a": 1}]).with_format("numpy")[:]["x"][0]["a"]).removeprefix("np.float64")
+def null_in_a_list():
+    row = next(iter(generated([{"x": [None, 1]}]).with_format("numpy")))
+    return str(row["x"][0])
 
 
 def in_jax():
@@ -63,8 +64,8 @@ ENTRIES = {
         "'x' changes in the torch format",
         "'x' is read as float64 in the torch format.* float32.*HF_DATASETS_LEGACY_DTYPES=reading",
     ),
-    "A null number or date in a struct is NaN or NaT": Entry(
-        null_field, "None", "(nan)", "1", "'x.a' will be float64"
+    "A null number in a list of a generator stream is NaN": Entry(
+        null_in_a_list, "None", "nan", "1", "'x'.* will be float64"
     ),
     "JAX refuses an int that needs 64 bits": Entry(in_jax, 1, "jax_enable_x64", "jax", "'x'.* will raise"),
     "A torch result cannot grow in place": Entry(resized, 3, "not resizable", "1", None),
@@ -178,14 +179,16 @@ def test_ordinary_work_gets_no_notice(log):
 
 
 @pytest.mark.parametrize("format", FORMATS)
-def test_narrow_ints_get_a_notice_whose_setting_mends_a_map(log, format):
+def test_narrow_ints_get_a_notice_of_their_own_whose_setting_mends_a_read(log, format):
     need(format)
 
     def squares():
-        return stored(column(np.uint8([[200]])).with_format(format).map(lambda row: {"y": row["x"] * row["x"]}), "y")
+        row = column(np.uint8([[200]])).with_format(format)[0]
+        return np.asarray(row["x"] * row["x"]).tolist()
 
-    assert squares() == squares() == [[64]]
-    (line,) = log.getvalue().splitlines()
-    assert "can wrap" in line
+    column([0.1]).with_format("numpy")[:]
+    assert squares() == squares() == [64]
+    first, line = log.getvalue().splitlines()
+    assert "float64" in first and "can wrap" in line
     with mode(re.search(r"LEGACY_DTYPES=([a-z]+)", line)[1]):
-        assert squares() == [[40000]]
+        assert squares() == [40000]

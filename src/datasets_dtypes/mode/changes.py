@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import interop
+from ..arrays import interop, wraparound
 from . import flag, notices
 
 
@@ -109,9 +109,13 @@ def announce_refusal(error: Exception) -> None:
 
 def notice_dtype(format: str, path: str, dtype: np.dtype[Any], legacy: np.dtype[Any]) -> None:
     message = f"Column {path!r} is read as {dtype} in the {format} format, where legacy dtypes gave {legacy}."
-    if dtype.kind in "iu":
-        message += f" Arithmetic on {dtype} can wrap around, with no error."
-    notices.notice("reading", f"{message} If your code needs {legacy}, set {flag.VARIABLE}=reading.")
+    is_narrow = dtype in wraparound.RANGES
+    if is_narrow:
+        message += f" Arithmetic on {dtype} can {'overflow' if dtype.kind == 'f' else 'wrap around'}"
+        is_checked = format in ("numpy", "torch")
+        message += ". That is an error in map and filter, and silent elsewhere." if is_checked else ", with no error."
+    advice = f"If your code needs {legacy}, set {flag.VARIABLE}=reading."
+    notices.notice("wraparound" if is_narrow else "reading", f"{message} {advice}")
 
 
 def is_number(dtype: str) -> bool:

@@ -18,7 +18,7 @@ from ...features.fit import Rule
 from ...mode import flag
 from .. import internals
 from ..internals import FormattedStep, Keyed, MappedStep, Step, Stream
-from ..writing import calls, data_files, frame_results, job
+from ..writing import calls, data_files, frame_results, job, narrow_inputs
 from . import stream_options, stream_rows
 from .stream_options import keywords_of
 
@@ -262,6 +262,10 @@ class _RowCall(calls.Call[Row]):
         super().__init__(step.input_columns, known_features(step.ex_iterable), step.features)
         rows = _row_formatter(step.formatting, step.ex_iterable)
         self.format = partial(rows.format, batched=step.batched)
+        # An earlier `map` may have changed the type of any other column.
+        decoded = {name: each for name, each in known_features(step.ex_iterable).items() if require_decoding(each)}
+        sure = step.ex_iterable.features or decoded
+        self.narrow = narrow_inputs.for_format(step.formatting.format_type, keywords_of(step.formatting), sure)
 
     def read(self, source: Row, names: Sequence[str] | None) -> Row:
         return {name: self.format(name, source[name]) for name in names or source}

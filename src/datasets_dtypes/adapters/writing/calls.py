@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar
 
 from ...features import comparing, kinds
 from ...features.kinds import ByName
+from . import narrow_inputs
 
 
 Source = TypeVar("Source")
@@ -18,6 +19,7 @@ Notes = dict[str, object]  # for each column, what is known of the value that th
 class Call(Generic[Source]):
     def __init__(self, input_columns: Sequence[str] | None, features: ByName, target: ByName | None) -> None:
         self.input_columns = input_columns
+        self.narrow: narrow_inputs.NarrowInputs | None = None
         self.media = {name for name, feature in features.items() if kinds.has_media(feature)}
         # Under a new feature, a value is encoded afresh.
         self.retyped = {name for name, feature in (target or {}).items() if features.get(name, feature) != feature}
@@ -43,18 +45,35 @@ class Call(Generic[Source]):
         return inputs, {name: self.note(name, value) for name, value in inputs.items()}
 
     def wrap(self, function: Callable[..., Any]) -> Callable[..., object]:
-        def arguments(inputs: Mapping[str, object]) -> list[object]:
+        narrow = self.narrow
+
+        def arguments(inputs: Any) -> list[object]:
+            if narrow is not None:
+                narrow.hand_over(inputs)
             return [inputs] if self.input_columns is None else [inputs[name] for name in self.input_columns]
+
+        def finish(source: Source, inputs: object, notes: Notes, output: object) -> object:
+            if narrow is not None:
+                output = narrow.take_back(inputs, output)
+            return self.finish(source, inputs, notes, output)
 
         def wrapper(source: Source, /, *extra: object, **kwargs: object) -> object:
             inputs, notes = self.hand_over(source)
-            output = function(*arguments(inputs), *extra, **kwargs)
-            return self.finish(source, inputs, notes, output)
+            try:
+                output = function(*arguments(inputs), *extra, **kwargs)
+            except Exception as error:
+                narrow_inputs.hide_checks(error.__traceback__)
+                raise
+            return finish(source, inputs, notes, output)
 
         async def async_wrapper(source: Source, /, *extra: object, **kwargs: object) -> object:
             inputs, notes = self.hand_over(source)
-            output = await function(*arguments(inputs), *extra, **kwargs)
-            return self.finish(source, inputs, notes, output)
+            try:
+                output = await function(*arguments(inputs), *extra, **kwargs)
+            except Exception as error:
+                narrow_inputs.hide_checks(error.__traceback__)
+                raise
+            return finish(source, inputs, notes, output)
 
         return async_wrapper if inspect.iscoroutinefunction(function) else wrapper
 

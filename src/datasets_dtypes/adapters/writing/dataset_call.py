@@ -21,7 +21,7 @@ from ...arrays import interop, layout
 from ...arrays.backends import BACKENDS
 from ...features import comparing, kinds
 from .. import internals
-from . import calls, frame_results
+from . import calls, frame_results, narrow_inputs
 from .job import Effect, Job, LeftAlone
 
 
@@ -116,6 +116,7 @@ class _DatasetCall(calls.Call[LazyDict]):
         self.decoded = {name for name, feature in features.items() if require_decoding(feature)}
         self.images = {name for name in self.media if kinds.has_part(features[name], _is_image)}
         self.formatter = get_formatter(self.format, features=shard._info.features, **shard._format_kwargs)
+        self.narrow = narrow_inputs.for_format(self.format, shard._format_kwargs, features)
         table = shard._data.table
         self.breaks_writing = cache(lambda name: any(map(layout.breaks_writing, table[name].chunks)))
 
