@@ -54,12 +54,12 @@ class _Finder:
 _FINDER = _Finder()
 
 
-def is_disabled() -> bool:
-    return os.environ.get(DISABLE, "").strip().lower() in ("1", "true", "yes", "on")
+def is_set(variable: str) -> bool:
+    return os.environ.get(variable, "").strip().lower() in ("1", "true", "yes", "on")
 
 
 def start() -> None:
-    if _FINDER not in sys.meta_path and not is_disabled():
+    if _FINDER not in sys.meta_path and not is_set(DISABLE):
         sys.meta_path.insert(0, _FINDER)
 
 

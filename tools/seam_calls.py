@@ -67,12 +67,14 @@ def _edit_function(file: Path, function: ast.FunctionDef, seam: Seam, is_early: 
 
 
 def _guard(function: ast.FunctionDef, seam: Guard, parameters: list[str]) -> str:
-    arguments = parameters + ([f"**{function.args.kwarg.arg}"] if function.args.kwarg else [])
     arity = len(inspect.signature(seam.when).parameters)
-    test = f"if {_name(seam.when)}({', '.join(arguments if arity > 1 else arguments[:arity])}):\n"
+    condition = f"{_name(seam.when)}({', '.join(parameters[:arity])})"
+    if function.args.kwarg:
+        condition = f"not {function.args.kwarg.arg} and {condition}"
+    test = f"if {condition}:\n"
     if seam.call is None:
         return f"{test}    return None"
-    call = f"{_name(seam.call)}({', '.join(arguments)})"
+    call = f"{_name(seam.call)}({', '.join(parameters)})"
     is_generator = any(isinstance(node, (ast.Yield, ast.YieldFrom)) for node in ast.walk(function))
     return f"{test}    yield from {call}\n    return" if is_generator else f"{test}    return {call}"
 

@@ -1,16 +1,19 @@
 """Switch the package on and off, and say where it stands."""
 
 import importlib
+import logging
 import os
 import sys
 import threading
 import warnings
 from dataclasses import dataclass, field
+from pathlib import Path
 from types import ModuleType
 
 import _datasets_dtypes_hook
 
-from .seams import binding
+from .mode import cache, flag
+from .seams import binding, digests
 
 
 _PACKAGES = ("datasets-dtypes", "datasets", "pyarrow", "numpy", "pandas", "torch", "jax", "tensorflow", "polars")
@@ -18,15 +21,20 @@ _MODES = {False: "declared", True: "legacy", "warn": "warn"}
 _NOT_STARTED = "the import hook did not run (pip install --target, or python -S); call datasets_dtypes.install()"
 _HOLDING_DATASETS = tuple(
     f"{__package__}.{name}"
-    for name in ("features", "adapters", "auditing", "loading", "seams.table", "seams.checking")
+    for name in ("features", "adapters", "auditing", "loading", "seams.table", "seams.choosing", "seams.self_checks")
 )
 BUILT_IN_FLAG = "datasets.dtypes.mode.flag"  # in a `datasets` that has the change built in
+BIND_UNTESTED = "DATASETS_DTYPES_BIND_UNTESTED"
 
 _lock = threading.RLock()
 _datasets: ModuleType | None = None  # the one that was last bound
 _bindings: list[binding.Binding] = []
 _off: dict[str, str] = {}
-_reason = f"{_datasets_dtypes_hook.DISABLE} is set" if _datasets_dtypes_hook.is_disabled() else _NOT_STARTED
+_reason = (
+    f"{_datasets_dtypes_hook.DISABLE} is set"
+    if _datasets_dtypes_hook.is_set(_datasets_dtypes_hook.DISABLE)
+    else _NOT_STARTED
+)
 
 
 @dataclass(frozen=True)
@@ -44,7 +52,7 @@ class Status:
 
 def install() -> bool:
     """Apply the change to `datasets`, importing it if need be, and say whether it is active. Safe to call twice."""
-    global _datasets, _reason
+    global _datasets
     datasets = importlib.import_module("datasets")
     with _lock:
         if _datasets is not None and _datasets is not datasets:
@@ -52,48 +60,28 @@ def install() -> bool:
         if BUILT_IN_FLAG in sys.modules or _bindings:
             return True
         _datasets = datasets
-        version = str(getattr(datasets, "__version__", "?"))
-        if version.partition(".")[0] in ("4", "5"):
-            # Binding imports `datasets.io`, which `from datasets import *` would then put in place of Python's.
-            vars(datasets).setdefault("__all__", [name for name in vars(datasets) if not name.startswith("_")])
-            _bind_groups(version)
-            _reason = _describe(version)
-        else:
-            _reason = f"datasets {version} is not supported: this release works with datasets>=4.0,<6"
+        _bind_groups(datasets)
         if _off or not _bindings:
-            state = "is only partly active:" if _bindings else "is not active, so dtypes are stock's:"
-            warnings.warn(f"datasets-dtypes {state} {_reason}", RuntimeWarning, 2)
+            _warn(f"datasets-dtypes {'is only partly active' if _bindings else 'is not active'}: {_reason}")
         if _bindings:
             os.environ.pop(_datasets_dtypes_hook.DISABLE, None)  # workers must agree with this process
-            _tell_workers(is_active=True)
+            flag.tell_workers(_start_in_worker)
         return bool(_bindings)
 
 
-@dataclass
-class _Switch:
-    """Switches the package on or off in the process that unpickles it."""
-
-    is_active: bool
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return _switch, (self.is_active,)
+def _warn(message: str) -> None:
+    try:
+        warnings.warn(message, RuntimeWarning, 3)
+    except RuntimeWarning:  # under `-W error`, which must not stop `import datasets`
+        logging.getLogger("datasets").warning(message)
 
 
-def _switch(is_active: bool) -> _Switch:
-    if not is_active:
-        uninstall()
-    elif "datasets" in sys.modules:
+def _start_in_worker() -> None:
+    if "datasets" in sys.modules:
         install()
     else:
         os.environ.pop(_datasets_dtypes_hook.DISABLE, None)
         _datasets_dtypes_hook.start()
-    return _Switch(is_active)
-
-
-def _tell_workers(is_active: bool) -> None:
-    """A child gets its parent's `_config`. The environment would not do: a fork server keeps the one it began with."""
-    for name in ("multiprocessing", "multiprocess"):
-        importlib.import_module(name).current_process()._config["datasets_dtypes"] = _Switch(is_active)
 
 
 def _forget_datasets() -> None:
@@ -101,35 +89,39 @@ def _forget_datasets() -> None:
     _bindings.clear()
     for name in [name for name in sys.modules if name.startswith(_HOLDING_DATASETS)]:
         del sys.modules[name]
+        parent, _, child = name.rpartition(".")
+        if parent in sys.modules:  # or `from . import` would find the old one
+            vars(sys.modules[parent]).pop(child, None)
 
 
-def _bind_groups(version: str) -> None:
-    from .adapters.internals import NEEDS
-    from .mode import cache
-    from .seams.checking import moved, release_of
-    from .seams.table import GROUPS
+def _bind_groups(datasets: ModuleType) -> None:
+    global _reason
+    version = str(getattr(datasets, "__version__", "?"))
+    if digests.release_of(version) < (4,):
+        _reason = f"datasets {version} is not supported: this release works with datasets>=4.0"
+        return
+    from .seams import choosing
 
-    release = release_of(version)
+    # Binding imports `datasets.io`, which `from datasets import *` would then put in place of Python's.
+    vars(datasets).setdefault("__all__", [name for name in vars(datasets) if not name.startswith("_")])
+    installed = digests.Installed(Path(datasets.__path__[0]), version)
+    outcome = choosing.bind(installed, _datasets_dtypes_hook.is_set(BIND_UNTESTED))
+    _bindings[:] = outcome.all_bindings()
     _off.clear()
-    for group in GROUPS:
-        try:
-            if lost := next((name for name in group.builds_on if name in _off), None):
-                raise binding.MissingSeam(_off[lost])
-            if names := moved(NEEDS[group.name], release):
-                raise binding.MissingSeam(f"{names[0]} is missing")
-            _bindings.extend(binding.bind(seam for seam in group.seams() if seam.since <= release))
-        except (binding.MissingSeam, ImportError, AttributeError) as error:
-            _off[group.name] = str(error)
-    binding.update_importers(_bindings)
+    _off.update(outcome.off)
     cache.unbound[:] = _off
+    _reason = _describe(version, is_tested=version in digests.tested() and not outcome.changed)
 
 
-def _describe(version: str) -> str:
-    causes = [
-        f"{', '.join(name for name in _off if _off[name] == cause)} off, since in datasets {version} {cause}"
-        for cause in dict.fromkeys(_off.values())
-    ]
-    return "; ".join([f"bound at {len(_bindings)} places"] * bool(_bindings) + causes)
+def _describe(version: str, is_tested: bool) -> str:
+    parts = [f"bound at {len(_bindings)} places"] if _bindings else []
+    if not is_tested:
+        which = "this copy of datasets" if version in digests.tested() else "datasets"
+        parts.append(f"{which} {version} is not tested, and the newest tested release is {[*digests.tested()][-1]}")
+    for cause in dict.fromkeys(_off.values()):
+        names = [name for name in _off if _off[name] == cause]
+        parts.append(f"plain datasets runs in place of {', '.join(names)}, since {cause}")
+    return "; ".join(parts)
 
 
 def is_bound(group: str) -> bool:
@@ -143,7 +135,7 @@ def uninstall() -> None:
     with _lock:
         _datasets_dtypes_hook.stop()
         os.environ[_datasets_dtypes_hook.DISABLE] = "1"
-        _tell_workers(is_active=False)
+        flag.tell_workers(uninstall)
         binding.revert(_bindings)
         binding.update_importers(_bindings)
         if _bindings and _datasets is not None:

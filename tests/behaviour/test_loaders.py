@@ -140,7 +140,9 @@ def check(kind, cells, ours, stock):
     if stock is not None and is_what_is_held(stock, cells):
         assert repr(ours) == repr(stock)
     elif ours is not None and not is_what_is_held(ours, cells):
-        assert ours == stock and all(map(is_its_spelling, ours, cells))
+        assert stock is not None
+        for value, by_stock, held in zip(ours, stock, cells, strict=True):
+            assert is_what_is_held(value, held) or (value == by_stock and is_its_spelling(value, held))
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -1,4 +1,4 @@
-"""All that knows the insides of `datasets`. `internals` declares each name that they rely on."""
+"""What the seams call: the code that works on the datasets, streams, builders and writers of `datasets`."""
 
 # Unpickling can reach one of these modules first, and binding needs them whole while `datasets` is imported.
 import datasets  # noqa: F401

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from .. import formatting
 from . import layout, leaf_values
 from .casts import Array, objects
 from .plan import Leaf, Lists, Node, Struct
@@ -22,14 +21,6 @@ class _Level:
 
 def read(node: Node, array: pa.Array | pa.ChunkedArray, pack_text: bool = True) -> Array:
     """All rows of `array` as one NumPy array. Without `pack_text`, strings stay Python objects."""
-    item = node
-    if isinstance(node, Lists):
-        item = node.item
-        array = layout.chunked(layout.chunks_of(array))
-    if isinstance(item, Leaf) and item.is_as_stored and not array.null_count:
-        values = formatting.column_to_numpy(array)  # type: ignore[arg-type]  # it takes one chunk too
-        if values is not None and values.dtype == item.dtype:  # else the rows are ragged, or hold nulls
-            return values
     if isinstance(node, Lists):
         return _lists(node, array, pack_text)
     values = _items(node, array, pack_text)
@@ -84,7 +75,7 @@ def _rows(node: Node, array: pa.Array | pa.ChunkedArray, pack_text: bool) -> lis
 def _lists(node: Lists, array: pa.Array | pa.ChunkedArray, pack_text: bool) -> Array:
     count = len(array)
     chunks = layout.chunks_of(array)
-    if rectangle := layout.common_rectangle(array, node.dims):
+    if rectangle := layout.common_rectangle(chunks, node.dims):
         return read(node.item, rectangle[1], pack_text).reshape(count, *rectangle[0])
 
     levels = []

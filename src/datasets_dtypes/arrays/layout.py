@@ -30,6 +30,15 @@ def is_list(type: object) -> TypeGuard[ListType]:
     return isinstance(type, ListType) and not isinstance(type, pa.MapType)
 
 
+def shape_and_values(arrayxd: pa.DataType) -> tuple[list[int | None], pa.DataType]:
+    """What an Array2D to Array5D declares. A dimension is None where it is open."""
+    shape = list(getattr(arrayxd, "shape"))
+    values = getattr(arrayxd, "storage_type")
+    for _ in shape:
+        values = values.value_type
+    return shape, values
+
+
 def as_lists(array: pa.Array) -> ListArray:
     assert isinstance(array, ListArray)
     return array
@@ -351,13 +360,12 @@ def _have_length(offsets: Array, size: int) -> bool:
 
 
 def common_rectangle(
-    array: pa.Array | pa.ChunkedArray, dims: Sequence[int | None]
+    chunks: Sequence[pa.Array], dims: Sequence[int | None]
 ) -> tuple[tuple[int, ...], pa.Array | pa.ChunkedArray] | None:
-    """The same for an array that may be chunked."""
-    chunks = [chunk for chunk in getattr(array, "chunks", [array]) if len(chunk)]
+    """The same for the chunks of a column, of which there is at least one."""
     shapes = set()
     values = []
-    for chunk in chunks or [nulls(0, array.type)]:
+    for chunk in [chunk for chunk in chunks if len(chunk)] or chunks[:1]:
         found = rectangle(chunk, dims)
         if found is None:
             return None

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..formatting import flat_to_numpy
 from . import layout
 from .casts import Array, ValueDoesNotFit, cast, has_nan, objects
 from .plan import Leaf, UnusableFill
@@ -73,8 +72,6 @@ def _raw(leaf: Leaf, array: pa.Array | pa.ChunkedArray, copy: bool) -> Array:
 
 def _numbers(leaf: Leaf, array: pa.Array | pa.ChunkedArray) -> Array:
     if leaf.dtype == leaf.stored:
-        if leaf.writable and layout.number_dtype(array.type) is not None:
-            return finish(leaf, flat_to_numpy(array))  # type: ignore[arg-type]  # it takes one chunk too
         return finish(leaf, _raw(leaf, array, copy=leaf.writable))
     chunks = layout.chunks_of(array)
     if len(chunks) == 1 or leaf.dtype.kind not in "biuf":

@@ -4,13 +4,11 @@ import datetime
 import numbers
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 
-from ..formatting import TOKEN_COLUMNS, list_dims
 from . import layout
 from .backends import Backend
 from .casts import DType, Limits, ValueDoesNotFit, cast
@@ -18,6 +16,11 @@ from .options import AS_STORED, Options
 
 
 Kind = Literal["number", "temporal", "text", "bytes", "null", "object", "decoded"]
+# `datasets` narrows these by name to save disk. Nobody declared the narrow type, and training breaks on it.
+TOKEN_COLUMNS: dict[str, pa.DataType] = {
+    "input_ids": pa.int32(),
+    **dict.fromkeys(["attention_mask", "token_type_ids", "special_tokens_mask"], pa.int8()),
+}
 _OBJECT = np.dtype(object)
 _DECODED: tuple[Kind, DType, DType] = ("decoded", _OBJECT, _OBJECT)
 
@@ -41,17 +44,6 @@ class Leaf:
     touched: bool = False  # by an option that legacy mode honours
     null_is_none: bool = False  # as a field of a struct, where each row is an object of its own
     feature: Any = None  # the decoder
-
-    @cached_property
-    def is_as_stored(self) -> bool:
-        """Whether these are numbers that no option and no format does anything to."""
-        is_plain = self.fill is None and self.nulls == "nan" and self.writable and self.limits is None
-        return (
-            is_plain
-            and self.kind == "number"
-            and self.dtype == self.stored
-            and layout.number_dtype(self.type) is not None
-        )
 
 
 @dataclass(frozen=True)
@@ -148,7 +140,7 @@ class Planner:
         outer_levels = 0  # those around that ArrayXD
         while not is_decoded(feature):
             if isinstance(type, pa.ExtensionType) and hasattr(type, "ndims"):  # Array2D to Array5D
-                shape, type = list_dims(type)
+                shape, type = layout.shape_and_values(type)
                 outer_levels = len(dims)
                 dims += shape
                 fixed_shape += [shape[0] is not None] * len(shape)

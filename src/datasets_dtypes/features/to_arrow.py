@@ -18,7 +18,7 @@ from datasets.features.features import Value, get_nested_type
 from ..arrays import from_numpy, interop, layout
 from ..arrays.casts import Array
 from ..arrays.layout import ArrowColumn
-from ..formatting import TOKEN_COLUMNS
+from ..arrays.plan import TOKEN_COLUMNS
 from . import comparing, encode, fit, json_text, kinds, plain, shapes, widening
 from .fit import Rule
 from .kinds import Feature

@@ -1,6 +1,6 @@
 """The `config.LEGACY_DTYPES` flag: its values, and how it reaches worker processes."""
 
-import multiprocessing
+import importlib
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -21,6 +21,10 @@ _SPELLINGS: dict[str, Mode] = {
     **dict.fromkeys(["1", "true", "yes", "on"], True),
     "warn": "warn",
 }
+
+
+class BadValue(ValueError):
+    pass
 
 
 class _Start(NamedTuple):
@@ -44,7 +48,7 @@ def _parse(text: str, source: str) -> Mode:
         return _SPELLINGS[spelling]
     named = set(spelling.split(","))
     if not named <= set(PARTS):
-        raise ValueError(
+        raise BadValue(
             f"{source} is {text!r}. Use 0, false, no or off (or leave it empty) for declared dtypes; "
             "1, true, yes or on for legacy dtypes; warn for legacy dtypes with warnings; or, for the old behaviour "
             f"in some parts only, any of {', '.join(PARTS)}, joined by commas."
@@ -56,16 +60,11 @@ def _parse(text: str, source: str) -> Mode:
 
 def attach(config: ModuleType) -> Callable[[str], Mode]:
     """The `__getattr__` of `datasets.config`. It serves the flag's first value, so that any assignment shows."""
-    import multiprocess
-
     global _config, _start
     _config = vars(config)
     if not _start.is_inherited:
         _start = _Start(_parse(os.environ.get(VARIABLE, ""), VARIABLE), VARIABLE in os.environ)
-    # A child inherits its parent's `_config`, by pickle under spawn and forkserver. The environment would not do:
-    # a fork server keeps the one it started with.
-    for library in (multiprocessing, multiprocess):
-        library.current_process()._config["datasets_legacy_dtypes"] = _Messenger()
+    tell_workers()
     return _first_value
 
 
@@ -121,17 +120,30 @@ def forced(value: Mode) -> Iterator[None]:
         _forced.reset(token)
 
 
+def tell_workers(first_step: Callable[[], object] | None = None) -> None:
+    """Have each process that this one spawns take `first_step`, and then the flag's value of that moment.
+
+    A child inherits its parent's `_config`. The environment would not do: a fork server keeps the one it began with.
+    """
+    for name in ("multiprocessing", "multiprocess"):
+        importlib.import_module(name).current_process()._config["datasets_dtypes"] = _Messenger(first_step)
+
+
 class _Messenger:
-    """Pickles as the flag's value at that moment, and sets the flag where it is unpickled."""
+    def __init__(self, first_step: Callable[[], object] | None) -> None:
+        self.first_step = first_step
 
     def __reduce__(self) -> tuple[Any, ...]:
-        is_uninstalled = bool(_config) and "__getattr__" not in _config
-        return (bool, ()) if is_uninstalled else (_adopt, (mode(), is_set(), said))
+        is_attached = "__getattr__" in _config
+        return _adopt, (self.first_step, _Start(mode(), is_set(), is_inherited=True) if is_attached else None, said)
 
 
-def _adopt(value: Mode, was_set: bool, was_said: set[str]) -> _Messenger:
+def _adopt(first_step: Callable[[], object] | None, start: _Start | None, was_said: set[str]) -> _Messenger:
     global _start
+    if first_step is not None:
+        first_step()
     said.update(was_said)
-    _start = _Start(value, was_set, is_inherited=True)
-    _config.pop(NAME, None)  # the main module may have set it while it was imported again
-    return _Messenger()
+    if start is not None:
+        _start = start
+        _config.pop(NAME, None)  # the main module may have set it while it was imported again
+    return _Messenger(first_step)

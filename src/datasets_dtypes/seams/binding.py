@@ -10,6 +10,7 @@ from functools import partial, wraps
 from itertools import chain, starmap
 from typing import Any
 
+from ..mode import flag
 from .kinds import Decorate, Guard, Method, Prepare, Property, Seam, Setting
 
 
@@ -76,8 +77,7 @@ def _binding(seam: Seam) -> Binding:
     elif isinstance(original, property) and original.fget is not None:
         replacement = property(_wrap(seam, original.fget))
     else:
-        replacement = _wrap(seam, original)
-        replacement = _opaque(replacement) if inspect.ismodule(owner) else replacement
+        replacement = _wrap(seam, original, is_hashed=inspect.ismodule(owner))
     return Binding(owner, name, original, replacement)
 
 
@@ -93,37 +93,39 @@ def _locate(seam: Seam) -> tuple[Any, str]:
     raise MissingSeam(f"datasets.{seam.module}.{seam.names} is missing")
 
 
-def _opaque(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Hashing a user's function follows closures and globals, which lead from a wrapper back to it without end."""
-    hidden = partial(function)
-    return wraps(function)(lambda *args, **kwargs: hidden(*args, **kwargs))
-
-
-def _wrap(seam: Seam, original: Callable[..., Any]) -> Callable[..., Any]:
+def _wrap(seam: Seam, original: Callable[..., Any], is_hashed: bool = False) -> Callable[..., Any]:
     if isinstance(seam, Decorate):
-        return seam.call(original)  # type: ignore[no-any-return]
-    if isinstance(seam, Guard):
-        return wraps(original)(_guarded(seam, original))
-    assert isinstance(seam, Prepare)
-    return wraps(original)(_prepared(seam, original))
+        ours = seam.call(original)
+    elif isinstance(seam, Guard):
+        ours = wraps(original)(_guarded(seam, original))
+    else:
+        assert isinstance(seam, Prepare)
+        ours = wraps(original)(_prepared(seam, original))
+    if seam.serves_options and not is_hashed:
+        return ours  # type: ignore[no-any-return]
+    in_legacy_mode = ours if seam.serves_options else original
+    # Hashing a user's function follows closures and globals, which lead from a wrapper back to it. It skips a partial.
+    choose = partial(_for_mode, partial(ours), partial(in_legacy_mode))
+    return wraps(ours)(lambda *args, **kwargs: choose()(*args, **kwargs))
+
+
+def _for_mode(ours: Callable[..., Any], in_legacy_mode: Callable[..., Any]) -> Callable[..., Any]:
+    return in_legacy_mode if flag.mode() is True else ours
 
 
 def _guarded(seam: Guard, original: Callable[..., Any]) -> Callable[..., Any]:
     when = seam.when
-    call = seam.call or (lambda *_: None)
+    call = seam.call or (lambda _self: None)
     arity = len(inspect.signature(when).parameters)
-    signature = inspect.signature(original)
-    names = [name for name, each in signature.parameters.items() if each.kind is each.POSITIONAL_OR_KEYWORD]
-    try:
-        inspect.signature(call).bind(*names)
-    except TypeError:
-        raise MissingSeam(f"datasets.{seam.module}.{seam.names} now takes {signature}") from None
+    most = len(inspect.signature(call).parameters)
+    parameters = inspect.signature(original).parameters
+    names = [name for name, each in parameters.items() if each.kind is each.POSITIONAL_OR_KEYWORD]
 
     def wrapper(*args: object, **kwargs: object) -> Any:
         while kwargs and len(args) < len(names) and names[len(args)] in kwargs:
             args += (kwargs.pop(names[len(args)]),)  # by position, since we have our own names for them
-        if when() if arity == 0 else when(args[0]) if arity == 1 else when(*args, **kwargs):
-            return call(*args, **kwargs)
+        if not kwargs and arity <= len(args) <= most and when(*args[:arity]):
+            return call(*args)
         return original(*args, **kwargs)
 
     return wrapper
@@ -132,10 +134,7 @@ def _guarded(seam: Guard, original: Callable[..., Any]) -> Callable[..., Any]:
 def _prepared(seam: Prepare, original: Callable[..., Any]) -> Callable[..., Any]:
     signature = inspect.signature(original)
     wanted = inspect.signature(seam.call).parameters
-    required = {name for name, parameter in wanted.items() if parameter.default is parameter.empty}
-    if lost := required - signature.parameters.keys():
-        raise MissingSeam(f"datasets.{seam.module}.{seam.names} has lost its parameters {sorted(lost)}")
-    defaults = {name: signature.parameters[name].default for name in wanted if name in signature.parameters}
+    defaults = {name: signature.parameters[name].default for name in wanted}
     positions = list(signature.parameters)
 
     def wrapper(*args: object, **kwargs: object) -> Any:

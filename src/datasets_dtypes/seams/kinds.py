@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from types import ModuleType
 from typing import Any
 
 
@@ -11,13 +10,16 @@ class Seam:
     module: str  # within `datasets`; of several joined by "|", the first that the release has
     names: str  # "function" or "Class.method"; of several joined by "|", the first that the release has
     since: tuple[int, ...] = field(default=(4, 0), kw_only=True)  # the first release that has the place
+    # Legacy mode calls the original, and nothing of ours, unless the format options need the seam.
+    serves_options: bool = field(default=False, kw_only=True)
 
 
 @dataclass(frozen=True)
 class Guard(Seam):
     """`if when(...): return call(...)` as the first statement. Without `call`, it returns None.
 
-    `call` takes the function's arguments. `when` takes none of them, the first, or all.
+    `call` takes the function's arguments. `when` takes none of them, the first, or all. A call with other
+    arguments is left to the original.
     """
 
     when: Callable[..., bool]
@@ -55,9 +57,9 @@ class Method(Seam):
 
 @dataclass(frozen=True)
 class Setting(Seam):
-    """`module.name = call(module)`, once `datasets` is imported."""
+    """`owner.name = call(owner)`, for a module or a class, once `datasets` is imported."""
 
-    call: Callable[[ModuleType], Any]
+    call: Callable[[Any], Any]
 
 
 @dataclass(frozen=True)
@@ -65,5 +67,7 @@ class Group:
     """Seams that are bound together or not at all."""
 
     name: str
-    seams: Callable[[], list[Seam]]  # imports the adapters, which can fail if a name has moved
+    seams: Callable[[], list[Seam]]  # imports the adapters, which can fail on a release that was not tested
+    modules: tuple[str, ...]  # within `datasets`: those that it patches or relies on
     builds_on: tuple[str, ...] = ()
+    self_check: Callable[[], None] | None = None  # with one, the group may bind on a release that was not tested

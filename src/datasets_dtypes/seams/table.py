@@ -1,44 +1,63 @@
 """The one table of what is bound where. Each group imports its own adapters, so that it can fail alone."""
 
+from dataclasses import replace
+
 from ..mode import flag
+from . import self_checks
 from .kinds import Decorate, Group, Guard, Method, Prepare, Property, Seam, Setting
 
 
 _EXTRACTOR = "formatting.formatting"
 _DATASET = "arrow_dataset"
 _STREAM = "iterable_dataset"
-_FORMATTERS = {"np": "NumpyFormatter", "torch": "TorchFormatter", "jax": "JaxFormatter", "tf": "TFFormatter"}
+_FEATURES = "features.features"
+_FORMATTERS = {
+    "formatting.np_formatter": "NumpyFormatter",
+    "formatting.torch_formatter": "TorchFormatter",
+    "formatting.jax_formatter": "JaxFormatter",
+    "formatting.tf_formatter": "TFFormatter",
+}
+_LOADERS = {name: f"packaged_modules.{name}.{name}" for name in ("arrow", "cache", "csv", "json", "parquet")}
+
+
+def _for_options(*seams: Seam) -> list[Seam]:
+    return [replace(seam, serves_options=True) for seam in seams]
+
+
+def _in_each_formatter(guard: Guard) -> list[Seam]:
+    places = _FORMATTERS.items()
+    return _for_options(*(replace(guard, module=module, names=f"{name}.{guard.names}") for module, name in places))
 
 
 def _reading() -> list[Seam]:
-    from ..adapters.reading import fingerprints, formatter
+    from ..adapters.reading import formatter
 
-    steps = [
-        ("_tensorize", formatter.converts_values, formatter.tensorize),
-        ("recursive_tensorize", formatter.converts_nests, formatter.tensorize),
-        ("format_row", formatter.converts_tables, formatter.format_row),
-        ("format_column", formatter.converts_tables, formatter.format_column),
-        ("format_batch", formatter.converts_tables, formatter.format_batch),
-    ]
     return [
         Setting("config", "__getattr__", flag.attach),
-        Prepare(_EXTRACTOR, "NumpyArrowExtractor.extract_column", ("pa_table",), formatter.with_wide_tokens),
-        Prepare(_EXTRACTOR, "NumpyArrowExtractor.extract_batch", ("pa_table",), formatter.with_wide_tokens),
-        Guard(_EXTRACTOR, "NumpyArrowExtractor._arrow_array_to_numpy", flag.declared, formatter.extract_array),
-        *(
-            Guard(f"formatting.{prefix}_formatter", f"{name}.{step}", when, call)
-            for prefix, name in _FORMATTERS.items()
-            for step, when, call in steps
-        ),
-        Prepare("fingerprint", "format_kwargs_for_fingerprint", ("kwargs",), fingerprints.salt_transform),
-        Prepare("builder", "BuilderConfig.create_config_id", ("config_kwargs",), fingerprints.salt_generator),
+        *_in_each_formatter(Guard("", "format_row", formatter.converts_tables, formatter.format_row)),
+        *_in_each_formatter(Guard("", "format_column", formatter.converts_tables, formatter.format_column)),
+        *_in_each_formatter(Guard("", "format_batch", formatter.converts_tables, formatter.format_batch)),
+    ]
+
+
+def without_writing() -> list[Seam]:
+    """The part of `reading` that is bound only where `writing` is off."""
+    from ..adapters.reading import formatter, without_writing
+
+    return [
+        Decorate(_DATASET, "Dataset.map", without_writing.maps_as_stock),
+        Decorate(_STREAM, "IterableDataset.map", without_writing.steps_as_stock),
+        Decorate(_STREAM, "IterableDataset.filter", without_writing.steps_as_stock),
+        Setting(_STREAM, "FormattingConfig.format_type", without_writing.format_name),
+        Decorate("formatting", "get_formatter", without_writing.takes_format_names, serves_options=True),
+        *_in_each_formatter(Guard("", "recursive_tensorize", formatter.has_options, formatter.tensorize)),
     ]
 
 
 def _options() -> list[Seam]:
-    from ..adapters.options import format_state, pickling, saving, signatures
+    from ..adapters.options import format_state, pickling, saving, signatures, stream_options
 
-    return [
+    return _for_options(
         Decorate(_DATASET, "Dataset.with_format", signatures.shows_options),
         Decorate("dataset_dict", "DatasetDict.with_format", signatures.shows_options),
         Decorate(_DATASET, "Dataset.set_format", format_state.checks_options),
@@ -50,7 +69,14 @@ def _options() -> list[Seam]:
         Decorate(_DATASET, "Dataset.load_from_disk", saving.loads_options),
         Method(_DATASET, "Dataset.__getstate__", pickling.state_for_any_release),
         Prepare(_DATASET, "Dataset.__setstate__", ("state",), pickling.state_with_options),
-    ]
+        Decorate(_DATASET, "Dataset.to_iterable_dataset", stream_options.streams_options),
+        Decorate("dataset_dict", "IterableDatasetDict.with_format", stream_options.takes_options),
+        Decorate(_STREAM, "IterableDataset.with_format", stream_options.takes_options),
+        *(
+            Decorate(_STREAM, f"IterableDataset.{name}", stream_options.keeps_options)
+            for name in ("batch", "rename_columns", "select_columns")
+        ),
+    )
 
 
 def _gather() -> list[Seam]:
@@ -72,11 +98,18 @@ def _writing() -> list[Seam]:
 
 
 def _values() -> list[Seam]:
+    from ..adapters.reading import formatter
     from ..adapters.writing import casting, entries
     from ..features import foreign_types
 
     return [
-        Guard("features.features", "generate_from_arrow_type", foreign_types.is_foreign, foreign_types.feature_for),
+        # The formatters' inner steps, which streams and subclasses call on Python values.
+        Prepare(_EXTRACTOR, "NumpyArrowExtractor.extract_column", ("pa_table",), formatter.with_wide_tokens),
+        Prepare(_EXTRACTOR, "NumpyArrowExtractor.extract_batch", ("pa_table",), formatter.with_wide_tokens),
+        Guard(_EXTRACTOR, "NumpyArrowExtractor._arrow_array_to_numpy", flag.declared, formatter.extract_array),
+        *_in_each_formatter(Guard("", "_tensorize", formatter.converts_values, formatter.tensorize)),
+        *_in_each_formatter(Guard("", "recursive_tensorize", formatter.converts_nests, formatter.tensorize)),
+        Guard(_FEATURES, "generate_from_arrow_type", foreign_types.is_foreign, foreign_types.feature_for),
         Decorate("table", "cast_array_to_feature", foreign_types.casts_any_type),
         Prepare("table", "cast_table_to_features", ("table",), casting.checked_table),
         Prepare("utils.tf_utils", "np_get_batch", ("collate_fn",), casting.checked_collate),
@@ -89,53 +122,41 @@ def _values() -> list[Seam]:
 
 
 def _jobs() -> list[Seam]:
-    from ..adapters.writing import builders, data_files, dataset_map, joining, loaders, prepared, writer
+    from ..adapters.reading import fingerprints
+    from ..adapters.writing import builders, dataset_map, joining, writer
 
     return [
-        Decorate(_DATASET, "Dataset.map", dataset_map.starts_a_job),
-        Decorate(_DATASET, "Dataset._map_single", dataset_map.runs_the_job),
+        Prepare("fingerprint", "format_kwargs_for_fingerprint", ("kwargs",), fingerprints.salt_transform),
+        Prepare("builder", "BuilderConfig.create_config_id", ("config_kwargs",), fingerprints.salt_generator),
+        *_for_options(
+            Decorate(_DATASET, "Dataset.map", dataset_map.starts_a_job),
+            Decorate(_DATASET, "Dataset._map_single", dataset_map.runs_the_job),
+            Prepare("arrow_writer", "ArrowWriter.__init__", ("self", "features"), writer.adopt),
+            Decorate(_DATASET, "_concatenate_map_style_datasets", joining.joins_any_types),
+        ),
         Decorate(_DATASET, "Dataset.class_encode_column", dataset_map.ignores_format),
         Decorate(_DATASET, "Dataset.align_labels_with_mapping", dataset_map.ignores_format),
-        Prepare("arrow_writer", "ArrowWriter.__init__", ("self", "features"), writer.adopt),
-        Decorate(_DATASET, "_concatenate_map_style_datasets", joining.joins_any_types),
         Decorate("dataset_dict", "DatasetDict.map", joining.widens_splits),
-        Prepare("builder", "DatasetBuilder.__init__", ("info",), loaders.note_declaration),
-        Decorate("builder", "DatasetBuilder.download_and_prepare", prepared.prepares_apart),
-        Prepare("builder", "DatasetBuilder.as_dataset", ("self",), prepared.with_own_folder),
-        Prepare(
-            "builder",
-            "ArrowBasedBuilder._get_examples_iterable_for_split",
-            ("split_generator",),
-            data_files.note_first_files,
-        ),
         Decorate("builder", "DatasetBuilder._download_and_prepare", builders.widens_files),
         Decorate("builder", "GeneratorBasedBuilder._prepare_split_single", builders.runs_a_job),
-        Decorate("builder", "ArrowBasedBuilder._prepare_split_single", builders.runs_a_job),
-        Prepare(_STREAM, "ArrowExamplesIterable.__iter__", ("self",), data_files.with_watched_files),
-        Prepare(_STREAM, "ArrowExamplesIterable._iter_arrow", ("self",), data_files.with_watched_files),
     ]
 
 
 def _streams() -> list[Seam]:
-    from ..adapters.streams import combining, meeting, positions, slices, steps, stream_options
+    from ..adapters.streams import combining, meeting, positions, slices, steps
 
     return [
-        Decorate(_DATASET, "Dataset.to_iterable_dataset", stream_options.streams_options),
-        Decorate("dataset_dict", "IterableDatasetDict.with_format", stream_options.takes_options),
-        Decorate(_STREAM, "IterableDataset.with_format", stream_options.takes_options),
-        *(
-            Decorate(_STREAM, f"IterableDataset.{name}", stream_options.keeps_options)
-            for name in ("batch", "rename_columns", "select_columns")
+        *_for_options(
+            Decorate(_STREAM, "_concatenate_iterable_datasets", combining.combines_any_types),
+            Decorate(_STREAM, "_interleave_iterable_datasets", combining.combines_any_types),
+            Guard(_STREAM, "FormattedExamplesIterable.iter_arrow", steps.formats_itself, None),
+            Guard(_STREAM, "FormattedExamplesIterable.__iter__", steps.yields_own_rows, steps.iterate),
+            Prepare(_STREAM, "MappedExamplesIterable._iter", ("self",), steps.with_row_wrapper),
+            Decorate(_STREAM, "IterableDataset.iter", slices.yields_unsliced_batches),
         ),
-        Decorate(_STREAM, "_concatenate_iterable_datasets", combining.combines_any_types),
-        Decorate(_STREAM, "_interleave_iterable_datasets", combining.combines_any_types),
-        Guard(_STREAM, "FormattedExamplesIterable.iter_arrow", steps.formats_itself, None),
-        Guard(_STREAM, "FormattedExamplesIterable.__iter__", steps.yields_own_rows, steps.iterate),
         Prepare(_STREAM, "FormattedExamplesIterable._iter_arrow", ("self",), steps.with_encoded_rows),
-        Prepare(_STREAM, "MappedExamplesIterable._iter", ("self",), steps.with_row_wrapper),
         Decorate(_STREAM, "MappedExamplesIterable._iter_arrow", slices.maps_tables),
         Prepare(_STREAM, "StepExamplesIterable._iter_arrow", ("self",), slices.with_unsliced_source, since=(4, 8)),
-        Decorate(_STREAM, "IterableDataset.iter", slices.yields_unsliced_batches),
         Decorate(_STREAM, "IterableDataset.state_dict", positions.marks_state),
         Decorate(_STREAM, "IterableDataset._prepare_ex_iterable_for_iteration", positions.resumes_at_the_next_row),
         Guard(_STREAM, "IterableDataset._resolve_features", steps.infers_features, steps.with_inferred_features),
@@ -147,10 +168,29 @@ def _streams() -> list[Seam]:
 
 
 def _io() -> list[Seam]:
+    return [*_files(), *_text()]
+
+
+def _files() -> list[Seam]:
+    from ..adapters.writing import builders, data_files, loaders, prepared
+
+    steps_of_a_split = "ArrowBasedBuilder._get_examples_iterable_for_split"
+    return [
+        Prepare("builder", "DatasetBuilder.__init__", ("info",), loaders.note_declaration),
+        Decorate("builder", "DatasetBuilder.download_and_prepare", prepared.prepares_apart),
+        Prepare("builder", "DatasetBuilder.as_dataset", ("self",), prepared.with_own_folder),
+        Decorate("builder", "ArrowBasedBuilder._prepare_split_single", builders.runs_a_job),
+        Prepare("builder", steps_of_a_split, ("split_generator",), data_files.note_first_files),
+        Prepare(_STREAM, "ArrowExamplesIterable.__iter__", ("self",), data_files.with_watched_files),
+        Prepare(_STREAM, "ArrowExamplesIterable._iter_arrow", ("self",), data_files.with_watched_files),
+    ]
+
+
+def _text() -> list[Seam]:
     from ..adapters.io import exports, json_files, nullable_ints
     from ..features import json_text
 
-    loader = "packaged_modules.json.json"
+    loader = _LOADERS["json"]
     wrappers = f"utils.json|{loader}"
     return [
         *(
@@ -170,10 +210,15 @@ def _io() -> list[Seam]:
     ]
 
 
+_FOR_WRITING = (
+    *("arrow_writer", "builder", "exceptions", "filesystems", "fingerprint", "info", "naming"),
+    *("packaged_modules.generator.generator", "utils._dill", "utils.tf_utils"),
+)
+_FOR_IO = (*_LOADERS.values(), "io.csv", "io.json", "utils._filelock", "utils.file_utils", "utils.json", "utils.track")
 GROUPS = [
-    Group("reading", _reading),
-    Group("options", _options, builds_on=("reading",)),
-    Group("gather", _gather, builds_on=("reading",)),
-    Group("writing", _writing, builds_on=("options",)),
-    Group("io", _io, builds_on=("reading",)),
+    Group("reading", _reading, ("formatting", _EXTRACTOR, *_FORMATTERS, _FEATURES), (), self_checks.reading),
+    Group("options", _options, (_DATASET, _STREAM, "dataset_dict"), ("reading",), self_checks.options),
+    Group("gather", _gather, (_DATASET, "table"), ("reading",)),
+    Group("writing", _writing, _FOR_WRITING, ("reading", "options", "gather")),
+    Group("io", _io, _FOR_IO, ("reading", "options", "gather", "writing")),
 ]

@@ -1,1 +1,1 @@
-"""The format options of a `Dataset`: checked, carried along, saved and pickled."""
+"""The format options of datasets and streams: checked, carried along, saved and pickled."""

@@ -26,6 +26,7 @@ def shows_options(method: Callable[..., Any]) -> Callable[..., Any]:
     kind = inspect.Parameter
     own = [each for each in signature.parameters.values() if each.kind is not kind.VAR_KEYWORD]
     named = [kind(name, kind.KEYWORD_ONLY, default=default) for name, (default, _) in _OPTIONS.items()]
+    named = [each for each in named if each.name not in signature.parameters]
     vars(wrapper)["__signature__"] = signature.replace(
         parameters=[*own, *named, kind("format_kwargs", kind.VAR_KEYWORD)]
     )

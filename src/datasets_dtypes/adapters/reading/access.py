@@ -24,12 +24,11 @@ _MAX_FORMATTERS = 16
 Rows = int | range | Array
 
 
-def can_read(dataset: internals.Dataset, key: Any = None, **overrides: object) -> bool:
+def can_read(dataset: internals.Dataset, key: Any = None) -> bool:
     """Whether this access is ours, and not stock's."""
     format = dataset._format_type
     return (
         format in BACKENDS
-        and not overrides
         and not isinstance(key, (str, bool))
         and formatter.is_needed(format, dataset._format_kwargs)
         # A formatter that someone patched, or registered in stock's place, is called as it always was.

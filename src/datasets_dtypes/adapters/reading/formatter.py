@@ -5,41 +5,53 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache, lru_cache, partial
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
-
-from datasets.formatting.jax_formatter import JaxFormatter
-from datasets.formatting.np_formatter import NumpyFormatter
-from datasets.formatting.tf_formatter import TFFormatter
-from datasets.formatting.torch_formatter import TorchFormatter
 
 from ...arrays import from_arrow, layout, options, plan
 from ...arrays.backends import BACKENDS, Backend
 from ...arrays.casts import Array
+from ...arrays.plan import TOKEN_COLUMNS
 from ...features.reader import Reader
-from ...formatting import TOKEN_COLUMNS, list_dims
 from ...mode import changes, flag
 from .. import internals
 
 
-# For each formatter class: its format, and the attribute in which it keeps the keywords of `with_format`.
-_FORMATTERS = {
-    NumpyFormatter: ("numpy", "np_array_kwargs"),
-    TorchFormatter: ("torch", "torch_tensor_kwargs"),
-    JaxFormatter: ("jax", "jnp_array_kwargs"),
-    TFFormatter: ("tensorflow", "tf_tensor_kwargs"),
-}
-_STEPS = attrgetter(
-    "_tensorize", "_recursive_tensorize", "recursive_tensorize", "_consolidate", "numpy_arrow_extractor"
-)
+_FORMATS = {"NumpyFormatter": "numpy", "TorchFormatter": "torch", "JaxFormatter": "jax", "TFFormatter": "tensorflow"}
+_STEPS = ("recursive_tensorize", "numpy_arrow_extractor", "_tensorize", "_recursive_tensorize", "_consolidate")
 _ENTRIES = attrgetter("format_row", "format_column", "format_batch")
 
 
+class _Stock(NamedTuple):
+    """One of the four formatters. All but its public interface is found out, so that any release will do."""
+
+    cls: Any
+    format: str
+    steps: Callable[[type], tuple[Any, ...]]
+
+
 @cache
-def stock_class(cls: type) -> Any:
+def _stock_of(cls: type) -> _Stock | None:
     """Which of the four formatters `cls` is or derives from, if any."""
-    return next((base for base in cls.__mro__ if base in _FORMATTERS), None)
+    for base in cls.__mro__:
+        if base.__name__ in _FORMATS and base.__module__.startswith("datasets."):
+            steps = attrgetter(*(name for name in _STEPS if hasattr(base, name)))
+            return _Stock(base, _FORMATS[base.__name__], steps)
+    return None
+
+
+@cache
+def _keywords_attribute(stock_class: type) -> str:
+    """Where a formatter keeps the keywords of `with_format`."""
+    probe = {"dtype": None}
+    return next(name for name, value in vars(stock_class(**probe)).items() if value == probe)
+
+
+def _stock(formatter: internals.Formatter) -> _Stock:
+    stock = _stock_of(formatter.__class__)
+    assert stock is not None
+    return stock
 
 
 @lru_cache(maxsize=64)
@@ -52,18 +64,23 @@ def are_stock(steps: tuple[Any, ...]) -> bool:
     return all(str(module).partition(".")[0] in ("datasets", __name__.partition(".")[0]) for module in modules)
 
 
-def _overrides_a_step(cls: type) -> bool:
-    return not are_stock(_STEPS(cls))
+def _overrides_a_step(formatter: internals.Formatter) -> bool:
+    return not are_stock(_stock(formatter).steps(formatter.__class__))
 
 
 def is_untouched(cls: type) -> bool:
     """Whether this is one of the four formatters, with no method patched."""
-    return cls in _FORMATTERS and are_stock(_STEPS(cls) + _ENTRIES(cls))
+    stock = _stock_of(cls)
+    return stock is not None and stock.cls is cls and are_stock(stock.steps(cls) + _ENTRIES(cls))
 
 
 def _format_of(formatter: internals.Formatter) -> tuple[str, Mapping[str, Any]]:
-    format, attribute = _FORMATTERS[stock_class(formatter.__class__)]
-    return format, vars(formatter).get(attribute) or {}
+    stock = _stock(formatter)
+    return stock.format, vars(formatter).get(_keywords_attribute(stock.cls)) or {}
+
+
+def has_options(formatter: internals.Formatter) -> bool:
+    return options.any_new(*_format_of(formatter))
 
 
 def is_needed(format: str | None, keywords: Mapping[str, Any]) -> bool:
@@ -72,16 +89,16 @@ def is_needed(format: str | None, keywords: Mapping[str, Any]) -> bool:
 
 
 def converts_values(formatter: internals.Formatter) -> bool:
-    return flag.declared() or options.any_new(*_format_of(formatter))
+    return flag.declared() or has_options(formatter)
 
 
 def converts_tables(formatter: internals.Formatter) -> bool:
     """If a subclass or a patch overrides one of stock's steps, values still go through those, one by one."""
-    return is_needed(*_format_of(formatter)) and not _overrides_a_step(formatter.__class__)
+    return is_needed(*_format_of(formatter)) and not _overrides_a_step(formatter)
 
 
 def converts_nests(formatter: internals.Formatter) -> bool:
-    return converts_values(formatter) and not _overrides_a_step(formatter.__class__)
+    return converts_values(formatter) and not _overrides_a_step(formatter)
 
 
 def format_row(formatter: internals.Formatter, table: pa.Table) -> dict[str, Any]:
@@ -112,7 +129,7 @@ def with_wide_tokens(pa_table: pa.Table) -> pa.Table:
     if not flag.declared():
         return pa_table
     for name in TOKEN_COLUMNS.keys() & pa_table.column_names:
-        if list_dims(pa_table[name].type)[1] == TOKEN_COLUMNS[name]:
+        if dict(layout.leaf_types(pa_table[name].type)).get("") == TOKEN_COLUMNS[name]:
             chunks = [_widened(chunk) for chunk in layout.chunks_of(pa_table[name])]
             pa_table = pa_table.set_column(pa_table.column_names.index(name), name, pa.chunked_array(chunks))
     return pa_table
@@ -134,12 +151,11 @@ class Conversion:
     """What one formatter does in one mode."""
 
     def __init__(self, formatter: internals.Formatter) -> None:
-        self.stock_class = stock_class(formatter.__class__)
+        self.stock_class = _stock(formatter).cls
         format, keywords = _format_of(formatter)
         passed_on = {name: value for name, value in keywords.items() if name not in options.NAMES}
-        backend = BACKENDS[format](
-            {**passed_on, "device": vars(formatter)["device"]} if format == "jax" else passed_on
-        )
+        device = {"device": vars(formatter).get("device")} if format == "jax" else {}
+        backend = BACKENDS[format]({**passed_on, **device})
         parsed = options.parse(keywords)
         check_backend(parsed, backend)
 
@@ -159,7 +175,7 @@ class Conversion:
         if parsed.dtype is not None:
             is_foreign = options.is_new(format, "dtype", keywords["dtype"])
             passed_on["dtype"] = backend.own_dtype(parsed.dtype) if is_foreign else keywords["dtype"]
-        setattr(self.stock, _FORMATTERS[self.stock_class][1], passed_on)
+        setattr(self.stock, _keywords_attribute(self.stock_class), passed_on)
 
     def is_current(self) -> bool:
         return self.mode == flag.mode() and self.settings == self.reader.backend.settings()

@@ -7,13 +7,13 @@ from .. import internals
 from . import access, python_format
 
 
-def can_read(dataset: internals.Dataset, key: object, **overrides: object) -> bool:
+def can_read(dataset: internals.Dataset, key: object) -> bool:
     if dataset._format_type in BACKENDS:
-        return access.can_read(dataset, key, **overrides)
-    return python_format.can_read(dataset, key, **overrides)
+        return access.can_read(dataset, key)
+    return python_format.can_read(dataset, key)
 
 
-def getitem(dataset: internals.Dataset, key: object, **_overrides: object) -> object:
+def getitem(dataset: internals.Dataset, key: object) -> object:
     if dataset._format_type in BACKENDS:
         return access.getitem(dataset, key)
     return python_format.getitem(dataset, key)

@@ -20,17 +20,16 @@ _FORMATTERS = {None: PythonFormatter, "custom": CustomFormatter}
 _STEPS = attrgetter("format_batch", "python_arrow_extractor")
 
 
-def can_read(dataset: internals.Dataset, key: Any = None, **overrides: object) -> bool:
+def can_read(dataset: internals.Dataset, key: Any = None) -> bool:
     format = dataset._format_type
     return (
         (format == "custom" or (format is None and not dataset._format_kwargs))
-        and not overrides
         and not isinstance(key, (str, bool))
         and flag.declared()
     )
 
 
-def getitem(dataset: internals.Dataset, key: Any, **_overrides: Any) -> Any:
+def getitem(dataset: internals.Dataset, key: Any) -> Any:
     format = dataset._format_type
     columns = dataset._format_columns
     table = dataset._data

@@ -16,7 +16,7 @@ from ...features import inferred, mismatches, widening
 from ...features.kinds import NULL, ByName, Feature
 from ...mode import flag
 from ..internals import Stream
-from . import stream_options
+from ..options import stream_options
 
 
 def combines_any_types(combine: Callable[..., Stream]) -> Callable[..., Stream]:

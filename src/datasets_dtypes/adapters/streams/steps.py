@@ -18,12 +18,14 @@ from ...features.fit import Rule
 from ...mode import flag
 from .. import internals
 from ..internals import FormattedStep, Keyed, MappedStep, Step, Stream
+from ..options import stream_options
+from ..options.stream_options import keywords_of
 from ..writing import calls, data_files, frame_results, job, narrow_inputs
-from . import stream_options, stream_rows
-from .stream_options import keywords_of
+from . import stream_rows
 
 
 Row = dict[str, Any]
+WrapRow = Callable[[stream_rows.RowFormatter, Row], Mapping[str, object]]
 
 
 class _WithRows:
@@ -181,8 +183,9 @@ def iterate(step: FormattedStep) -> Keyed:
                 yield key, formatter.format_row(table if len(table) == 1 else table.slice(index, 1))
     else:
         rows = _row_formatter(step.formatting, step)
+        wrap: WrapRow = getattr(step.formatting, "wrap_row", stream_rows.RowFormatter.format_row)
         for key, row in _unformatted_rows(step):
-            yield key, {name: rows.format(name, value, batched=False) for name, value in row.items()}
+            yield key, wrap(rows, row)
 
 
 def _in_stock_format(step: FormattedStep) -> Keyed:
@@ -207,15 +210,14 @@ def holds_to_features(apply_feature_types: Callable[..., Row]) -> Callable[..., 
     """For a generator's rows in the python format."""
 
     @wraps(apply_feature_types)
-    def wrapper(example: Row, features: Features, token_per_repo_id: object) -> Row:
+    def wrapper(example: Row, features: Features, /, **kwargs: object) -> Row:
         if flag.writes_exactly():
-            encoded = encode.FOR_PYTHON_STREAM.example(features, example)
-            decoded: Row = features.decode_example(encoded, token_per_repo_id=token_per_repo_id)
+            decoded: Row = features.decode_example(encode.FOR_PYTHON_STREAM.example(features, example), **kwargs)
             return decoded
         if flag.warns():
             with job.dry_run():
                 encode.FOR_PYTHON_STREAM.example(features, example)
-        return apply_feature_types(example, features, token_per_repo_id)
+        return apply_feature_types(example, features, **kwargs)
 
     return wrapper
 

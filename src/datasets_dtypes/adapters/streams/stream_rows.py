@@ -189,6 +189,9 @@ class RowFormatter:
         self.features = {name: storage_feature(feature) for name, feature in features.items()}
         self.decoded = {name for name, feature in features.items() if require_decoding(feature)}
 
+    def format_row(self, row: Mapping[str, Any]) -> dict[str, object]:
+        return {name: self.format(name, value, batched=False) for name, value in row.items()}
+
     def format(self, name: str, value: Any, batched: bool) -> object:
         conversion = formatter.conversion_for(self.formatter)
         if conversion.is_declared:

@@ -1,5 +1,6 @@
 """A stream's Arrow tables, uncut, for `dataloader`. Its state moves as if the rows were read one by one."""
 
+import copy
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -7,21 +8,34 @@ from typing import Any, cast
 
 import pyarrow as pa
 
-from datasets.iterable_dataset import FormattingConfig, IterableDataset, RebatchedArrowExamplesIterable
+from datasets.iterable_dataset import IterableDataset, RebatchedArrowExamplesIterable
 
 from ...mode import flag
 from ..internals import Keyed, RebatchedStep, State, Step, Stream
 from ..reading import formatter
-from . import positions, steps
+from . import positions, steps, twins
+
+
+def is_plain(stream: Stream) -> bool:
+    """Whether its rows come from its steps alone, and not from a subclass."""
+    return flag.declared() and type(stream).__iter__ is IterableDataset.__iter__
 
 
 def are_available(stream: Stream) -> bool:
-    if not flag.declared() or stream._info.features is None or type(stream).__iter__ is not IterableDataset.__iter__:
+    if stream._info.features is None:
         return False
-    probe = _twin(stream, "arrow")
+    probe = twins.in_format(stream, "arrow")
     probe._starting_state_dict = None
     last_step = probe._prepare_ex_iterable_for_iteration()
     return steps.yields_arrow(stream._ex_iterable) and positions.counting_step(last_step) is not None
+
+
+def unformatted_rows(formatted: Stream, stream: Stream, wrap: steps.WrapRow) -> Iterator[Any]:
+    """Where there are no tables: each row before its last formatting, with what would do that."""
+    twin = object.__new__(type(formatted))
+    vars(twin).update(vars(formatted), _formatting=copy.copy(formatted._formatting))
+    twin._formatting.wrap_row = wrap
+    return twins.tracked(twin, stream)
 
 
 def conversion_of(stream: Stream) -> formatter.Conversion:
@@ -29,33 +43,12 @@ def conversion_of(stream: Stream) -> formatter.Conversion:
     return formatter.conversion_for(stock)
 
 
-def _twin(stream: Stream, format: str) -> Stream:
-    """Unlike `with_format`, this keeps the epoch and the state to resume from."""
-    twin = object.__new__(type(stream))
-    vars(twin).update(vars(stream), _formatting=FormattingConfig(format))
-    return twin
-
-
-def formatted(stream: Stream) -> Stream:
-    if getattr(stream._formatting, "format_type", None):
-        return stream
-    return _twin(stream, "torch")
-
-
-def tracked(twin: Stream, stream: Stream) -> Iterator[Any]:
-    """The items of `twin`, whose progress shows in the `state_dict` of `stream`."""
-    for item in twin:
-        stream._state_dict = twin._state_dict
-        yield item
-    stream._state_dict = twin._state_dict  # also if there was no item
-
-
 def tables(stream: Stream, batch_size: int) -> Iterator[tuple[pa.Table, Iterator[int]]]:
     """Each table with the numbers of its unread rows. Drawing a number moves the stream's state past that row."""
     cursor = _Cursor()
     if positions.CHUNK_SIZE not in (stream._starting_state_dict or {}):
         cursor.unmarked_size = batch_size
-    twin = _twin(stream, "arrow")
+    twin = twins.in_format(stream, "arrow")
     prepare = twin._prepare_ex_iterable_for_iteration
 
     def prepare_uncut() -> Step:
@@ -67,7 +60,7 @@ def tables(stream: Stream, batch_size: int) -> Iterator[tuple[pa.Table, Iterator
 
     # `iter` does not share the shards among workers. `__iter__` does, so it is run with tables for its rows.
     vars(twin)["_prepare_ex_iterable_for_iteration"] = prepare_uncut
-    for table in tracked(twin, stream):
+    for table in twins.tracked(twin, stream):
         yield table, cursor.rows
 
 

@@ -37,12 +37,14 @@ class Reading:
         self.builder = builder
         self.file: object = None
         self.cast_error = ""  # what the first cast between kinds becomes, if the load is widened too
+        self._single_rows = 0  # how many of the last tables had one row
         self._schema = pa.schema([])
         self._features = Features()
         self._arrow_schema = self._schema
 
     def widened_tables(self, load: pieces.Pieces, /, **arguments: object) -> Keyed:
         for key, table in self.own_tables(arguments, lambda: load.widener.features):
+            self._single_rows = self._single_rows + 1 if len(table) == 1 else 0
             table = load.meet(*self._with_features(table))
             if load.first_cast is not None and not self.cast_error:
                 self.cast_error = str(self.error(load.first_cast))
@@ -72,7 +74,10 @@ class Reading:
             pieces.check_fit(widener, name, Column(array, features[name]))
 
     def cast_by_stock(self, table: pa.Table, features: Features) -> pa.Table:
-        if self.builder.name == "json":
+        """The loader's own cast, or the writer's if the loader has found no features."""
+        if self.builder.info.features is None and self._single_rows > 1:
+            raise pa.ArrowInvalid("The writer joins tables of one row before it casts them.")
+        if self.builder.info.features is not None and self.builder.name == "json":
             table = json_files.with_objects_as_text(table, features)
         cast: pa.Table = table_cast(table, features.arrow_schema)
         return cast

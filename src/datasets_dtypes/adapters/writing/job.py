@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property
-from typing import NamedTuple
+from typing import NoReturn
 
 import pyarrow as pa
 
@@ -76,11 +76,18 @@ def dry_run() -> Iterator[None]:
         changes.announce_refusal(error)
 
 
-class LeftAlone(NamedTuple):
-    """Stands for a value that a function returned as it got it."""
+@dataclass(slots=True, eq=False)
+class LeftAlone:
+    """Stands for a value that a function returned as it got it. Only our writers know it, and any other fails."""
 
     stored: pa.ChunkedArray
     returned: object  # what stock writes in a dry run
+
+    def __json__(self) -> NoReturn:
+        """pandas' JSON encoder, the last resort of stock's writer, would take any object."""
+        raise TypeError("A marker of datasets-dtypes has reached code that does not know it.")
+
+    toDict = __json__
 
 
 class JobFeatures(Features):  # type: ignore[misc]

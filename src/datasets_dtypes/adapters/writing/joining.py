@@ -26,19 +26,25 @@ from .job import Effect, Job, JobInfo
 
 def joins_any_types(concatenate: Callable[..., Dataset]) -> Callable[..., Dataset]:
     """For the function behind `concatenate_datasets` and `interleave_datasets`, which also joins a `map`'s shards."""
+    signature = inspect.signature(concatenate)
+    first_parameter = next(iter(signature.parameters))
 
     @wraps(concatenate)
-    def wrapper(dsets: list[Dataset], info: object = None, split: object = None, axis: int = 0) -> Dataset:
-        if isinstance(marked := dsets[0]._info, JobInfo):
-            return concatenate(_widened_shards(marked.job, dsets), info, split, axis)
+    def wrapper(*args: object, **kwargs: object) -> Dataset:
+        bound = signature.bind(*args, **kwargs)
+        datasets = bound.arguments[first_parameter]
+        if datasets and isinstance(marked := datasets[0]._info, JobInfo):
+            bound.arguments[first_parameter] = _widened_shards(marked.job, datasets)
+            return concatenate(*bound.args, **bound.kwargs)
         try:
-            return concatenate(dsets, info, split, axis)
+            return concatenate(*args, **kwargs)
         except (ValueError, TypeError, AttributeError):
-            if axis != 0 or not flag.writes_exactly():
+            if bound.arguments.get("axis", 0) != 0 or not flag.writes_exactly():
                 raise
-        parts = [each for each in dsets if len(each)]
+        parts = [each for each in datasets if len(each)]
         features = {name: _common_to_parts(name, parts) for name in _differing(parts)}
-        return concatenate([_widened(each, features, Rules()) for each in parts], info, split, axis)
+        bound.arguments[first_parameter] = [_widened(each, features, Rules()) for each in parts]
+        return concatenate(*bound.args, **bound.kwargs)
 
     return wrapper
 

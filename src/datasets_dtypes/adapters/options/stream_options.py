@@ -10,7 +10,7 @@ from ...arrays import options
 from ...arrays.backends import BACKENDS
 from ...mode import flag
 from .. import internals
-from ..options import format_state, signatures
+from . import format_state, signatures
 
 
 def keywords_of(formatting: internals.Formatting | None) -> Mapping[str, Any]:
@@ -26,10 +26,12 @@ def _set_keywords(stream: internals.Stream, keywords: Mapping[str, Any], is_chec
 
 def takes_options(with_format: Callable[..., Any]) -> Callable[..., Any]:
     """Give `with_format` of a stream, or of a dict of streams, the keywords that a `Dataset` takes."""
+    own = inspect.signature(with_format).parameters
 
     @wraps(with_format)
-    def wrapper(self: Any, type: str | None = None, **format_kwargs: object) -> Any:
-        result = with_format(self, type)
+    def wrapper(*args: object, **kwargs: object) -> Any:
+        format_kwargs = {name: kwargs.pop(name) for name in list(kwargs) if name not in own}
+        result = with_format(*args, **kwargs)
         if not format_kwargs:
             return result
         for stream in result.values() if isinstance(result, dict) else [result]:
