@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import cases, compare, report, scale
+from . import cases, cold, compare, report, scale
 
 
 def main() -> int:
@@ -14,7 +14,8 @@ def main() -> int:
     parser.add_argument("--only", metavar="PATTERN", help="run just the cases that match, and only print them")
     only = parser.parse_args().only
     names = [name for name in cases.CASES if re.search(only or "", name)]
-    if not names:
+    has_cold = sys.platform == "linux" and bool(re.search(only or "", "cold files"))
+    if not names and not has_cold:
         parser.error(f"no case matches {only!r}")
     with tempfile.TemporaryDirectory(prefix="datasets-dtypes-bench-") as temporary:
         folder = Path(temporary)
@@ -22,7 +23,8 @@ def main() -> int:
         if sys.platform == "linux":  # memory is read from /proc
             compare.add_peaks(folder, results)
         scaling = scale.measure(folder) if sys.platform == "linux" and not only else None
-    text = report.markdown(results, scaling)
+        from_disk = cold.measure(folder) if has_cold else None
+    text = report.markdown(results, scaling, from_disk)
     print(text)
     if scaling:
         report.publish(text, results)

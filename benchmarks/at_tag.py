@@ -10,7 +10,7 @@ import PIL.Image
 import datasets
 
 from . import data
-from .case import Case
+from .case import PULL_REQUEST, Case
 
 
 ROWS, BATCH = 4000, 32
@@ -26,6 +26,13 @@ def _pictures() -> datasets.Dataset:
 def _dataset(name: str, folder: Path) -> datasets.Dataset:
     if name == "pictures":
         return _pictures()
+    if name == "sound":
+        rng = np.random.default_rng(0)
+        path = folder / name
+        if not path.exists():
+            clips = [rng.random(rng.integers(8_000, 24_000), "float32") for _ in range(ROWS)]
+            datasets.Dataset.from_dict({"x": clips}).save_to_disk(path)
+        return datasets.load_from_disk(path)
     if name == "one chunk":
         return datasets.Dataset(data.table("tokens").rename_columns(["input_ids"]), fingerprint=name)
     dataset = datasets.load_from_disk(data.save(folder, name))
@@ -33,7 +40,7 @@ def _dataset(name: str, folder: Path) -> datasets.Dataset:
 
 
 def read(name: str, how: str, folder: Path):
-    dataset = _dataset(name, folder).with_format("torch")
+    dataset = _dataset(name, folder).with_format("numpy" if name == "sound" else "torch")
     order = np.random.default_rng(0).permutation(len(dataset))[:ROWS]
     keys = {
         "rows": range(ROWS // 8),
@@ -49,6 +56,12 @@ def read(name: str, how: str, folder: Path):
     return run
 
 
+def filtered_stream(format: str, how: str, folder: Path):
+    stream = datasets.load_from_disk(data.save(folder, "floats")).select(range(500)).to_iterable_dataset()
+    stream = stream.filter(lambda row: row["x"] > 0.1).with_format(format)
+    return lambda: list(stream if how == "rows" else stream.iter(BATCH))[-1]
+
+
 DATA = {
     "fixed tokens": "tokens",
     "ragged tokens": "ragged",
@@ -56,10 +69,19 @@ DATA = {
     "strings": "strings",
     "structs": "structs",
     "images": "pictures",
+    "ragged sound, in NumPy": "sound",
 }
 WAYS = ("rows", "batches", "shuffled")
 CASES = {
-    f"at the tag, {label}, {how}": Case(partial(read, name, how), is_for_tag=True, has_peak=True, is_comparable=False)
+    f"at the tag, {label}, {how}": Case(partial(read, name, how), trees=PULL_REQUEST, is_comparable=False)
     for label, name in DATA.items()
     for how in WAYS
+}
+
+
+STREAMS = {f"filtered streams of scalars, in {format}": format for format in ("torch", "numpy")}
+CASES |= {
+    f"at the tag, {label}, {how}": Case(partial(filtered_stream, format, how), trees=PULL_REQUEST, is_comparable=False)
+    for label, format in STREAMS.items()
+    for how in WAYS[:2]
 }

@@ -8,8 +8,8 @@ import numpy as np
 
 import datasets
 
-from . import at_tag, data, files, loading, selections, writing
-from .case import Case, load
+from . import at_tag, data, everyday, files, gathering, loading, selections, writing
+from .case import PULL_REQUEST, Case, load
 
 
 def whole(name: str, folder: Path, format: str | None = "numpy"):
@@ -174,7 +174,7 @@ def python_lists(folder: Path):
 def whole_column(name: str, reference: str) -> Case:
     peers = {"Polars": polars, "Ray Data": ray, "Awkward": awkward, "NumPy copy": numpy_copy}
     others = {peer: partial(peers[peer], name) for peer in sorted(peers, key=lambda peer: peer != reference)}
-    return Case(partial(whole, name), others, whole_column=True, has_peak=True)
+    return Case(partial(whole, name), others, whole_column=True, trees=PULL_REQUEST, has_peak=True)
 
 
 def random_rows(name: str) -> Case:
@@ -271,4 +271,5 @@ OTHER_FORMATS = {
 }
 
 CASES = {**REFERENCED, **loading.CASES, **AGAINST_STOCK, **OTHER_FORMATS, **writing.CASES, **writing.JSON}
-CASES.update({**files.CASES, **selections.CASES, **at_tag.CASES})
+CASES.update({**files.CASES, **selections.CASES, **gathering.CASES, **at_tag.CASES})
+CASES.update({**everyday.REFERENCED, **everyday.TRAINER, **everyday.CHECKED})

@@ -1,19 +1,20 @@
 """Time stock, this project, its peers and the limit on the same data, and check that their results are equal."""
 
 import sys
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tools import pull_request
+from tools import pull_request, release
 
 from . import cases, data
-from .case import Case
+from .case import FIRST, OURS, PREVIOUS, PULL_REQUEST, STOCK, TAG, Case
 from .worker import Worker
 
 
 ROUNDS, BUDGET = 5, 0.15
 MIN_PEAK = 8 << 20
-STOCK, OURS, TAG = "stock", "ours", "the pull request"
+PREVIOUS_COMMIT = "4ffdb7d"
 
 
 @dataclass
@@ -26,24 +27,30 @@ class Result:
         return self.seconds[contender] / self.seconds[to or next(iter(self.case.others))]
 
 
-def _worker(folder: Path, contender: str) -> Worker:
-    source = folder / "tag" / "src" if contender == TAG else None
-    return Worker(folder, stock=contender in (STOCK, TAG), source=source)
+def check_out(folder: Path, trees: set[str]) -> None:
+    for tree in trees & set(PULL_REQUEST):
+        pull_request.check_out({FIRST: pull_request.FIRST_TAG, TAG: pull_request.TAG}[tree], folder / tree)
+    pull_request.check_out(PREVIOUS_COMMIT, folder / PREVIOUS, release.ROOT)
+
+
+def worker_for(folder: Path, contender: str, module: str = "benchmarks.worker") -> Worker:
+    source = folder / contender / "src" if contender in (*PULL_REQUEST, PREVIOUS) else None
+    return Worker(folder, contender in (STOCK, *PULL_REQUEST), module, source)
 
 
 def measure(folder: Path, names: list[str]) -> dict[str, Result]:
     results = {}
-    pull_request.check_out(pull_request.TAG, folder / "tag")
-    at_tag = _worker(folder, TAG)
-    with Worker(folder, stock=True) as stock, Worker(folder, stock=False) as ours, at_tag:
+    trees = {tree for name in names for tree in cases.CASES[name].trees}
+    check_out(folder, trees)
+    with ExitStack() as stack:
+        running = {each: stack.enter_context(worker_for(folder, each)) for each in (OURS, STOCK, *trees)}
         for name in names:
             case = cases.CASES[name]
-            workers = {OURS: ours, STOCK: stock, **dict.fromkeys(case.others, ours)}
-            if case.whole_column or case.is_for_tag:
-                workers[TAG] = at_tag
+            workers = {each: running[each] for each in (OURS, STOCK, *case.trees)}
+            workers.update(dict.fromkeys(case.others, running[OURS]))
             hashes = {contender: worker.ask("prepare", name, contender) for contender, worker in workers.items()}
             for contender, (exact, rounded) in hashes.items():
-                if exact != hashes[OURS][0] and not (contender == STOCK and rounded == hashes[OURS][1]):
+                if exact != hashes[OURS][0] and not (contender in (STOCK, FIRST) and rounded == hashes[OURS][1]):
                     raise SystemExit(f"{name}: {contender} gives a different result")
             # The contenders take turns, so that a busy moment on the machine does not fall on one alone.
             seconds = dict.fromkeys(workers, float("inf"))
@@ -59,14 +66,14 @@ def measure(folder: Path, names: list[str]) -> dict[str, Result]:
 def add_peaks(folder: Path, results: dict[str, Result]) -> None:
     """Each in a new process, since an allocator hides the memory that it has kept from an earlier call."""
     for name, result in results.items():
-        contenders = [STOCK, TAG] if result.case.is_for_tag else [each for each in result.seconds if each != TAG]
-        for contender in contenders if result.case.has_peak else ():
-            with _worker(folder, contender) as worker:
+        if not result.case.has_peak:
+            continue
+        for contender in (OURS, STOCK, *result.case.others):
+            with worker_for(folder, contender) as worker:
                 result.peak[contender] = worker.ask("peak", name, contender)
-        if result.peak:
-            is_column = result.case.whole_column
-            size = data.arrays(result.case.work.args[0])["x"].nbytes if is_column else result.peak[STOCK]
-            if result.case.is_for_tag:  # a read may need no new page at all
-                result.peak = {contender: peak + MIN_PEAK for contender, peak in result.peak.items()}
-                size += MIN_PEAK
-            result.peak = {contender: peak / size for contender, peak in result.peak.items()}
+        if result.case.whole_column:
+            size = data.arrays(result.case.work.args[0])["x"].nbytes
+        else:  # a read may need no new page at all
+            result.peak = {contender: peak + MIN_PEAK for contender, peak in result.peak.items()}
+            size = result.peak[STOCK]
+        result.peak = {contender: peak / size for contender, peak in result.peak.items()}

@@ -7,8 +7,9 @@ import platform
 import re
 from pathlib import Path
 
-from . import at_tag, cases, files, scale, selections, writing
-from .compare import OURS, STOCK, TAG, Result
+from . import at_tag, cases, cold, everyday, files, gathering, scale, selections, writing
+from .case import OURS, PREVIOUS, PULL_REQUEST, STOCK
+from .compare import Result
 
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
@@ -59,7 +60,8 @@ def _scaling(growth, long_column, hook_seconds, audit_memory, after_shuffle) -> 
     return (
         f"{table}\n- A list column of {values:,} values reads correctly, with a peak of {peak} the result.\n"
         f"- An audit of ten times the rows holds {times(audit_memory)} the private memory.\n"
-        f"- The import hook adds {hook_seconds * 1e3:.2f} ms to the start of Python.\n"
+        f"- The import hook adds {hook_seconds[0] * 1e3:.2f} ms to the start of Python.\n"
+        f"- Checking the digests adds {hook_seconds[1] * 1e3:.1f} ms to `import datasets`.\n"
     )
 
 
@@ -99,16 +101,50 @@ def _grid(results: dict[str, Result], prefix: str, labels, columns, cell) -> lis
 
 def _pull_request(results: dict[str, Result]) -> str:
     def cell(each: Result) -> str:
-        return f"{times(each.ratio(TAG, STOCK))} ({times(each.peak.get(TAG, math.nan))})"
+        return ", ".join(times(each.ratio(tree, STOCK)) for tree in PULL_REQUEST)
 
-    whole = [[name, times(each.ratio(STOCK, TAG))] for name, each in results.items() if each.case.whole_column]
-    reads = _grid(results, "at the tag", at_tag.DATA, at_tag.WAYS, cell)
-    title = "The pull request: time (peak memory) in the torch format, in times the release's"
-    return "\n".join(
-        [
-            _table("The pull request", ["Work", "Faster than stock"], whole),
-            _table(title, ["Data", *at_tag.WAYS], reads),
-        ]
+    columns = {name: each for name, each in results.items() if each.case.whole_column}
+    whole = [[name, *(times(each.ratio(STOCK, tree)) for tree in PULL_REQUEST)] for name, each in columns.items()]
+    reads = _grid(results, "at the tag", [*at_tag.DATA, *at_tag.STREAMS], at_tag.WAYS, cell)
+    title = "The pull request: time of commit 1, and of all three, in times the release's"
+    tables = [
+        _table("The pull request: faster than the release", ["Work", "Commit 1", "All three"], whole),
+        _table(title, ["Data", *at_tag.WAYS], reads),
+    ]
+    return "\n".join(filter(None, tables))
+
+
+def _everyday(results: dict[str, Result]) -> str:
+    def both(each: Result) -> str:
+        return f"{times(each.ratio(OURS, STOCK))} ({times(each.ratio(OURS, PREVIOUS))})"
+
+    sizes = list(map(str, everyday.SIZES))
+    ways = [f"{format} by {way}" for format, way in everyday.WAYS]
+    rows = _grid(
+        results, "tokenized rows", ["read", "read and padded"], sizes, lambda each: times(each.ratio(STOCK, OURS))
+    )
+    maps = _grid(results, "checked map", everyday.FUNCTIONS, ways, both)
+    tables = [
+        _table(
+            "Tokenized rows in the python format, for `Trainer`: faster than stock", ["Rows in a batch", *sizes], rows
+        ),
+        _table("A `map` on narrow ints: time, in times stock's (and release 0.3.0's)", ["Function", *ways], maps),
+    ]
+    return "\n".join(filter(None, tables))
+
+
+def _cold(results: dict) -> str:
+    def cell(name: str, contender: str) -> str:
+        seconds, read = results[name][contender]
+        return f"{times(seconds / results[name][STOCK][0])} ({times(read)})"
+
+    rows = [[name, *(cell(name, each) for each in cold.CONTENDERS)] for name in cold.NAMES]
+    title = "A shuffled batch from a cold file of 1 GB: time, in times stock's (bytes from disk, in times its rows')"
+    seconds, read = (ours / stock for ours, stock in zip(results["filter"][OURS], results["filter"][STOCK]))
+    return (
+        f"{_table(title, ['Data', *(each[0].upper() + each[1:] for each in cold.CONTENDERS)], rows)}\n"
+        f"After `shuffle`, `filter(input_columns=...)` beside 15 KB blobs in a cold file takes {times(seconds)} stock's "
+        f"time, and {times(read)} its bytes from disk.\n"
     )
 
 
@@ -133,23 +169,25 @@ def _spread(results: dict[str, Result], names) -> str:
     )
 
 
-def markdown(results: dict[str, Result], scaling) -> str:
+def markdown(results: dict[str, Result], scaling, from_disk) -> str:
     def against_stock(*groups) -> list[list[str]]:
         return [[name, times(results[name].ratio(OURS, STOCK))] for each in groups for name in each if name in results]
 
-    loads = against_stock(files.CASES, writing.JSON)
+    loads = against_stock(files.CASES, writing.JSON, gathering.CASES)
     loads = [row + [times(results[row[0]].peak.get(OURS, math.nan))] for row in loads]
     sections = [
         _machine(),
         _referenced(results),
         _spread(results, cases.AGAINST_STOCK),
         _peers(results),
+        _everyday(results),
         _pull_request(results),
         _selections(results),
         _in_two_columns(
             "Other work: time, in times stock's", "Time", against_stock(cases.OTHER_FORMATS, writing.CASES)
         ),
-        _table("Files, in times stock's", ["Work", "Time", "Peak memory"], loads),
+        _table("Files, and gathers that could do too much: in times stock's", ["Work", "Time", "Peak memory"], loads),
+        _cold(from_disk) if from_disk else "",
         _scaling(*scaling) if scaling else "",
     ]
     return "\n".join(filter(None, sections))
@@ -167,7 +205,7 @@ def publish(text: str, results: dict[str, Result]) -> None:
 def _chart(results: dict[str, Result]) -> None:
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(9, 9), layout="constrained")
+    figure = Figure(figsize=(9, 11), layout="constrained")
     axes = figure.subplots()
     labels = [f"{name}\n(against {next(iter(each.case.others))})" for name, each in results.items()]
     stock, ours = ([each.ratio(who) for each in results.values()] for who in (STOCK, OURS))

@@ -113,6 +113,20 @@ def hook_seconds() -> float:
     return statistics.median(once() for _ in range(21)) / 1e6
 
 
+def check_seconds() -> float:
+    """What reading the digests, and comparing the installed `datasets` with them, adds to its import."""
+    import datasets
+    from datasets_dtypes.seams import choosing, digests
+
+    def check() -> None:
+        digests.tested.cache_clear()
+        installed = digests.Installed(Path(datasets.__file__).parent, datasets.__version__)
+        for modules in map(choosing.modules_of, choosing.GROUPS):
+            assert not installed.changed(modules, installed.closest(modules))
+
+    return _median_seconds([check] * 21)
+
+
 def measure(folder: Path) -> tuple:
     def ask(*request):
         with worker.Worker(folder, stock=False, module=__name__) as process:
@@ -124,7 +138,7 @@ def measure(folder: Path) -> tuple:
         for name in ("tokens", "chats")
         for job in ("save_to_disk", "to_parquet", "batched map")
     }
-    return sizes, ask("long"), hook_seconds(), ask("audit", 10) / ask("audit", 1), shuffled
+    return sizes, ask("long"), (hook_seconds(), check_seconds()), ask("audit", 10) / ask("audit", 1), shuffled
 
 
 if __name__ == "__main__":

@@ -124,6 +124,7 @@ _VALUES = {
     "NumPy scalars": (lambda: list(np.arange(ROWS * 10)), None),
     "rows of NumPy scalars": (lambda: [list(row) for row in np.ones((ROWS, 10), "float32")], None),
     "NumPy scalars with features=": (lambda: list(np.arange(ROWS * 10)), Value("int32")),
+    "NumPy floats": (lambda: list(np.arange(ROWS * 10) / 2), None),
     "NumPy floats and None": (lambda: [np.float32(0.5), None] * ROWS * 5, None),
     "datetimes": (lambda: [datetime.datetime(2020, 1, 1)] * ROWS * 10, None),
     "chats with features=": (_chats, CHAT["x"]),

@@ -11,7 +11,9 @@ from . import edits, release, the_fix, the_rest
 
 
 FORK, PATCHES = release.BUILD / "fork", release.BUILD / "pr"
-BASE, TAG = "release", "pull-request"
+BASE = "release"
+FIRST_TAG = "pull-request-1"
+TAG = "pull-request"
 DIFF = release.ROOT / "docs" / "pull-request.diff"
 MAX_LINES, MAX_SOURCE_LINES = 350, 150
 
@@ -33,9 +35,9 @@ def start_repo(folder: Path) -> None:
     (folder / ".git" / "info" / "exclude").write_text("__pycache__/\n.hypothesis/\n")
 
 
-def check_out(revision: str, folder: Path) -> Path:
+def check_out(revision: str, folder: Path, repo: Path = FORK) -> Path:
     shutil.rmtree(folder, ignore_errors=True)
-    git(FORK, "clone", "--quiet", "--no-checkout", FORK, folder)
+    git(repo, "clone", "--quiet", "--no-checkout", repo, folder)
     git(folder, "checkout", "--quiet", revision)
     return folder
 

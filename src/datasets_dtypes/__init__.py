@@ -4,7 +4,7 @@ Installing the package is enough. These functions are for training batches, for 
 import hook cannot run.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from .activation import Status, install, status, uninstall
@@ -16,9 +16,9 @@ if TYPE_CHECKING:
     from datasets import Dataset, IterableDataset
 
     from .auditing.report import Report
-    from .loading.padding import Tokenizer
+    from .loading.arguments import Pad
 
-__all__ = ["Status", "audit", "dataloader", "install", "status", "uninstall"]
+__all__ = ["Status", "audit", "collator", "dataloader", "install", "status", "uninstall"]
 
 
 def audit(dataset: Any, format: str | None = None, *, split: str | None = None, limit: int | None = None) -> "Report":
@@ -36,18 +36,45 @@ def dataloader(
     batch_size: int = 1,
     shuffle: bool = False,
     *,
-    pad: "Mapping[str, float] | Tokenizer | None" = None,
+    pad: "Pad" = None,
     pad_side: str | None = None,
     pad_to_multiple_of: int | None = None,
+    pad_to: int | None = None,
     pad_axis: int | None = None,
+    masks: Mapping[str, str] | None = None,
     **kwargs: Any,
 ) -> "DataLoader[Any]":
     """A torch `DataLoader` over a dataset or a stream, whose batches are read whole and equal the default collate's.
 
-    `pad` is a tokenizer, or maps each ragged column to the value with which it is padded to the batch's longest row.
-    The other keywords are those of `DataLoader`. With no format and no `collate_fn`, `ds` is read as torch.
+    It pads as `collator` does, but keeps the names and dtypes of the columns. The other keywords are those of
+    `DataLoader`. With no format and no `collate_fn`, `ds` is read as torch.
     """
-    from .loading import loader
+    from .loading import arguments, loader
 
-    padding = loader.padding_for(pad, pad_side, pad_to_multiple_of, pad_axis)
+    padding = arguments.padding_for(pad, pad_side, pad_to_multiple_of, pad_to, pad_axis, masks)
     return loader.build(ds, batch_size, shuffle, padding, kwargs)
+
+
+def collator(
+    pad: "Pad" = None,
+    *,
+    pad_side: str | None = None,
+    pad_to_multiple_of: int | None = None,
+    pad_to: int | None = None,
+    pad_axis: int | None = None,
+    masks: Mapping[str, str] | None = None,
+    format: str = "torch",
+) -> Callable[[Any], dict[str, Any]]:
+    """A function that makes a padded batch of a list of rows, or of a dict of columns, for `Trainer` or any loop.
+
+    `pad` maps each ragged column to the value that it is padded with. A tokenizer in its place gives the batches of
+    transformers' `DataCollatorWithPadding`, and a list of the two pads the columns of both. `masks` maps a padded
+    column to the name of a new one, which is true where that is not padding. `format` is "torch", "numpy" or "jax".
+    """
+    from .loading import arguments, collating
+
+    if format not in collating.FORMATS:
+        raise ValueError(f"format={format!r} is unknown. Use one of {', '.join(map(repr, collating.FORMATS))}.")
+    return collating.Collator(
+        arguments.padding_for(pad, pad_side, pad_to_multiple_of, pad_to, pad_axis, masks), format
+    )

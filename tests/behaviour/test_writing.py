@@ -1,5 +1,4 @@
 import datetime as dt
-import os
 
 import numpy as np
 import pandas as pd
@@ -379,17 +378,6 @@ def test_loose_values_under_a_feature(values, feature, expected):
 def test_a_null_list_can_be_added():
     assert stored(column([[[1]]]).add_item({"x": [None, None]})) == [[[1]], [None, None]]
     assert stored(column([["a"]]).add_item({"x": None})) == [["a"], None]
-
-
-@pytest.mark.skipif(not os.environ.get("LARGE_TESTS"), reason="needs 8 GB of memory; set LARGE_TESTS")
-@pytest.mark.parametrize("wrap", [lambda text: {"t": text}, lambda text: [{"t": text}]])
-@pytest.mark.parametrize("is_declared", [False, True])
-def test_over_2_gb_of_strings_within_structs(wrap, is_declared, monkeypatch):
-    # The fingerprint of 5.2.0 joins the chunks, and overflows on stock too.
-    monkeypatch.setattr(datasets.arrow_dataset, "generate_fingerprint", lambda dataset: "large")
-    row = wrap("a" * 2**20)
-    dataset = column([row] * 2100, column([row]).features["x"] if is_declared else None)
-    assert len(dataset) == 2100 and dataset[-1]["x"] == row
 
 
 @pytest.mark.parametrize("format", [None, "numpy", "pandas"])

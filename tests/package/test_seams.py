@@ -70,7 +70,7 @@ EDITS = {
     "the CSV builder's files": (renamed("packaged_modules.csv.csv", "files_iterables", "sources"), ["io"]),
     "the JSON writer's data": (renamed("io.json", "self.dataset", "self.rows"), ["io"]),
     "a formatter's insides": (renamed("formatting.np_formatter", "np_array_kwargs", "keywords"), SHORTCUTS),
-    "a formatter's steps": (renamed(None, "_consolidate", "_merge"), SHORTCUTS),
+    "a formatter's steps": (renamed(None, "_consolidate", "_stack_up"), SHORTCUTS),
     "a dataset's format": (renamed(None, "_format_kwargs", "_format_keywords"), ["options", *SHORTCUTS]),
     "a stream's format": (renamed(None, "._formatting", "._format"), ["reading", "options", *SHORTCUTS]),
 }
@@ -227,7 +227,7 @@ def test_no_target_is_patched_twice():
         assert [target for target, count in targets.items() if count > 1] == []
 
 
-def fails(*_):
+def fails(*args, **kwargs):
     raise AssertionError("our code ran")
 
 

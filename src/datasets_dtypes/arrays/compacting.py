@@ -1,6 +1,8 @@
-"""Scattered rows of a table, as a table of a few chunks. The cost follows the rows, and not the size of the table."""
+"""Scattered rows of a table, as a table of a few chunks. The cost follows the rows, and not the size of the table.
 
-from collections.abc import Callable
+Each column is either copied, or stays one slice a row, which shares the table's memory and reads none of it.
+"""
+
 from contextlib import suppress
 
 import numpy as np
@@ -11,79 +13,109 @@ from .casts import Array
 from .gather import SLAB_ROWS, TableIndex
 
 
-Slice = Callable[[Array], pa.Table]  # the same rows, each a chunk of its own that shares the table's memory
-
+Names = tuple[str, ...]
 _MIN_ROWS = 24  # fewer are quicker to slice
 _SMALL_ROW_BYTES = 1 << 10  # a slice of one row takes as much memory
-_MAX_ROW_BYTES = 16 << 10  # beside such a copy, a slice costs nothing
-_MAX_BYTES = 256 << 20  # of rows that are not small, since a caller such as `sort` may never read them
+_MAX_ROW_BYTES = 4 << 10  # beyond a page, a copy reads from disk what the caller may never look at
+_MAX_BYTES = 256 << 20  # of the rows that are not small
 _SLAB_BYTES = 64 << 20
 _ROWS_FOR_A_TAKE = 32  # from one chunk, on average
-_ROWS_FOR_LEARNING = 16  # that all requests will want from one block
 
 
-def table_of(index: TableIndex, rows: Array, rows_in_all: int, sliced: Slice) -> pa.Table:
+def table_of(index: TableIndex, names: Names, rows: Array, rows_in_all: int) -> pa.Table:
     """`rows_in_all` is the size of the selection that this request is a part of."""
-    if len(rows) < _MIN_ROWS or not index.names or not _is_worth_a_copy(len(rows), index.row_bytes):
-        return sliced(rows)
-    step = int(_SLAB_BYTES / max(index.row_bytes, 8))
-    slabs = [_slab(index, rows[start : start + step], rows_in_all, sliced) for start in range(0, len(rows), step)]
+    sizes = _worth_a_copy(index, names, rows) if len(rows) >= _MIN_ROWS else {}
+    if not sizes:
+        return sliced(index, names, rows)
+    step = max(1, int(_SLAB_BYTES * len(rows) / max(sum(sizes.values()), 8 * len(rows))))
+    slabs = [
+        _slab(index, tuple(sizes), rows[start : start + step], rows_in_all) for start in range(0, len(rows), step)
+    ]
     table = pa.concat_tables(slabs)
-    if any(layout.holds_arrayxd(type) for type in index.schema.types):
-        if any(map(layout.has_null_in_arrayxd, table.columns)):
-            return sliced(rows)
-    return table
+    columns = {name: column for name, column in zip(sizes, table.columns) if not _depends_on_chunks(column)}
+    if len(columns) == len(names):
+        return table
+    others = tuple(name for name in names if name not in columns)
+    columns.update(zip(others, sliced(index, others, rows).columns))
+    return pa.Table.from_arrays([columns[name] for name in names], schema=_schema(index, names))
 
 
-def _is_worth_a_copy(count: int, row_bytes: float) -> bool:
-    return row_bytes <= _SMALL_ROW_BYTES or (row_bytes <= _MAX_ROW_BYTES and count * row_bytes <= _MAX_BYTES)
+def _worth_a_copy(index: TableIndex, names: Names, rows: Array) -> dict[str, float]:
+    """Those columns, with the bytes of these rows."""
+    sizes = {}
+    room = float(_MAX_BYTES)
+    for name in names:
+        size = index.total_bytes(name, rows)
+        if size <= _SMALL_ROW_BYTES * len(rows):
+            sizes[name] = size
+        elif size <= min(room, _MAX_ROW_BYTES * len(rows)):
+            sizes[name] = size
+            room -= size
+    return sizes
 
 
-def _slab(index: TableIndex, rows: Array, rows_in_all: int, sliced: Slice) -> pa.Table:
-    chunks = index.chunks.of(rows)
+def _depends_on_chunks(column: pa.ChunkedArray) -> bool:
+    """Whether a null would turn the ints of other rows into floats. In stock, each row is a chunk of its own."""
+    if not (column.type.num_fields or isinstance(column.type, pa.BaseExtensionType)):
+        return False
+    return layout.has_null_in_arrayxd(column) or layout.has_null_int_field(column)
+
+
+def _schema(index: TableIndex, names: Names) -> pa.Schema:
+    if names == index.names:
+        return index.schema
+    return pa.schema(map(index.schema.field, names), index.schema.metadata)  # type: ignore[arg-type]
+
+
+def _batch(index: TableIndex, names: Names, chunk: int) -> pa.RecordBatch:
+    return index.batches[chunk] if names == index.names else index.batches[chunk].select(list(names))
+
+
+def sliced(index: TableIndex, names: Names, rows: Array) -> pa.Table:
+    chunks, places = (each.tolist() for each in index.places(rows))
+    batches = {chunk: _batch(index, names, chunk) for chunk in set(chunks)}
+    return pa.Table.from_batches(
+        [batches[chunk].slice(place, 1) for chunk, place in zip(chunks, places)], _schema(index, names)
+    )
+
+
+def _slab(index: TableIndex, names: Names, rows: Array, rows_in_all: int) -> pa.Table:
+    chunks, places = index.places(rows)
     span = int(chunks.max() - chunks.min()) + 1
-    if len(rows) >= _ROWS_FOR_A_TAKE * span and not any(map(layout.misleads_take, index.schema.types)):
+    if len(rows) >= _ROWS_FOR_A_TAKE * span and not any(layout.misleads_take(index.types[name]) for name in names):
         with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowCapacityError):  # views, or over 2 GB
-            return _taken(index, rows, chunks)
-    if rows_in_all < _ROWS_FOR_LEARNING * len(index.ends):
-        return sliced(rows)
-    parts = [_copied(index, rows[start : start + SLAB_ROWS], sliced) for start in range(0, len(rows), SLAB_ROWS)]
-    return pa.concat_tables(parts)
+            return _taken(index, names, chunks, places)
+    parts = (rows[start : start + SLAB_ROWS] for start in range(0, len(rows), SLAB_ROWS))
+    return pa.concat_tables([_copied(index, names, part, rows_in_all) for part in parts])
 
 
-def _taken(index: TableIndex, rows: Array, chunks: Array) -> pa.Table:
+def _taken(index: TableIndex, names: Names, chunks: Array, places: Array) -> pa.Table:
     """By Arrow's `take` on each chunk. On several at once, it would first join them whole."""
     first = int(chunks.min())
     numbers = (chunks - first).astype(np.min_scalar_type(chunks.max() - first))  # which NumPy sorts by radix
     order = numbers.argsort(kind="stable")
-    positions = pa.array((rows - index.batch_starts[chunks])[order])
+    positions = pa.array(places[order])
     parts = []
     start = 0
     for number, count in enumerate(np.bincount(numbers).tolist(), first):
         if count:
-            parts.append(index.batches[number].take(positions.slice(start, count)))
+            parts.append(_batch(index, names, number).take(positions.slice(start, count)))
         start += count
-    table = pa.Table.from_batches(parts, index.schema).combine_chunks()
+    table = pa.Table.from_batches(parts, _schema(index, names)).combine_chunks()
     if (numbers[1:] >= numbers[:-1]).all():
         return table
-    places = np.empty_like(order)
-    places[order] = np.arange(len(order))
-    return table.take(places)
+    in_order = np.empty_like(order)
+    in_order[order] = np.arange(len(order))
+    return table.take(in_order)
 
 
-def _copied(index: TableIndex, rows: Array, sliced: Slice) -> pa.Table:
-    taken = index.take(index.names, rows)
-    if not taken:
-        return sliced(rows)
-    slices = sliced(rows).columns if len(taken) < len(index.names) else []
-    columns: list[layout.ArrowColumn] = []
-    for position, (name, type) in enumerate(zip(index.names, index.schema.types)):
-        values = taken.get(name)
-        if values is None:
-            columns.append(slices[position])
-        else:
-            columns.append(_as_arrow(values, type) if isinstance(values, np.ndarray) else values)
-    return pa.Table.from_arrays(columns, schema=index.schema)
+def _copied(index: TableIndex, names: Names, rows: Array, rows_in_all: int) -> pa.Table:
+    columns: dict[str, layout.ArrowColumn] = {}
+    for name, values in index.take(names, rows, rows_in_all).items():
+        columns[name] = _as_arrow(values, index.types[name]) if isinstance(values, np.ndarray) else values
+    if others := tuple(name for name in names if name not in columns):
+        columns.update(zip(others, sliced(index, others, rows).columns))
+    return pa.Table.from_arrays([columns[name] for name in names], schema=_schema(index, names))
 
 
 def _as_arrow(values: Array, type: pa.DataType) -> pa.Array:

@@ -18,6 +18,7 @@ from .runs import Runs
 _Values = tuple[list[pa.Buffer], list[pa.Array]]  # the buffers after the validity bitmap, and the children
 BLOCK_ROWS = 4096  # larger chunks are looked at in parts, so that the cost follows the request
 _MAX_ROW_BYTES = 1 << 20  # beside such a copy, an Arrow slice costs nothing
+_MAX_INNER_LISTS = 32  # in a row; with more, the row is quicker to slice
 _BIT = np.array([1 << place for place in range(8)], dtype=np.uint8)
 _ALL_VALID = pa.py_buffer(b"\xff")
 
@@ -34,9 +35,7 @@ class _Places:
     def learn(self, block: int, column: int, data: pa.Buffer | None, origin: int, width: int = 1) -> bool:
         if data is None:
             return False
-        whole = data
-        while (parent := whole.parent) is not None:
-            whole = parent
+        whole = layout.whole_of(data)
         address = whole.address
         size = self.dtype.itemsize
         first, misalignment = divmod(data.address - address, size)
@@ -98,7 +97,7 @@ class Copier:
     def __init__(self, names: list[str], blocks: int) -> None:
         self.names = names
         self.known = np.zeros(blocks, dtype=bool)
-        self.was_asked = False
+        self.sliced_rows = 0  # in requests that it could not serve yet
 
     def learn(self, block: int, start: int, column: int, array: pa.Array) -> bool:
         """Note where a block that begins at row `start` lies. False if it is not laid out as this copier needs."""
@@ -161,7 +160,7 @@ class ArrowRows(Copier):
         return self.validity.learn(block, bitmap, array.offset - start) and self._learn_values(block, start, array)
 
     def take(self, blocks: Array, rows: Array) -> list[pa.Array]:
-        """Nothing, if the offsets of the result would overflow."""
+        """Nothing, if slices serve better, or the offsets of the result would overflow."""
         if not len(rows):  # the items of empty lists
             return [layout.nulls(0, self.type)]
         if (values := self._take_values(blocks, rows)) is None:
@@ -217,7 +216,7 @@ class VariableWidth(ArrowRows):
 
     def _learn_values(self, block: int, start: int, array: pa.Array) -> bool:
         buffers = array.buffers()
-        if buffers[-1] is None or (self.is_list and layout.flatten(array).null_count):
+        if buffers[-1] is None or (self.is_list and layout.as_lists(array).values.null_count):
             return False
         first_byte = layout.as_lists(array).values.offset * self.item_bytes if self.is_list else 0
         has_offsets = self.offsets.learn(block, 0, buffers[1], array.offset - start, width=2)
@@ -263,6 +262,7 @@ class _Lists(ArrowRows):
         super().__init__(names, blocks, type)
         self.size = layout.list_size(type)
         self.items = _copier(names, blocks, layout.item_type(type))
+        self.holds_lists = layout.is_list(layout.item_type(type))
         self.min_rows = self.items.min_rows + VariableWidth.min_rows
         self.offsets = _Places(np.dtype("int64" if isinstance(type, pa.LargeListType) else "int32"), blocks)
         self.first_row = np.zeros(blocks, dtype=np.int64)
@@ -281,7 +281,8 @@ class _Lists(ArrowRows):
             stops = starts + self.size
         lengths = stops - starts
         offsets = layout.offsets_of(lengths)
-        if offsets[-1] > np.iinfo(self.offsets.dtype).max:
+        has_many_lists = self.holds_lists and offsets[-1] > _MAX_INNER_LISTS * len(rows)
+        if has_many_lists or offsets[-1] > np.iinfo(self.offsets.dtype).max:
             return None
         items = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
         children = self.items.take(np.repeat(blocks, lengths), items)

@@ -12,6 +12,9 @@ from .casts import Array, objects
 from .plan import Leaf, Lists, Node, Struct
 
 
+_LARGE_ROW_BYTES = 8 << 10  # beside such a copy, a Python call for each row costs little
+
+
 @dataclass(frozen=True)
 class _Level:
     lengths: list[int]  # -1 for a null list
@@ -74,9 +77,12 @@ def _rows(node: Node, array: pa.Array | pa.ChunkedArray, pack_text: bool) -> lis
 
 def _lists(node: Lists, array: pa.Array | pa.ChunkedArray, pack_text: bool) -> Array:
     count = len(array)
-    chunks = layout.chunks_of(array)
+    is_large = _has_large_rows(node, array)
+    chunks = getattr(array, "chunks", [array]) if is_large else layout.chunks_of(array)
     if rectangle := layout.common_rectangle(chunks, node.dims):
         return read(node.item, rectangle[1], pack_text).reshape(count, *rectangle[0])
+    if is_large and (rows := _row_by_row(node, chunks)) is not None:
+        return rows
 
     levels = []
     for declared, expands in zip(node.dims, node.expands):
@@ -88,6 +94,26 @@ def _lists(node: Lists, array: pa.Array | pa.ChunkedArray, pack_text: bool) -> A
     # Strings are packed by row, so that one long string does not widen them all.
     packs = pack_text and _is_packable(node.item, values)
     return _nest(values, levels, 0, count, (lambda piece: piece.astype(str)) if packs else (lambda piece: piece))
+
+
+def _has_large_rows(node: Lists, array: pa.Array | pa.ChunkedArray) -> bool:
+    """By the first chunk. It only picks the quicker of two ways."""
+    if not (isinstance(node.item, Leaf) and node.item.kind == "number" and len(array) > 1):
+        return False
+    first = array.chunk(0) if isinstance(array, pa.ChunkedArray) else array
+    return first.nbytes > _LARGE_ROW_BYTES * len(first) > 0
+
+
+def _row_by_row(node: Lists, chunks: list[pa.Array]) -> Array | None:
+    """Rows that differ in shape, each in one copy. None unless each is a rectangle with no null."""
+    rows = []
+    for chunk in chunks:
+        for number in range(len(chunk)):
+            rectangle = layout.rectangle(chunk if len(chunk) == 1 else chunk.slice(number, 1), node.dims)
+            if rectangle is None or rectangle[1].null_count:
+                return None
+            rows.append(read(node.item, rectangle[1]).reshape(rectangle[0]))
+    return objects(rows)
 
 
 def _descend(node: Lists, lists: pa.Array, expand_to: int | None) -> tuple[Array, pa.Array]:

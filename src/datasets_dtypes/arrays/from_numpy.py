@@ -10,7 +10,6 @@ from . import layout
 from .casts import Array
 
 
-_MAX_VALUES = np.iinfo(np.int32).max
 # Arrow's nearest unit that loses nothing.
 _DATETIME_UNITS = {"Y": "D", "M": "D", "W": "D", "D": "D", "h": "s", "m": "s", "generic": "s"}
 _TIMEDELTA_UNITS = {"W": "s", "D": "s", "h": "s", "m": "s", "generic": "s"}
@@ -18,8 +17,8 @@ _TIMEDELTA_UNITS = {"W": "s", "D": "s", "h": "s", "m": "s", "generic": "s"}
 
 def to_arrow(array: Array, copy: bool = True) -> pa.Array | pa.ChunkedArray:
     """An N-D array as nested lists. Without `copy`, the result may share the memory of `array`."""
-    if array.size > _MAX_VALUES and array.ndim > 1:
-        step = max(1, _MAX_VALUES // math.prod(array.shape[1:]))
+    if array.size > layout.MAX_OFFSET and array.ndim > 1:
+        step = max(1, layout.MAX_OFFSET // math.prod(array.shape[1:]))
         if step < len(array):
             return pa.chunked_array(
                 [layout.joined(to_arrow(array[at : at + step], copy)) for at in range(0, len(array), step)]

@@ -3,17 +3,18 @@
 A chunk is looked at on first use, and costs a few dozen bytes for each column or field from then on.
 """
 
-import math
 import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from . import plan
+from . import extents, layout, plan, prefetch
 from .backends import Backend
 from .casts import Array
 from .copiers import BLOCK_ROWS, Copier, FixedRows, VariableWidth, arrow_copiers
@@ -22,8 +23,9 @@ from .runs import Runs
 
 
 SLAB_ROWS = 16384  # larger requests are served in parts, so that the positions take little memory
-_FEW_BLOCKS = 32
-_SAMPLED_CHUNKS = 8
+_FEW_BLOCKS = 64  # counted once for each column
+_ROWS_FOR_LEARNING = 12  # looking at a block takes as long as slicing this many rows
+_AS_IT_COMES = nullcontext()
 _MAX_SELECTIONS = 32
 _PLANNER = plan.Planner(Options(), Backend())
 
@@ -53,12 +55,12 @@ class _Parts:
         return rows // self.size if self.size else self.ends.searchsorted(rows, "right")
 
 
-def index_of(table: pa.Table, batches: Sequence[pa.RecordBatch], offsets: Array) -> "TableIndex":
-    """The index of a table whose `batches` start at `offsets`. It goes with the table, and lets go of its files."""
+def index_of(table: pa.Table, make: Callable[[], "TableIndex"]) -> "TableIndex":
+    """The index of a table, made on first use. It goes with the table, and lets go of its files."""
     key = id(table)
     index = _indexes.get(key)
     if index is None:
-        index = _indexes.setdefault(key, TableIndex(table.schema, batches, offsets))
+        index = _indexes.setdefault(key, make())
         weakref.finalize(table, _indexes.pop, key, None)
     return index
 
@@ -66,32 +68,69 @@ def index_of(table: pa.Table, batches: Sequence[pa.RecordBatch], offsets: Array)
 class TableIndex:
     """No lock guards it, so it is safe under fork. Threads that race compute the same entries."""
 
-    def __init__(self, schema: pa.Schema, batches: Sequence[pa.RecordBatch], offsets: Array) -> None:
+    def __init__(self, schema: pa.Schema, batches: Sequence[pa.RecordBatch], offsets: Array, files: list[str]) -> None:
+        """The `batches` start at the rows `offsets`, and `files` are those that they are mapped from."""
+        self.files = files
         self.schema = schema
         self.batches = batches
         self.batch_starts = offsets
         self.names = tuple(schema.names)
+        self.types = dict(zip(schema.names, schema.types))
         self.starts = offsets
         if len(self.batches) and np.diff(self.starts).max() > BLOCK_ROWS:
             self.starts = np.union1d(self.starts, np.arange(0, self.starts[-1], BLOCK_ROWS))
         self.ends = self.starts[1:]
         self.chunks = _Parts(self.batch_starts)
         self._blocks = _Parts(self.starts)
+        self._extents: dict[str, extents.Extents] = {}
+        self._maps: dict[int, set[tuple[int, int]]] = {}
         self.formatters: dict[Any, Any] = {}
         self._failed: set[tuple[str, _Way]] = set()
         self._copiers: dict[tuple[str, ...], dict[_Way, Copier]] = {}
 
     @cached_property
-    def row_bytes(self) -> float:
-        """An estimate from a few chunks, since the size of each takes time to find."""
-        sample = self.batches[:: len(self.batches) // _SAMPLED_CHUNKS + 1]
-        parts = [batch.slice(0, BLOCK_ROWS) for batch in sample]
-        try:
-            return sum(part.nbytes for part in parts) / sum(map(len, parts))
-        except pa.ArrowException:  # the view types, in older releases
-            return math.inf
+    def is_prefetched(self) -> bool:
+        return prefetch.is_wanted(self.files)
 
-    def take(self, names: tuple[str, ...], rows: Array) -> dict[str, Array | pa.Array]:
+    def total_bytes(self, name: str, rows: Array) -> float:
+        """Of these rows in one column."""
+        if (size := extents.fixed_bytes(self.types[name])) is not None:
+            return size * len(rows)
+        parts = (rows[start : start + SLAB_ROWS] for start in range(0, len(rows), SLAB_ROWS))
+        return sum(self._extents_of(name).total_bytes(*self.places(part)) for part in parts)
+
+    def places(self, rows: Array) -> tuple[Array, Array]:
+        """The chunk of each row, and its place in that."""
+        chunks = self.chunks.of(rows)
+        return chunks, rows - self.batch_starts.take(chunks)
+
+    def _extents_of(self, name: str) -> extents.Extents:
+        if name not in self._extents:
+            self._extents[name] = extents.Extents(self.batches, name, self.types[name])
+        return self._extents[name]
+
+    def fetching(self, names: Sequence[str], rows: Array) -> AbstractContextManager[None]:
+        """Around a read of these rows. A request for much of the table is better off with the disk's read-ahead."""
+        if not self.is_prefetched or len(rows) > SLAB_ROWS:
+            return _AS_IT_COMES
+        return self._prefetching(names, *self.places(rows))
+
+    @contextmanager
+    def _prefetching(self, names: Sequence[str], chunks: Array, places: Array) -> Iterator[None]:
+        with prefetch.without_read_ahead({each for chunk in set(chunks.tolist()) for each in self._maps_of(chunk)}):
+            # The columns take turns, so that the offsets of them all are under way at once.
+            for step in zip_longest(*(self._extents_of(name).ranges(chunks, places) for name in names)):
+                for ranges in filter(None, step):
+                    prefetch.request(ranges)
+            yield
+
+    def _maps_of(self, chunk: int) -> set[tuple[int, int]]:
+        if chunk not in self._maps:
+            buffers = (next(filter(None, column.buffers()), None) for column in self.batches[chunk].columns)
+            self._maps[chunk] = {(each.address, each.size) for each in map(layout.whole_of, filter(None, buffers))}
+        return self._maps[chunk]
+
+    def take(self, names: tuple[str, ...], rows: Array, rows_to_come: int = 0) -> dict[str, Array | pa.Array]:
         """Copies of these rows, for the columns that suit a copier: NumPy arrays if rectangular, else Arrow arrays."""
         if len(rows) > SLAB_ROWS:
             return dict(self._take_in_slabs(names, rows))
@@ -99,7 +138,7 @@ class TableIndex:
         blocks = self._blocks.of(rows) if copiers else rows
         taken: dict[str, Array | pa.Array] = {}
         for way, copier in copiers.items():
-            if self._is_ready(way, copier, blocks):
+            if self._is_ready(way, copier, blocks, rows_to_come):
                 taken.update(zip(copier.names, copier.take(blocks, rows)))
         return taken
 
@@ -111,15 +150,20 @@ class TableIndex:
                 return copier.runs(blocks, rows)
         return None
 
-    def _is_ready(self, way: _Way, copier: Copier, blocks: Array) -> bool:
+    def _is_ready(self, way: _Way, copier: Copier, blocks: Array, rows_to_come: int = 0) -> bool:
         if len(blocks) < copier.min_rows:
             return False
         known = copier.known.take(blocks)
-        unknown = [] if known.all() else np.unique(blocks[~known]).tolist()
-        # Learning many chunks costs more than slicing them once, so it waits for a second request.
-        is_worth_it = copier.was_asked or len(unknown) <= _FEW_BLOCKS
-        copier.was_asked = True
-        return is_worth_it and self._learn(way, copier, unknown)
+        if known.all():
+            return True
+        # Blocks are learned once slicing has cost as much, so that a few batches never pay for a whole epoch.
+        unknown = np.unique(blocks[~known]).tolist()
+        copier.sliced_rows += len(blocks)
+        price = _ROWS_FOR_LEARNING * len(unknown)
+        if len(unknown) * len(self.names) > _FEW_BLOCKS and copier.sliced_rows + rows_to_come < price:
+            return False
+        copier.sliced_rows = max(0, copier.sliced_rows - price)
+        return self._learn(way, copier, unknown)
 
     def take_row(self, names: tuple[str, ...], row: int) -> dict[str, Array]:
         copiers = self._copiers_for(names)
@@ -131,12 +175,16 @@ class TableIndex:
         return taken
 
     def _take_in_slabs(self, names: tuple[str, ...], rows: Array) -> dict[str, Array]:
-        shapes = {name: first for name, first in self.take(names, rows[:1]).items() if isinstance(first, np.ndarray)}
+        shapes = {
+            name: first
+            for name, first in self.take(names, rows[:1], len(rows)).items()
+            if isinstance(first, np.ndarray)
+        }
         taken = {name: np.empty((len(rows), *first.shape[1:]), first.dtype) for name, first in shapes.items()}
         row_bytes = sum(first.nbytes for first in shapes.values())
         step = max(1, min(SLAB_ROWS, (1 << 20) // max(1, row_bytes)))
         for start in range(0, len(rows), step):
-            slab = self.take(tuple(taken), rows[start : start + step])
+            slab = self.take(tuple(taken), rows[start : start + step], len(rows))
             taken = {name: values for name, values in taken.items() if _fits(slab.get(name), values)}
             for name, values in taken.items():
                 values[start : start + step] = slab[name]
@@ -151,7 +199,8 @@ class TableIndex:
         if isinstance(leaf, plan.Leaf) and leaf.stored.kind in "iuf" and leaf.kind == "number":
             if not dims:
                 yield _Way(FixedRows, (leaf.stored, dims))
-            yield _Way(FixedRows, (leaf.stored, dims), only_for=name)
+            if not (dims and self.is_prefetched):  # which would read all the offsets of each block
+                yield _Way(FixedRows, (leaf.stored, dims), only_for=name)
         for kind in arrow_copiers(type):
             yield _Way(kind, (type,), only_for=name)
 

@@ -14,6 +14,7 @@ ArrowColumn: TypeAlias = pa.Array | pa.ChunkedArray
 ListType: TypeAlias = pa.ListType | pa.LargeListType | pa.FixedSizeListType
 ListArray: TypeAlias = pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray
 
+MAX_OFFSET = np.iinfo(np.int32).max
 _SLAB = 1 << 16
 _WITHOUT_KERNELS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 _NUMBERS: dict[int, DType] = {
@@ -67,6 +68,13 @@ def nulls(count: int, type: pa.DataType) -> pa.Array:
 
 def as_buffer(values: Array) -> pa.Buffer:
     return pa.py_buffer(values)  # type: ignore[arg-type]  # NumPy declares its buffer only from Python 3.12
+
+
+def whole_of(buffer: pa.Buffer) -> pa.Buffer:
+    """The buffer that this one is a slice of, such as a mapped file."""
+    while (parent := buffer.parent) is not None:
+        buffer = parent
+    return buffer
 
 
 def view_of(buffer: pa.Buffer | None, dtype: DType, count: int = -1, first_byte: int = 0) -> Array:
@@ -170,16 +178,30 @@ def has_null_in_arrayxd(array: pa.Array | pa.ChunkedArray) -> bool:
     """`datasets` reads the ints of Array2D to Array5D as floats in each chunk that has a null."""
     if not holds_arrayxd(array.type):
         return False
-    return any(_has_null(chunk) for chunk in chunks_of(array))
+    return any(has_null(chunk) for chunk in chunks_of(array))
 
 
-def _has_null(array: pa.Array) -> bool:
+def has_null(array: pa.Array) -> bool:
     array = unwrap(array)
     if array.null_count:
         return True
     if isinstance(array, pa.StructArray):
-        return any(map(_has_null, array.flatten()))
-    return is_list(array.type) and _has_null(flatten(array))
+        return any(map(has_null, array.flatten()))
+    return is_list(array.type) and has_null(flatten(array))
+
+
+def has_null_int_field(array: pa.Array | pa.ChunkedArray, is_field: bool = False) -> bool:
+    """pandas reads the ints of a struct as floats in each chunk that has a null among them."""
+    if not any(path and pa.types.is_integer(type) for path, type in leaf_types(array.type, "." * is_field)):
+        return False
+    for chunk in map(unwrap, getattr(array, "chunks", [array])):
+        if isinstance(chunk, pa.StructArray):
+            found = any(has_null_int_field(chunk.field(number), True) for number in range(chunk.type.num_fields))
+        else:
+            found = has_null_int_field(flatten(chunk), is_field) if is_list(chunk.type) else chunk.null_count > 0
+        if found:
+            return True
+    return False
 
 
 def loses_in_floats(column: pa.ChunkedArray) -> bool:
@@ -370,9 +392,9 @@ def common_rectangle(
         if found is None:
             return None
         shapes.add(found[0])
+        if len(shapes) > 1:
+            return None
         values.append(found[1])
-    if len(shapes) > 1:
-        return None
     return shapes.pop(), chunked(values)
 
 
@@ -389,15 +411,15 @@ def from_lengths(lengths: Array, values: pa.Array, large: bool = False) -> pa.Ar
     mask = pa.array(is_null) if is_null.any() else None
     if large:
         return pa.LargeListArray.from_arrays(pa.array(offsets, pa.int64()), values, mask=mask)
-    if offsets[-1] > np.iinfo(np.int32).max:
-        raise too_many_values()
+    if offsets[-1] > MAX_OFFSET:
+        raise TooManyValues(int(offsets[-1]))
     return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), values, mask=mask)
 
 
 def nested(values: pa.Array, shape: Sequence[int]) -> pa.Array:
     """Flat values in C order as nested lists of this shape."""
-    if len(values) > np.iinfo(np.int32).max:
-        raise too_many_values()
+    if len(values) > MAX_OFFSET:
+        raise TooManyValues(len(values))
     for axis in range(len(shape) - 1, 0, -1):
         offsets = np.arange(math.prod(shape[:axis]) + 1, dtype=np.int32)
         offsets *= shape[axis]
@@ -405,8 +427,16 @@ def nested(values: pa.Array, shape: Sequence[int]) -> pa.Array:
     return values
 
 
-def too_many_values() -> OverflowError:
-    return OverflowError("one batch holds more than 2**31 values, an overflow in Arrow. Lower writer_batch_size.")
+class TooManyValues(OverflowError):
+    def __str__(self) -> str:
+        return f"an overflow of Arrow's offsets, with {self.args[0]:,} values"
+
+
+def is_overflow(error: Exception) -> bool:
+    """Whether an array would have had over 2**31 values or bytes. Arrow and `datasets` say so in several ways."""
+    if isinstance(error, (TooManyValues, pa.ArrowCapacityError)):
+        return True
+    return any(words in str(error) for words in ("offset overflow", "There was an overflow"))
 
 
 def spread(values: pa.Array, present: Array) -> pa.Array:

@@ -2,7 +2,7 @@
 
 import datetime
 import decimal
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
 from operator import attrgetter
@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 
 import datasets
-from datasets.features.features import Value, get_nested_type
+from datasets.features.features import LargeList, Value, get_nested_type
 
 from ..arrays import from_numpy, interop, layout
 from ..arrays.casts import Array
@@ -49,7 +49,8 @@ def column(
     encodes_objects: bool = True,
 ) -> Column:
     """Convert one column. The result shares no memory with a mutable array."""
-    with encode.naming(name):
+
+    def convert(values: object) -> Column:
         builder = _Builder(name, rule, mixed_as_json, encodes_objects)
         array = builder.part(values, feature, "")
         array = fit.Fitter(rule, builder.typed).fit(array, feature)
@@ -58,6 +59,30 @@ def column(
         if narrow_tokens and name in TOKEN_COLUMNS and not isinstance(values, (pa.Array, pa.ChunkedArray)):
             array = _narrowed(array, TOKEN_COLUMNS[name], feature)
         return Column(array, builder.inferred or kinds.of_type(array.type, feature))
+
+    with encode.naming(name):
+        parts = _in_parts(convert, _as_sequence(values))
+        return parts[0] if len(parts) == 1 else widening.chained(name, parts, feature)
+
+
+def _in_parts(convert: Callable[[object], Column], values: Any) -> list[Column]:
+    """One part, unless that would hold over 2**31 values or bytes."""
+    try:
+        return [convert(values)]
+    except (OverflowError, pa.ArrowException) as error:
+        if not layout.is_overflow(error):
+            raise
+        cause = str(error)  # the error itself would keep the values of the failed attempt alive
+    if len(values) > 1:
+        half = len(values) // 2
+        return _in_parts(convert, values[:half]) + _in_parts(convert, values[half:])
+    if not isinstance(values, list):  # only rows that come apart can be large lists
+        return _in_parts(convert, list(values))
+    size = f"its {len(values[0]):,} characters or bytes" if isinstance(values[0], (str, bytes)) else cause
+    raise OverflowError(
+        f"one row is too large for a list or a string, which hold 2**31 values or bytes at most: {size}. "
+        'Declare it with features=, as a LargeList, Value("large_string") or Value("large_binary").'
+    )
 
 
 def encoded_column(name: str, values: Any, feature: Feature | None, **options: Any) -> Column:
@@ -218,11 +243,14 @@ class _Builder:
 
     def _lists(self, rows: list[Any], feature: Feature | None, path: str) -> ArrowColumn:
         lengths = np.array([-1 if row is None else len(row) for row in rows], dtype=np.int64)
+        is_large = isinstance(feature, LargeList)
+        if not is_large and (count := int(np.maximum(lengths, 0).sum())) > layout.MAX_OFFSET:
+            raise layout.TooManyValues(count)
         # Empty rows have no say in the type, unless all are empty.
         filled = [row for row in rows if row is not None and len(row)]
         parts = filled or [row for row in rows if isinstance(row, np.ndarray)][:1]
         values = self._build(_concatenated(parts), kinds.item_of(feature), path)
-        return layout.from_lengths(lengths, layout.joined(values))
+        return layout.from_lengths(lengths, layout.joined(values), is_large)
 
     def _scalars(self, values: list[Any], classes: set[type], feature: Feature | None, path: str) -> ArrowColumn:
         typed = {kind for kind in classes if issubclass(kind, np.generic) and not issubclass(kind, (str, bytes))}

@@ -272,11 +272,23 @@ def concatenated(tables: Sequence[pa.Table]) -> pa.Table:
     return pa.concat_tables(map(widener.cast, tables))
 
 
-def merged(name: str, parts: Sequence[Column], part_of_row: Sequence[int], previous: Feature | None) -> Column:
-    """One column from several parts, with its rows back in order."""
+def chained(name: str, parts: Sequence[Column], previous: Feature | None) -> Column:
+    """One column that has the chunks of all these parts."""
     widener = Widener(Rules(previous={} if previous is None else {name: previous}))
     for part in parts:
         widener.meet_column(name, part)
-    array = pa.concat_arrays([layout.joined(widener.cast_column(name, part.array)) for part in parts])
+    arrays = [widener.cast_column(name, part.array) for part in parts]
+    chunks = [chunk for array in arrays for chunk in layout.chunks_of(array)]
+    return Column(pa.chunked_array(chunks), widener.features[name])
+
+
+def merged(name: str, parts: Sequence[Column], part_of_row: Sequence[int], previous: Feature | None) -> Column:
+    """One column from several parts, with its rows back in order."""
+    array, feature = chained(name, parts, previous)
     order = np.argsort(np.argsort(part_of_row, kind="stable"))
-    return Column(layout.take(array, pa.array(order)), widener.features[name])
+    try:
+        return Column(layout.take(layout.joined(array), pa.array(order)), feature)
+    except pa.ArrowException as error:
+        if not layout.is_overflow(error):
+            raise
+    return Column(pa.chunked_array([layout.joined(array.slice(row, 1)) for row in order]), feature)

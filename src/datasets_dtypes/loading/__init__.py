@@ -1,1 +1,1 @@
-"""`dataloader`: batches for torch that are read whole. Importing these modules imports torch."""
+"""`dataloader` and `collator`. Only `loader` and `sources` import torch."""

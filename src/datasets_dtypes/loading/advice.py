@@ -1,10 +1,13 @@
 """Why the rows of a column do not make a batch, and what mends that."""
 
+import datetime
 import decimal
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
-import torch
+
+from ..arrays import interop
 
 
 _OTHERWISE = "Leave it out with remove_columns, or pass a collate_fn= that takes it."
@@ -13,19 +16,36 @@ _OTHERWISE = "Leave it out with remove_columns, or pass a collate_fn= that takes
 def for_column(name: str, rows: Sequence[object]) -> str:
     values = list(_innermost(rows))
     present = [value for value in values if value is not None]
-    if any(isinstance(value, (np.datetime64, np.timedelta64)) for value in present):
-        return f"torch has no dates or durations. Read it as a count, with with_format(dtype={{{name!r}: 'int64'}})."
+    if any(isinstance(value, (np.datetime64, np.timedelta64, datetime.date, datetime.timedelta)) for value in present):
+        return (
+            f"Tensors hold no dates or durations. Read it as a count, with with_format(dtype={{{name!r}: 'int64'}})."
+        )
     if any(isinstance(value, decimal.Decimal) for value in present):
-        return "torch has no decimals. Make them Value('float64') with cast_column."
+        return "Tensors hold no decimals. Make them Value('float64') with cast_column."
     if any(row is None for row in rows) and any(map(_is_nested, rows)):
         return "Filter out its null rows."
-    if not all(isinstance(value, (torch.Tensor, np.generic, int, float, str, bytes)) for value in present):
-        return f"torch has no type for its values. {_OTHERWISE}"
+    if not all(_is_number(value) or isinstance(value, (str, bytes)) for value in present):
+        return f"No tensor can hold its values. {_OTHERWISE}"
     if len(present) < len(values):
         return f"Replace its nulls with with_format(fill_null={{{name!r}: ...}}), or filter out their rows."
     if any(isinstance(value, (str, bytes)) for value in present):
         return f"Its rows differ in length, and text is not padded. {_OTHERWISE}"
     return f"Its rows differ in length: give it a value to pad with, as in pad={{{name!r}: 0}}."
+
+
+def is_text(rows: Sequence[object]) -> bool:
+    return isinstance(next((value for value in _innermost(rows) if value is not None), None), (str, bytes))
+
+
+def are_lists_of_numbers(rows: Any) -> bool:
+    """By the first of them that is not null."""
+    row = next((row for row in rows if row is not None), None)
+    return _is_nested(row) and _is_number(next((value for value in _innermost(list(rows)) if value is not None), 0))
+
+
+def _is_number(value: object) -> bool:
+    is_time = isinstance(value, np.timedelta64)
+    return not is_time and (isinstance(value, (int, float, np.number, np.bool_)) or interop.is_array(value))
 
 
 def _is_nested(row: object) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 from operator import attrgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -16,6 +16,9 @@ from .. import activation
 from ..adapters.reading import access
 from ..adapters.reading.formatter import Conversion
 
+
+if TYPE_CHECKING:
+    from ..adapters.streams.stream_rows import RowFormatter
 
 Row = Mapping[str, object]
 
@@ -65,7 +68,17 @@ class StreamTable:
     conversion: Conversion
 
 
-class StreamRow(Mapping[str, object]):
+class _LazyRow(Mapping[str, object]):
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+    def __reduce__(self) -> tuple[type, tuple[Row]]:
+        return dict, (dict(self),)
+
+
+class StreamRow(_LazyRow):
     __slots__ = ("number", "table")
 
     def __init__(self, table: StreamTable, number: int) -> None:
@@ -81,17 +94,36 @@ class StreamRow(Mapping[str, object]):
     def __len__(self) -> int:
         return self.table.rows.num_columns
 
-    def __repr__(self) -> str:
-        return repr(dict(self))
 
-    def __reduce__(self) -> tuple[type, tuple[Row]]:
-        return dict, (dict(self),)
+class UnformattedRow(_LazyRow):
+    """Of a stream that has no Arrow tables, such as one with a `map`."""
+
+    __slots__ = ("cells", "formatter")
+
+    def __init__(self, formatter: "RowFormatter", cells: Row) -> None:
+        self.formatter = formatter
+        self.cells = cells
+
+    def __getitem__(self, name: str) -> object:
+        return self.formatter.format(name, self.cells[name], batched=False)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.cells)
+
+    def __len__(self) -> int:
+        return len(self.cells)
 
 
 def columns_of(rows: Sequence[Any], how: access.Columns) -> Mapping[str, object]:
     if type(rows) is DatasetRows:
         return rows.columns(how)
-    if set(map(type, rows)) != {StreamRow}:
+    classes = set(map(type, rows))
+    if not classes:
+        raise ValueError("A batch needs at least one row.")
+    if classes == {UnformattedRow}:
+        columns = _transposed([row.cells for row in rows])
+        return {name: rows[0].formatter.format(name, cells, batched=True) for name, cells in columns.items()}
+    if classes != {StreamRow}:
         return _transposed(rows)
     parts = [_part(table, list(group)) for table, group in groupby(rows, attrgetter("table"))]
     batch = pa.concat_tables(parts)

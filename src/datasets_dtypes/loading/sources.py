@@ -11,8 +11,8 @@ import datasets
 
 from .. import activation
 from ..adapters.internals import State
-from ..adapters.streams import whole_batches
-from .rows import DatasetRows, Row, StreamRow, StreamTable
+from ..adapters.streams import twins
+from .rows import DatasetRows, Row, StreamRow, StreamTable, UnformattedRow
 
 
 class DatasetSource(torch.utils.data.Dataset):  # type: ignore[misc]
@@ -60,9 +60,15 @@ class StreamSource(datasets.IterableDataset, torch.utils.data.IterableDataset): 
         yield self._rows()
 
     def _rows(self) -> Iterator[Row]:
-        formatted = whole_batches.formatted(self.stream)
-        if not (activation.is_bound("writing") and whole_batches.are_available(formatted)):
-            return whole_batches.tracked(formatted, self.stream)
+        formatted = twins.in_format(self.stream, "torch") if twins.format_of(self.stream) is None else self.stream
+        if not activation.is_bound("writing"):
+            return twins.tracked(formatted, self.stream)
+        from ..adapters.streams import whole_batches  # which imports what only a tested release is sure to have
+
+        if not whole_batches.is_plain(formatted):
+            return twins.tracked(formatted, self.stream)
+        if not whole_batches.are_available(formatted):
+            return whole_batches.unformatted_rows(formatted, self.stream, UnformattedRow)
         conversion = whole_batches.conversion_of(formatted)
         tables = whole_batches.tables(self.stream, self.batch_size)
         return chain.from_iterable(

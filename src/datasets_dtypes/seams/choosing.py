@@ -70,7 +70,7 @@ def _complete_the_core(outcome: Outcome) -> None:
     except Exception as error:
         outcome.turn_off("reading", f"binding failed with {error!r}")
     binding.update_importers(outcome.all_bindings())
-    for group in GROUPS:
+    for group in reversed(GROUPS):  # so that a group which fails cannot spoil the check of the one below it
         if group.self_check is None or group.name in outcome.off:
             continue
         try:

@@ -80,15 +80,17 @@ def _options() -> list[Seam]:
 
 
 def _gather() -> list[Seam]:
-    from ..adapters.reading import column, items, query
+    from ..adapters.reading import column, items, python_format, query
 
     return [
         Guard(_EXTRACTOR, "_query_table_with_indices_mapping", query.can_serve, query.selected_rows),
+        Decorate(_DATASET, "Dataset.sort", query.reads_only_its_keys),
+        Guard(_FEATURES, "ArrayExtensionArray.to_pylist", python_format.has_open_null, python_format.rows_with_nulls),
         Guard(_DATASET, "Dataset._getitem", items.can_read, items.getitem),
         Guard(_DATASET, "Dataset.__getitems__", items.can_split, items.getitems),
         Guard(_DATASET, "Column.__getitem__", column.can_read, column.getitem),
-        Property(_DATASET, "Column.__array__", column.array_method),
-        Property(_DATASET, "Column.__array_struct__", column.array_struct),
+        Guard(_DATASET, "Column.__iter__", column.can_iterate, column.iterate),
+        Property(_DATASET, "Column.__torch_function__", column.torch_function),
         Property(_DATASET, "Column.__array_interface__", column.array_interface),
     ]
 
@@ -123,7 +125,7 @@ def _values() -> list[Seam]:
 
 def _jobs() -> list[Seam]:
     from ..adapters.reading import fingerprints
-    from ..adapters.writing import builders, dataset_map, joining, writer
+    from ..adapters.writing import builders, dataset_map, joining, large, writer
 
     return [
         Prepare("fingerprint", "format_kwargs_for_fingerprint", ("kwargs",), fingerprints.salt_transform),
@@ -134,6 +136,8 @@ def _jobs() -> list[Seam]:
             Prepare("arrow_writer", "ArrowWriter.__init__", ("self", "features"), writer.adopt),
             Decorate(_DATASET, "_concatenate_map_style_datasets", joining.joins_any_types),
         ),
+        Decorate("arrow_writer", "ArrowWriter._write_table|ArrowWriter.write_table", large.writes_in_parts),
+        Decorate("fingerprint", "generate_fingerprint", large.hashes_in_parts),
         Decorate(_DATASET, "Dataset.class_encode_column", dataset_map.ignores_format),
         Decorate(_DATASET, "Dataset.align_labels_with_mapping", dataset_map.ignores_format),
         Decorate("dataset_dict", "DatasetDict.map", joining.widens_splits),
@@ -187,7 +191,7 @@ def _files() -> list[Seam]:
 
 
 def _text() -> list[Seam]:
-    from ..adapters.io import exports, json_files, nullable_ints
+    from ..adapters.io import array_columns, exports, json_files, nullable_ints
     from ..features import json_text
 
     loader = _LOADERS["json"]
@@ -197,6 +201,8 @@ def _text() -> list[Seam]:
             Decorate(_EXTRACTOR, f"PandasArrowExtractor.extract_{part}", nullable_ints.extracts_exactly)
             for part in ("row", "column", "batch")
         ),
+        Setting(_FEATURES, "PandasArrayExtensionDtype._metadata", array_columns.dtype_fields),
+        Guard(_FEATURES, "PandasArrayExtensionArray._concat_same_type", flag.declared, array_columns.joined),
         Decorate(_DATASET, "Dataset.to_pandas", nullable_ints.exports_exactly),
         Decorate(wrappers, "ujson_loads", json_text.loads_exactly),
         Decorate(wrappers, "ujson_dumps", json_text.dumps_exactly),

@@ -2,15 +2,15 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+import datasets
 from datasets import formatting
 
-from ...arrays import gather, layout, plan
+from ...arrays import compacting, gather, plan
 from ...arrays.backends import BACKENDS
 from ...arrays.casts import Array
 from ...arrays.gather import TableIndex
@@ -37,7 +37,11 @@ def can_read(dataset: internals.Dataset, key: Any = None) -> bool:
 
 
 def index_of(table: internals.Table) -> gather.TableIndex:
-    return gather.index_of(table.table, table._batches, table._offsets)
+    def make() -> gather.TableIndex:
+        files = datasets.table.list_table_cache_files(table)
+        return gather.TableIndex(table.table.schema, table._batches, table._offsets, files)
+
+    return gather.index_of(table.table, make)
 
 
 class _Formatter:
@@ -52,7 +56,6 @@ class _Formatter:
             for name, value in dataset._format_kwargs.items()
         }
         self.stock = formatting.get_formatter(dataset._format_type, features=self.features, **self.keywords)
-        self.types = {field.name: field.type for field in dataset._data.table.schema}
 
 
 def formatter_of(dataset: internals.Dataset, index: gather.TableIndex) -> _Formatter:
@@ -96,7 +99,30 @@ def read(
         queried = formatting.query_table(dataset._data, key, indices=dataset._indices)
         return formatting.format_table(queried, key, known.stock, columns, output_all_columns)
 
-    names = index.names if columns is None else tuple(name for name in index.names if name in columns)
+    names = names_in(index, columns)
+    if not isinstance(rows, np.ndarray):
+        return _read_rows(dataset._data, index, conversion, names, rows, how)
+    with index.fetching(names, rows):
+        return _read_rows(dataset._data, index, conversion, names, rows, how)
+
+
+def names_in(index: TableIndex, columns: Sequence[str] | None) -> tuple[str, ...]:
+    """The format's columns, in the table's order."""
+    if columns is None:
+        return index.names
+    if len(columns) == 1 and columns[0] in index.types:  # a `Column` must not pay for the others
+        return tuple(columns)
+    return tuple(filter(set(columns).__contains__, index.names))
+
+
+def _read_rows(
+    data: internals.Table,
+    index: TableIndex,
+    conversion: formatter.Conversion,
+    names: tuple[str, ...],
+    rows: Rows,
+    how: Columns,
+) -> dict[str, object]:
     is_row = isinstance(rows, int)
     reader = conversion.row_reader if is_row else conversion.reader
     result = dict.fromkeys(names)
@@ -108,11 +134,11 @@ def read(
         taken = index.take_row(names, rows) if isinstance(rows, int) else index.take(names, rows)
     table: Any = None
     if len(taken) < len(names):
-        table = subtable(dataset._data, rows, [name for name in names if name not in taken])
+        table = subtable(data, rows, tuple(name for name in names if name not in taken))
 
     for name in names:
         if isinstance(values := taken.get(name), np.ndarray):
-            leaf = plan.innermost(reader.plan(name, known.types[name]))
+            leaf = plan.innermost(reader.plan(name, index.types[name]))
             assert isinstance(leaf, plan.Leaf)
             result[name] = reader.numbers(leaf, values)
         else:
@@ -128,7 +154,7 @@ def resolve(dataset: internals.Dataset, key: Any) -> Rows | None:
     if indices is None or rows is None or (isinstance(rows, range) and not rows):
         return rows
     if isinstance(rows, int):
-        batch, place = _locate(indices, rows)
+        batch, place = locate(indices, rows)
         return int(batch.column(0)[place].as_py())
     return mapped(indices, rows)
 
@@ -139,11 +165,11 @@ def mapped(indices: internals.Table, rows: range | Array) -> Array:
     names = index.names[:1]
     entries = None if isinstance(rows, range) else index.take(names, rows).get(names[0])
     if entries is None:
-        entries = subtable(indices, rows, list(names)).column(0).to_numpy()
+        entries = subtable(indices, rows, names).column(0).to_numpy()
     return np.asarray(entries).astype(np.uint64, copy=False).view(np.int64)
 
 
-def _locate(table: internals.Table, row: int) -> tuple[pa.RecordBatch, int]:
+def locate(table: internals.Table, row: int) -> tuple[pa.RecordBatch, int]:
     number = int(table._offsets.searchsorted(row, "right")) - 1
     return table._batches[number], row - table._offsets.item(number)
 
@@ -165,24 +191,22 @@ def positions(key: Any, count: int) -> Rows | None:
         return None
     if rows.ndim != 1 or rows.dtype.kind not in "iu" or len(rows) == 0:
         return None
-    lowest = rows.min()
-    if lowest < -count or rows.max() >= count:
+    is_short = len(key) < 64  # and so quicker in Python
+    lowest = min(key) if is_short else rows.min()
+    if lowest < -count or (max(key) if is_short else rows.max()) >= count:
         return None
     rows = rows.astype(np.int64, copy=False)
     return rows % count if lowest < 0 else rows
 
 
-def subtable(table: internals.Table, rows: Rows, names: list[str]) -> pa.Table:
-    count = table.table.num_rows
+def subtable(table: internals.Table, rows: Rows, names: tuple[str, ...]) -> pa.Table:
+    """These rows, in at least these columns."""
     if isinstance(rows, int):
-        batch, place = _locate(table, rows)
+        batch, place = locate(table, rows)
         return pa.Table.from_batches([batch.slice(place, 1)])
     if isinstance(rows, range):
-        return table.table if len(rows) == count else table.fast_slice(rows.start, len(rows))
-    # `take` costs as much as the whole column unless that is one chunk, so it serves only large requests.
-    if len(table._batches) == 1 or 64 * len(rows) >= count:
-        columns = table.table.select(names)
-        if not any(map(layout.misleads_take, columns.schema.types)):
-            with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowCapacityError):  # views, or over 2 GB
-                return columns.take(pa.array(np.ascontiguousarray(rows)))
-    return table.fast_gather(rows)
+        return table.table if len(rows) == table.table.num_rows else table.fast_slice(rows.start, len(rows))
+    index = index_of(table)
+    if len(rows) > gather.SLAB_ROWS or len(rows) >= 32 * len(index.batches):
+        return compacting.table_of(index, names, rows, len(rows))
+    return compacting.sliced(index, names, rows)

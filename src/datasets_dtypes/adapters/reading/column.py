@@ -1,49 +1,58 @@
-"""`ds["c"]` and `ds["c"]["field"]` in the tensor formats."""
+"""`ds["c"]` and `ds["c"]["field"]`: read with no dataset made for each access, and taken by NumPy and torch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
-import numpy.typing as npt
+import pyarrow as pa
 
 import datasets
 from datasets import formatting
-from datasets.features.features import ClassLabel, Value
+from datasets.features.features import require_decoding
 
-from ...arrays import interop, layout, plan
-from ...arrays.casts import Array
+from ...arrays import checked, interop, layout, plan
+from ...features.reader import Reader
 from ...mode import flag
 from .. import internals
-from . import access, formatter
+from . import access, formatter, python_format
+
+
+_FIRST_BLOCK_ROWS = 16  # a loop may stop early
+_BLOCK_BYTES = 1 << 20
 
 
 def _origin(column: Any) -> tuple[internals.Dataset, list[str]]:
     """The dataset behind a column, and the names that lead from it to the column."""
-    names: list[str] = []
-    while isinstance(column, datasets.Column):
-        column, names = column.source, [column.column_name, *names]
+    names = [column.column_name]
+    while not hasattr(column := column.source, "_format_type"):
+        names.insert(0, column.column_name)
     return column, names
 
 
 def can_read(column: internals.Column, key: Any = None) -> bool:
     dataset, names = _origin(column)
-    return (
-        access.can_read(dataset, key)
-        and (dataset._format_columns is None or names[0] in dataset._format_columns)
-        and (len(names) == 1 or flag.declared())
-    )
+    if not flag.declared() or (dataset._format_columns is not None and names[0] not in dataset._format_columns):
+        return False
+    if type(dataset).__getitem__ is not datasets.Dataset.__getitem__:
+        return False
+    if dataset._format_type is None:  # stock reads a field from its column's rows
+        return len(names) == 1 and python_format.can_read(dataset, key) and python_format.is_untouched(None)
+    return access.can_read(dataset, key)
 
 
 def getitem(column: internals.Column, key: Any) -> Any:
     dataset, (name, *fields) = _origin(column)
+    if dataset._format_type is None:
+        return _python_item(dataset, name, key)
     if not fields:
         return access.read(dataset, key, [name])[name]
     rows = access.resolve(dataset, key)
     if rows is None:
         table = formatting.query_table(dataset._data, key, indices=dataset._indices)
     else:
-        table = access.subtable(dataset._data, rows, [name])
-    reader = formatter.conversion_for(access.formatter_of(dataset, access.index_of(dataset._data)).stock).reader
+        table = access.subtable(dataset._data, rows, (name,))
+    reader = _reader(dataset)
     array = table[name]
     node = reader.plan(name, array.type)
     for field in fields:
@@ -52,42 +61,93 @@ def getitem(column: internals.Column, key: Any) -> Any:
         # `flatten` makes a field null wherever its struct is.
         array = layout.chunked([layout.as_struct(chunk).flatten()[position] for chunk in layout.chunks_of(array)])
         node = plan.as_column(node.fields[field])
-    return (
-        reader.row(node, array) if formatting.formatting.key_to_query_type(key) == "row" else reader.batch(node, array)
-    )
+    is_row = formatting.formatting.key_to_query_type(key) == "row"
+    return reader.row(node, array) if is_row else reader.batch(node, array)
 
 
-def _as_array(column: internals.Column, kinds: str, attribute: str) -> Array:
-    """NumPy reads a column that lacks the attribute row by row, as it does in the other formats and modes."""
-    if flag.declared() and can_read(column):
-        values = column[:]
-        if not isinstance(values, list) or not values or isinstance(values[0], str):
-            array = np.asarray(interop.unpack(values) if interop.is_array(values) else values)
-            if array.dtype.kind in kinds:
-                return array
-    raise AttributeError(attribute)
+def _reader(dataset: internals.Dataset) -> Reader:
+    return formatter.conversion_for(access.formatter_of(dataset, access.index_of(dataset._data)).stock).reader
 
 
-def array_method(column: internals.Column) -> Callable[..., Array]:
-    """Only a flat column has `__array__`. With it, pandas takes a column of vectors for a matrix, and refuses it."""
-    if not (flag.declared() and can_read(column) and isinstance(column.features, (Value, ClassLabel))):
-        raise AttributeError("__array__")
-
-    def to_array(dtype: npt.DTypeLike | None = None, copy: bool | None = None) -> Array:
-        if copy is False:
-            raise ValueError("A column cannot become an array without a copy.")
-        values = column[:]
-        return np.asarray(interop.unpack(values) if interop.is_array(values) else values, dtype)
-
-    return to_array
+def _python_item(dataset: internals.Dataset, name: str, key: Any) -> Any:
+    row = access.resolve(dataset, key) if type(key) is int else None
+    if not isinstance(row, int):
+        return python_format.read(dataset, key, [name])[name]
+    batch, place = access.locate(dataset._data, row)
+    (value,) = batch.column(name).slice(place, 1).to_pylist()
+    return python_format.decoded(dataset._info.features[name], value)
 
 
-def array_struct(column: internals.Column) -> object:
-    """NumPy reads any column through this, and pandas ignores it."""
-    return _as_array(column, "biufO", "__array_struct__").__array_struct__
+def can_iterate(column: internals.Column) -> bool:
+    """A transform is left to stock, so that it sees each row alone."""
+    return can_read(column) and len(_origin(column)[1]) == 1
+
+
+def iterate(column: internals.Column) -> Iterator[Any]:
+    dataset, (name,) = _origin(column)
+    rows_of = _python_rows if dataset._format_type is None else _tensor_rows
+    for rows, block in _blocks(dataset, name):
+        values = rows_of(dataset, name, block)
+        yield from map(column.__getitem__, rows) if values is None else values
+
+
+def _blocks(dataset: internals.Dataset, name: str) -> Iterator[tuple[range, pa.ChunkedArray]]:
+    start = 0
+    size = _FIRST_BLOCK_ROWS
+    while rows := range(start, min(start + size, len(dataset))):
+        chosen = access.resolve(dataset, rows)
+        assert chosen is not None
+        block = access.subtable(dataset._data, chosen, (name,))[name]
+        yield rows, block
+        start = rows.stop
+        sample = np.asarray(chosen[:: len(rows) // _FIRST_BLOCK_ROWS + 1])
+        row_bytes = access.index_of(dataset._data).total_bytes(name, sample) / len(sample)
+        size = max(_FIRST_BLOCK_ROWS, min(8 * size, int(_BLOCK_BYTES / max(row_bytes, 8))))
+
+
+def _python_rows(dataset: internals.Dataset, name: str, block: pa.ChunkedArray) -> Iterator[Any] | None:
+    if layout.has_null_in_arrayxd(block):
+        return None
+    feature = dataset._info.features[name]
+    values = block.to_pylist()
+    # An image is decoded only when its turn comes.
+    return map(partial(python_format.decoded, feature), values) if require_decoding(feature) else iter(values)
+
+
+def _tensor_rows(dataset: internals.Dataset, name: str, block: pa.ChunkedArray) -> Iterator[Any] | None:
+    """None where the rows of a batch could differ from rows that are read alone, as they do beside a null."""
+    format = str(dataset._format_type)
+    if format not in ("numpy", "torch") or flag.has_part(format) or "requires_grad" in dataset._format_kwargs:
+        return None
+    reader = _reader(dataset)
+    node = reader.plan(name, block.type)
+    leaf = plan.innermost(node)
+    if not isinstance(leaf, plan.Leaf) or leaf.kind != "number" or leaf.asked or leaf.nulls == "mask":
+        return None
+    return None if any(map(layout.has_null, layout.chunks_of(block))) else iter(reader.batch(node, block))
 
 
 def array_interface(column: internals.Column) -> dict[str, Any]:
-    """For times and strings, whose unit and width the struct gets wrong."""
-    array = np.ascontiguousarray(_as_array(column, "MmSU", "__array_interface__"))
-    return {"version": 3, "shape": array.shape, "typestr": array.dtype.str, "data": array.reshape(-1).view(np.uint8)}
+    """NumPy reads a column through this, in one copy. Without it, as in the other formats, NumPy reads the rows."""
+    if _origin(column)[0]._format_type is not None and can_read(column):
+        values = column[:]
+        if not isinstance(values, list) or not values or isinstance(values[0], str):
+            array = np.ascontiguousarray(interop.unpack(values) if interop.is_array(values) else values)
+            if array.dtype.kind in "biufOMmSU":
+                data = array if array.dtype == object else array.reshape(-1).view(np.uint8)
+                return {"version": 3, "shape": array.shape, "typestr": array.dtype.str, "data": data}
+    raise AttributeError("__array_interface__")
+
+
+def torch_function(_column: internals.Column) -> Callable[..., Any]:
+    """With this attribute, `torch.stack` and `torch.cat` take a column as they take a list."""
+    if not flag.declared():
+        raise AttributeError("__torch_function__")
+    return _with_lists
+
+
+def _with_lists(function: Callable[..., Any], _types: object, args: tuple[Any, ...] = (), kwargs: Any = None) -> Any:
+    args, kwargs = checked.within(
+        lambda each: list(each) if isinstance(each, datasets.Column) else each, (args, kwargs or {})
+    )
+    return function(*args, **kwargs)

@@ -1,22 +1,24 @@
-"""`ds[key]`: which of the two readers serves it, if either does."""
+"""`ds[key]`: which reader serves it, if any does."""
 
 from typing import Any
 
 from ...arrays.backends import BACKENDS
 from .. import internals
-from . import access, python_format
+from . import access, python_format, query
 
 
 def can_read(dataset: internals.Dataset, key: object) -> bool:
     if dataset._format_type in BACKENDS:
         return access.can_read(dataset, key)
-    return python_format.can_read(dataset, key)
+    return python_format.can_read(dataset, key) or query.can_read(dataset, key)
 
 
 def getitem(dataset: internals.Dataset, key: object) -> object:
     if dataset._format_type in BACKENDS:
         return access.getitem(dataset, key)
-    return python_format.getitem(dataset, key)
+    if dataset._format_type in (None, "custom"):
+        return python_format.getitem(dataset, key)
+    return query.getitem(dataset, key)
 
 
 def can_split(dataset: internals.Dataset) -> bool:

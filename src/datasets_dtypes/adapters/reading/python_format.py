@@ -7,9 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from datasets import formatting
+from datasets.features.features import decode_nested_example, require_decoding
 from datasets.formatting.formatting import CustomFormatter, PythonArrowExtractor, PythonFormatter
 
-from ...arrays import layout
+from ...arrays import compacting, layout
+from ...arrays.casts import Array
+from ...arrays.gather import TableIndex
 from ...mode import flag
 from .. import internals
 from . import access
@@ -17,7 +20,8 @@ from .formatter import are_stock
 
 
 _FORMATTERS = {None: PythonFormatter, "custom": CustomFormatter}
-_STEPS = attrgetter("format_batch", "python_arrow_extractor")
+_STEPS = attrgetter("format_row", "format_batch", "python_arrow_extractor")
+_EXTRACTING = attrgetter("extract_row", "extract_batch")
 
 
 def can_read(dataset: internals.Dataset, key: Any = None) -> bool:
@@ -29,34 +33,37 @@ def can_read(dataset: internals.Dataset, key: Any = None) -> bool:
     )
 
 
+def is_untouched(format: str | None) -> bool:
+    """Whether the format's formatter is stock's own, with no method patched."""
+    cls = formatting._FORMAT_TYPES[format]
+    return cls is _FORMATTERS[format] and are_stock(_STEPS(cls) + _EXTRACTING(PythonArrowExtractor))
+
+
 def getitem(dataset: internals.Dataset, key: Any) -> Any:
+    return read(dataset, key, dataset._format_columns, dataset._output_all_columns)
+
+
+def read(dataset: internals.Dataset, key: Any, columns: list[str] | None, output_all_columns: bool = False) -> Any:
     format = dataset._format_type
-    columns = dataset._format_columns
     table = dataset._data
-    formatter = formatting.get_formatter(format, features=dataset._info.features, **dataset._format_kwargs)
     is_one_row = type(key) is list and len(key) == 1 and type(key[0]) is int  # which is quicker to slice
     rows = access.resolve(dataset, key[0] if is_one_row else key)
-    if rows is None:
+    if isinstance(rows, np.ndarray) and is_untouched(format) and not (output_all_columns and columns is not None):
+        index = access.index_of(table)
+        names = access.names_in(index, columns)
+        with index.fetching(names, rows):
+            batch = _gathered(index, names, rows)
+        batch = dataset._info.features.decode_batch(batch)
+        return batch if format is None else dataset._format_kwargs["transform"](batch)
+    if rows is None or isinstance(rows, np.ndarray):
         queried = formatting.query_table(table, key, indices=dataset._indices)
-    elif not isinstance(rows, np.ndarray):
-        queried = access.subtable(table, rows, [])
-    elif _is_untouched(formatter, format) and not (dataset._output_all_columns and columns is not None):
-        batch = formatter.python_features_decoder.decode_batch(_gathered(table, rows, columns))
-        return batch if format is None else formatter.transform(batch)
     else:
-        queried = table.fast_gather(rows)
-    return formatting.format_table(queried, key, formatter, columns, dataset._output_all_columns)
+        queried = access.subtable(table, rows, ())
+    formatter = formatting.get_formatter(format, features=dataset._info.features, **dataset._format_kwargs)
+    return formatting.format_table(queried, key, formatter, columns, output_all_columns)
 
 
-def _is_untouched(formatter: Any, format: str | None) -> bool:
-    return type(formatter) is _FORMATTERS[format] and are_stock(
-        (*_STEPS(type(formatter)), PythonArrowExtractor.extract_batch)
-    )
-
-
-def _gathered(table: internals.Table, rows: Any, columns: list[str] | None) -> dict[str, list[Any]]:
-    index = access.index_of(table)
-    names = index.names if columns is None else tuple(name for name in index.names if name in columns)
+def _gathered(index: TableIndex, names: tuple[str, ...], rows: Array) -> dict[str, list[Any]]:
     batch = {}
     for name, values in index.take(names, rows).items():
         if isinstance(values, pa.Array):
@@ -64,14 +71,25 @@ def _gathered(table: internals.Table, rows: Any, columns: list[str] | None) -> d
                 batch[name] = values.to_pylist()
         elif values.dtype != np.float16:  # whose Python type depends on the release of Arrow
             batch[name] = values.tolist()
-    if others := [name for name in names if name not in batch]:
-        # In Array2D to Array5D, a null turns the ints of its whole chunk into floats. Stock's chunks have one row.
-        by_row = any(layout.holds_extension(index.schema.field(name).type) for name in others)
-        queried = table.fast_gather(rows) if by_row else access.subtable(table, rows, others)
-        batch.update((name, queried[name].to_pylist()) for name in others)
+    if others := tuple(name for name in names if name not in batch):
+        columns = compacting.sliced(index, others, rows).columns
+        batch.update(zip(others, (column.to_pylist() for column in columns)))
     return {name: batch[name] for name in names}
+
+
+def decoded(feature: object, value: object) -> object:
+    return decode_nested_example(feature, value) if value is not None and require_decoding(feature) else value
 
 
 def can_split(dataset: internals.Dataset) -> bool:
     """What a transform returns is left for stock to index."""
     return dataset._format_type is None and flag.declared()
+
+
+def has_open_null(array: pa.ExtensionArray) -> bool:
+    """Stock reads such a row of an Array2D to Array5D as NaN, and fails on a batch that has one."""
+    return bool(array.null_count) and getattr(array.type, "shape")[0] is None and flag.declared()
+
+
+def rows_with_nulls(array: pa.ExtensionArray, _maps_as_pydicts: object = None) -> list[Any]:
+    return array.storage.to_pylist()

@@ -1,9 +1,15 @@
 """The query behind all work on a shuffled, filtered, sorted or selected dataset."""
 
-from collections.abc import Iterable
+import inspect
+from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
+from functools import wraps
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+
+from datasets import formatting
 
 from ...arrays import compacting
 from ...mode import flag
@@ -12,6 +18,9 @@ from . import access
 
 
 Key = int | slice | range | str | Iterable[int]
+
+# `sort` asks for each column, and reads only these.
+_sort_keys: ContextVar[Sequence[str] | None] = ContextVar("sort_keys", default=None)
 
 
 def can_serve(table: internals.Table, key: Key, indices: internals.Table) -> bool:
@@ -26,10 +35,49 @@ def can_serve(table: internals.Table, key: Key, indices: internals.Table) -> boo
 
 
 def selected_rows(table: internals.Table, key: Key, indices: internals.Table) -> pa.Table:
-    if isinstance(key, str):
-        table = table.select([key])
-        key = slice(None)
-    positions = access.positions(key, indices.table.num_rows)
+    columns = [key] if isinstance(key, str) else _sort_keys.get()
+    positions = access.positions(slice(None) if isinstance(key, str) else key, indices.table.num_rows)
     assert isinstance(positions, (range, np.ndarray))
-    rows = access.mapped(indices, positions)
-    return compacting.table_of(access.index_of(table), rows, indices.table.num_rows, table.fast_gather)
+    return _gathered(table, columns, access.mapped(indices, positions), indices.table.num_rows)
+
+
+def _gathered(table: internals.Table, columns: Sequence[str] | None, rows: Any, rows_in_all: int) -> pa.Table:
+    index = access.index_of(table)
+    names = access.names_in(index, columns)
+    with index.fetching(names, rows):
+        return compacting.table_of(index, names, rows, rows_in_all)
+
+
+def reads_only_its_keys(sort: Callable[..., Any]) -> Callable[..., Any]:
+    signature = inspect.signature(sort)
+
+    @wraps(sort)
+    def wrapper(*args: object, **kwargs: object) -> Any:
+        names = signature.bind_partial(*args, **kwargs).arguments.get("column_names")
+        token = _sort_keys.set([names] if isinstance(names, str) else names)
+        try:
+            return sort(*args, **kwargs)
+        finally:
+            _sort_keys.reset(token)
+
+    return wrapper
+
+
+def can_read(dataset: internals.Dataset, key: object) -> bool:
+    """Whether this is a read of several rows in the arrow, pandas or polars format, which may name its columns."""
+    is_table = dataset._format_type in ("arrow", "pandas", "polars")
+    return is_table and isinstance(key, (list, np.ndarray, slice, range)) and flag.declared()
+
+
+def getitem(dataset: internals.Dataset, key: object) -> object:
+    columns = None if dataset._output_all_columns else dataset._format_columns
+    rows = access.resolve(dataset, key)
+    if isinstance(rows, np.ndarray) and columns != []:
+        rows_in_all = len(rows) if dataset._indices is None else len(dataset)
+        table = _gathered(dataset._data, columns, rows, rows_in_all)
+    else:
+        table = formatting.query_table(dataset._data, key, indices=dataset._indices)
+    formatter = formatting.get_formatter(
+        dataset._format_type, features=dataset._info.features, **dataset._format_kwargs
+    )
+    return formatting.format_table(table, key, formatter, dataset._format_columns, dataset._output_all_columns)

@@ -8,7 +8,9 @@ from functools import wraps
 from itertools import starmap
 from typing import Any
 
-from datasets.features.features import _fix_for_backward_compatible_features
+import pyarrow as pa
+
+from datasets.features.features import Features, _fix_for_backward_compatible_features
 
 from ...arrays import options
 from ...arrays.backends import BACKENDS
@@ -99,17 +101,34 @@ def runs_the_job(map_single: Callable[..., Iterator[Progress]]) -> Callable[...,
         twin = copy.copy(shard)
         twin._info = JobInfo.of(shard._info, shard._info.job, was_run=True)
         arguments["shard"] = twin
+        _drop_unread_columns(twin, arguments)
         arguments["function"] = casting.checked_function(arguments["function"])
         dataset_call.wrap_function(job, twin, arguments)
         if job.effect is not Effect.KEEPS_COLUMNS:
             _hand_to_writer(job, twin, arguments)
 
         def with_shard(rank: int | None, is_done: bool, content: object) -> Progress:
+            if is_done and job.widened_buffer is not None:
+                content = _opened(job.widened_buffer, job, like=content)
             return rank, is_done, shard if content is twin else content
 
         return starmap(with_shard, map_single(**arguments))  # unlike a loop, this adds no frame to a traceback
 
     return wrapper
+
+
+def _opened(buffer: pa.Buffer, job: Job, like: Any) -> object:
+    info = like.info.copy()
+    info.features = Features(job.widener.features)
+    return type(like).from_buffer(buffer, info=info, split=like.split)
+
+
+def _drop_unread_columns(shard: Dataset, arguments: Mapping[str, Any]) -> None:
+    """Those that the function does not get and the result does not keep, as in `filter(input_columns=...)`."""
+    if shard._indices is None or not arguments["input_columns"] or not arguments["remove_columns"]:
+        return
+    unread = set(arguments["remove_columns"]) - set(arguments["input_columns"])
+    shard._data = shard._data.select([name for name in shard._data.table.column_names if name not in unread])
 
 
 def _hand_to_writer(job: Job, twin: Dataset, arguments: dict[str, Any]) -> None:

@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property
-from typing import NoReturn
 
 import pyarrow as pa
 
@@ -41,6 +40,7 @@ class Job:
     source_files: frozenset[str] = frozenset()
     gives_notice: bool = False
     stock_features: dict[str, Feature] = field(default_factory=dict, init=False)  # noted for that notice
+    widened_buffer: pa.Buffer | None = field(default=None, init=False)  # the result of a map in memory that widened
 
     @property
     def is_dry_run(self) -> bool:
@@ -83,11 +83,10 @@ class LeftAlone:
     stored: pa.ChunkedArray
     returned: object  # what stock writes in a dry run
 
-    def __json__(self) -> NoReturn:
-        """pandas' JSON encoder, the last resort of stock's writer, would take any object."""
-        raise TypeError("A marker of datasets-dtypes has reached code that does not know it.")
-
-    toDict = __json__
+    @property
+    def endless(self) -> "LeftAlone":
+        """Stock's last resort is to store an object's attributes as JSON. This one makes that fail."""
+        return self
 
 
 class JobFeatures(Features):  # type: ignore[misc]

@@ -2,7 +2,6 @@
 
 import os
 import sys
-from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
@@ -56,9 +55,9 @@ class ExactWriter(ArrowWriter):  # type: ignore[misc]
     def begin(self, job: Job) -> None:
         self.job = job
         self.batches = Batches(job)
-        self.held: deque[pa.Table] = deque()  # for a buffer, which cannot be written again
         self.stream_schema: pa.Schema | None = None
         self.needs_rewriting = False
+        self.first_features: Features | None = None  # those of the first stream, if there is a second
         self.rows_at_last_check = 0
         self.error_at_start = sys.exc_info()[1]
 
@@ -84,18 +83,14 @@ class ExactWriter(ArrowWriter):  # type: ignore[misc]
         if self.job.target is not None:
             self._append(pa_table)
         elif len(pa_table) or not pa_table.num_columns:
-            self._append(self.batches.from_table(pa_table if self._path else _copied(pa_table)))
+            self._append(self.batches.from_table(pa_table))
         elif not self.batches.has_started:  # no rows have no say, unless there are no others
             self._features = JobFeatures(self.batches.features_of(pa_table.schema), self.job)
 
     def _append(self, table: pa.Table) -> None:
-        if self.job.target is not None:
-            super().write_table(table)
-        elif self._path is None:
-            self.held.append(table)
-        else:
+        if self.job.target is None:
             self._follow_widener()
-            super().write_table(table)
+        super().write_table(table)
 
     def _follow_widener(self) -> None:
         """Start a new Arrow stream, after the old one, if the features have changed."""
@@ -103,6 +98,7 @@ class ExactWriter(ArrowWriter):  # type: ignore[misc]
         if self.stream_schema is widener.schema:
             return
         if self.pa_writer is not None:
+            self.first_features = self.first_features or self._features
             self.pa_writer.close()
             self.pa_writer = None
             self.needs_rewriting = True
@@ -115,7 +111,7 @@ class ExactWriter(ArrowWriter):  # type: ignore[misc]
 
     def _check_written(self) -> None:
         """A long `map` should fail now, and not at its end. No row is checked more than twice, on average."""
-        if self._num_examples >= 2 * self.rows_at_last_check and os.path.exists(self._path):
+        if self._num_examples >= 2 * self.rows_at_last_check and self._path and os.path.exists(self._path):
             self.rows_at_last_check = self._num_examples
             self.stream.flush()
             for table in arrow_files.tables_in(self._fs, self._path):
@@ -129,19 +125,19 @@ class ExactWriter(ArrowWriter):  # type: ignore[misc]
         self.write_examples_on_file()
         if self.batches.has_started and self.job.target is None:
             self._follow_widener()
-        while self.held:
-            super().write_table(self.job.widener.cast(self.held.popleft()))
         surprises.notice(self._features, self.job.stock_features)
         super().finalize(*args, **kwargs)
         if self.needs_rewriting and self._schema is not None:
-            self._num_bytes += arrow_files.rewrite(self._fs, self._path, self.job.widener, self._schema)
+            self._rewrite(self._schema)
         return self._num_examples, self._num_bytes
 
-
-def _copied(table: pa.Table) -> pa.Table:
-    """For a table that is held, since the function may reuse the memory behind it."""
-    columns = [pa.concat_arrays(each.chunks) if each.num_chunks == 1 else each for each in table.columns]
-    return pa.Table.from_arrays(columns, schema=table.schema).combine_chunks()
+    def _rewrite(self, schema: pa.Schema) -> None:
+        if self._path is not None:
+            self._num_bytes += arrow_files.rewrite(self._fs, self._path, self.job.widener, schema)
+            return
+        # A buffer cannot be written again. `map` opens its first stream, and the job then puts this in its place.
+        self.job.widened_buffer = arrow_files.rewritten(self.stream.getvalue(), self.job.widener, schema)
+        self._features = self.first_features
 
 
 class DryRunWriter(ArrowWriter):  # type: ignore[misc]

@@ -1,0 +1,127 @@
+"""A row on its way to being padded: one array or torch tensor, or a list of parts that differ in shape."""
+
+import array
+import sys
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from ..arrays import casts, interop
+
+
+Nest: TypeAlias = Any
+
+
+def is_torch(value: object) -> bool:
+    return interop.is_instance(value, "torch", "Tensor")
+
+
+def as_array(value: Any) -> Any:
+    """In NumPy, unless that would cost a tensor its device, its gradient or its dtype."""
+    if type(value) is np.ndarray:
+        return value
+    if is_torch(value):
+        is_foreign = value.is_floating_point() and value.element_size() < 4 and "torch.float16" != str(value.dtype)
+        return value if is_foreign or value.requires_grad or not value.is_cpu else value.numpy()
+    if isinstance(value, (list, tuple)) and set(map(type, value)) == {int, float}:
+        return pa.array(value).to_numpy()  # which refuses an int that a float cannot hold
+    return np.asarray(value)
+
+
+def as_nest(row: Any) -> Nest:
+    if isinstance(row, np.ndarray) and row.dtype == object:
+        row = row.tolist()
+    if isinstance(row, (list, tuple)) and row and (isinstance(row[0], (list, tuple)) or np.ndim(row[0])):
+        return [as_nest(part) for part in row]
+    if np.ma.is_masked(row):
+        raise ValueError("it holds a masked value")
+    values = as_array(row)
+    if not values.ndim or dtype_of(values).kind not in "biufc":
+        raise ValueError(f"it holds {values.tolist()!r:.60}")
+    return values
+
+
+def joined_ints(rows: Sequence[Any]) -> casts.Array | None:
+    """The values of lists of Python ints, such as tokens. `array` is quicker than NumPy, and refuses all else."""
+    first = rows[0]
+    if type(first) is not list or not first or type(first[0]) is not int:
+        return None
+    values = array.array("q")
+    try:
+        for row in rows:
+            values.fromlist(row)
+    except (TypeError, OverflowError):
+        return None
+    return np.frombuffer(values, np.int64)
+
+
+def dtype_of(values: Any) -> casts.DType:
+    """float32 stands for the floats that NumPy lacks."""
+    if isinstance(values, np.ndarray):
+        return values.dtype
+    name = str(values.dtype).removeprefix("torch.")
+    return np.dtype("float32" if name.startswith(("bf", "float8")) else name)
+
+
+def _parts(rows: list[Nest], axis: int = 0) -> Iterator[tuple[int, Nest]]:
+    """Each row, and each list or array within one, with the axis that it runs along."""
+    for row in rows:
+        yield axis, row
+        if isinstance(row, list):
+            yield from _parts(row, axis + 1)
+
+
+def lengths_by_axis(rows: list[Nest]) -> list[set[int]]:
+    lengths: dict[int, set[int]] = defaultdict(set)
+    depths = set()
+    for first_axis, part in _parts(rows):
+        shape = (len(part),) if isinstance(part, list) else tuple(part.shape)
+        if not isinstance(part, list) and 0 not in shape:
+            depths.add(first_axis + len(shape))
+        for axis, length in enumerate(shape, first_axis):
+            if length or 0 not in shape[: axis - first_axis]:  # within an empty list, 0 stands for any length
+                lengths[axis].add(length)
+            else:
+                lengths.setdefault(axis, set())
+    if len(depths) > 1:
+        raise ValueError(f"they have {min(depths)} and {max(depths)} dimensions")
+    return list(lengths.values())
+
+
+def length_along(row: Nest, axis: int) -> int:
+    if isinstance(row, list):
+        return max((length_along(part, axis - 1) for part in row), default=0) if axis else len(row)
+    return int(row.shape[axis]) if axis < row.ndim else 0
+
+
+def model_of(rows: list[Nest], are_typed: bool) -> Any:
+    """An array, or a tensor, whose dtype holds all these rows. An empty Python list has no dtype of its own."""
+    arrays = [part for _, part in _parts(rows) if not isinstance(part, list)]
+    filled = [each for each in arrays if 0 not in each.shape]
+    if not filled and not are_typed:
+        return np.empty(0, np.int64)
+    arrays = filled or arrays
+    if tensors := [each for each in arrays if not isinstance(each, np.ndarray)]:
+        dtype = reduce(sys.modules["torch"].promote_types, {each.dtype for each in tensors})
+        return tensors[0].new_empty(0, dtype=dtype)
+    dtype = np.result_type(*{each.dtype for each in arrays})
+    for each in arrays:
+        casts.cast(each, dtype, exact=True)
+    return np.empty(0, dtype)
+
+
+def place(row: Nest, target: Any, side: str, marks_only: bool = False) -> None:
+    """Copy a row into its part of the padded array, or mark where its values are."""
+
+    def span(length: int) -> slice:
+        return slice(length) if side == "right" else slice(-length, None)
+
+    if isinstance(row, list):
+        for part, within in zip(row, target[span(len(row))]):
+            place(part, within, side, marks_only)
+    elif 0 not in row.shape:
+        target[tuple(map(span, row.shape))] = True if marks_only else row
