@@ -56,7 +56,7 @@ def measure(folder: Path, names: list[str]) -> dict[str, Result]:
             seconds = dict.fromkeys(workers, float("inf"))
             for round in range(ROUNDS):
                 for contender, worker in workers.items():
-                    if round < 2 or seconds[contender] < 1:
+                    if round == 0 or seconds[contender] < (3 if round == 1 else 1):
                         seconds[contender] = min(seconds[contender], worker.ask("time", contender, BUDGET))
             results[name] = Result(case, seconds)
             print(name, {key: f"{value * 1e3:.3f} ms" for key, value in seconds.items()}, file=sys.stderr)

@@ -25,8 +25,9 @@ def _saved(folder: Path, name: str, make) -> datasets.Dataset:
     return datasets.load_from_disk(folder / name)
 
 
-def on_column(use, folder: Path):
-    column = _saved(folder, "labels", lambda: {"x": np.arange(20_000) % 7})["x"]
+def on_column(use, name: str, folder: Path):
+    numbers = np.arange(100_000) % 7
+    column = _saved(folder, name, lambda: {"x": numbers if name == "labels" else numbers / 7})["x"]
     return partial(use, column)
 
 
@@ -113,10 +114,14 @@ def narrow_map(format: str, function, batched: bool, folder: Path):
     return lambda: dataset.map(function, batched=batched, keep_in_memory=True, load_from_cache_file=False).data["y"]
 
 
-WHOLE = {"`[:]`": partial(on_column, lambda column: column[:])}
 REFERENCED = {
-    "python format, list(ds['x'])": Case(partial(on_column, list), WHOLE),
-    "python format, np.array(ds['x'])": Case(partial(on_column, np.array), WHOLE),
+    **{
+        f"python format, {label}(ds['x']), {name}": Case(
+            partial(on_column, use, name), {"`[:]`": partial(on_column, lambda column: column[:], name)}
+        )
+        for label, use in [("list", list), ("np.array", np.array)]
+        for name in ("labels", "fractions")
+    },
     "python format, column[i]": Case(partial(by_index, True), {"ds[i]": partial(by_index, False)}),
     "python format, torch.tensor(column)": Case(
         partial(as_tensor, lambda column: column), {"its `[:]`": partial(as_tensor, lambda column: column[:])}

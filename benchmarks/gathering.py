@@ -36,7 +36,7 @@ def _shuffled(file: str) -> datasets.Dataset:
 
 def sort_beside_heavy_rows(folder: Path):
     dataset = _shuffled(blobs(folder, [(1000, 1)] * 71 + [(400, 100_000)] * 8))
-    return partial(dataset.sort, "k", keep_in_memory=True, load_from_cache_file=False)
+    return partial(dataset.sort, "k", load_from_cache_file=False)
 
 
 def one_column_in_pandas(folder: Path):

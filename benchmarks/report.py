@@ -139,12 +139,12 @@ def _cold(results: dict) -> str:
         return f"{times(seconds / results[name][STOCK][0])} ({times(read)})"
 
     rows = [[name, *(cell(name, each) for each in cold.CONTENDERS)] for name in cold.NAMES]
-    title = "A shuffled batch from a cold file of 1 GB: time, in times stock's (bytes from disk, in times its rows')"
+    title = "A shuffled batch from a cold 1 GB file: time against stock (bytes from disk against its rows')"
     seconds, read = (ours / stock for ours, stock in zip(results["filter"][OURS], results["filter"][STOCK]))
     return (
         f"{_table(title, ['Data', *(each[0].upper() + each[1:] for each in cold.CONTENDERS)], rows)}\n"
-        f"After `shuffle`, `filter(input_columns=...)` beside 15 KB blobs in a cold file takes {times(seconds)} stock's "
-        f"time, and {times(read)} its bytes from disk.\n"
+        f"After `shuffle`, `filter(input_columns=...)` beside 15 KB blobs in a cold file takes {times(seconds)} "
+        f"stock's time, and {times(read)} its bytes from disk.\n"
     )
 
 

@@ -7,3 +7,10 @@ os.environ.update(HF_HUB_OFFLINE="1", HF_UPDATE_DOWNLOAD_COUNTS="0", HF_HOME=_ho
 os.environ.update(HF_DATASETS_DISABLE_PROGRESS_BARS="1", HF_DATASETS_CACHE=os.path.join(_home.name, "datasets"))
 for _name in ("HF_DATASETS_LEGACY_DTYPES", "DATASETS_DTYPES_DISABLE"):
     os.environ.pop(_name, None)
+
+
+def pytest_terminal_summary(terminalreporter):
+    """How many cases a search has compared."""
+    for report in terminalreporter.getreports("passed"):
+        for name, value in report.user_properties:
+            terminalreporter.write_line(f"{report.head_line}: {name} {value}")

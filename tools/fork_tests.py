@@ -1,4 +1,4 @@
-"""Test build/fork without this package: both commits of the pull request, and the tip."""
+"""Test build/fork without this package: each commit of the pull request, and the tip."""
 
 import os
 import shutil
@@ -7,13 +7,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import environments, release, upstream_tests
-from .pull_request import FORK, TAG, check_out, git
+from . import environments, release, the_fix, upstream_tests
+from .pull_request import FIRST_TAG, FORK, TAG, check_out, git
 from .upstream_tests import PYTEST, Outcomes
 
 
 TREE = release.BUILD / "fork-tree"
-OWN_TESTS = "tests/test_declared_dtypes.py"
+OWN_TESTS = (the_fix.FIRST_TESTS, the_fix.TESTS)
 WITH_BOTH = """
 import numpy as np, datasets, datasets_dtypes
 assert datasets_dtypes.install() and "built in" in datasets_dtypes.status().reason
@@ -44,26 +44,28 @@ def compare_with_stock(runs: dict[str, Outcomes]) -> None:
     for label, outcomes in runs.items():
         failed = [name for name, outcome in outcomes.items() if outcome == "failed" and stock[name] != "failed"]
         if failed or list(outcomes.values()).count("passed") < upstream_tests.MIN_PASSING:
-            raise SystemExit(f"Fewer of upstream's tests pass at the {label} than on stock: {failed}")
+            raise SystemExit(f"Fewer of upstream's tests pass at the {label} commit than on stock: {failed}")
 
 
 def main() -> None:
     runs = {}
-    variables = at(f"{TAG}~")
-    run(sys.executable, *PYTEST, OWN_TESTS, **variables)
-    runs["fix"] = run_upstream_tests("fix", variables)
-    variables = at(TAG)
-    run(sys.executable, *PYTEST, OWN_TESTS, **variables)
-    run(sys.executable, "-m", "pytest", "-q", release.ROOT / "tests" / "pull_request", TAG_SOURCE=str(TREE / "src"))
-    runs["tag"] = run_upstream_tests("tag", variables)
-    runs["tip"] = run_upstream_tests("tip", at("main"))
+    sources = {
+        "FIRST_SOURCE": str(check_out(FIRST_TAG, release.BUILD / "first-tree") / "src"),
+        "TAG_SOURCE": str(check_out(TAG, TREE) / "src"),
+    }
+    run(sys.executable, "-m", "pytest", "-q", release.ROOT / "tests" / "pull_request", **sources)
+    for label, revision in {"first": FIRST_TAG, "second": f"{TAG}~", "third": TAG}.items():
+        variables = at(revision)
+        run(sys.executable, "-m", "pytest", "-q", *(name for name in OWN_TESTS if (TREE / name).exists()), **variables)
+        runs[label] = run_upstream_tests(label, variables)
+    runs["last"] = run_upstream_tests("last", at("main"))
     compare_with_stock(runs)
 
     shutil.rmtree(environment := release.BUILD / "fork-env", ignore_errors=True)
     python = environments.create(environment, sys.executable, borrow_libraries=True)
     environments.install(python, "--no-deps", "--ignore-installed", f"git+{FORK.as_uri()}")
     run(python, "-c", "import importlib.util as util; assert util.find_spec('datasets_dtypes') is None")
-    run(python, *PYTEST, OWN_TESTS, "tests/dtypes")
+    run(python, *PYTEST, *OWN_TESTS, "tests/dtypes")
     environments.install(python, "--no-deps", "--ignore-installed", release.ROOT)
     run(python, "-c", WITH_BOTH)
     print("With this package installed too, nothing is applied twice.")

@@ -1,10 +1,12 @@
-"""Build build/fork, a git repo of the release with the pull request and one commit more, and build/pr/*.patch."""
+"""Build build/fork, a git repo of the release with the pull request's commits and one more, and build/pr/*.patch."""
 
 import argparse
 import os
+import re
 import shutil
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 from . import edits, release, the_fix, the_rest
@@ -15,7 +17,9 @@ BASE = "release"
 FIRST_TAG = "pull-request-1"
 TAG = "pull-request"
 DIFF = release.ROOT / "docs" / "pull-request.diff"
-MAX_LINES, MAX_SOURCE_LINES = 350, 150
+MAX_FIRST_LINES = 50
+MAX_SOURCE_LINES = 135
+COMMITS = (FIRST_TAG, f"{TAG}~", TAG)
 
 
 def git(repo: Path, *arguments: object) -> str:
@@ -53,8 +57,11 @@ def commit(message: str) -> None:
 
 def build() -> None:
     start_repo(FORK)
+    the_fix.add_the_fast_path(FORK)
+    commit(the_fix.FAST_PATH)
+    git(FORK, "tag", FIRST_TAG)
     the_fix.add_behind_the_flag(FORK)
-    commit(the_fix.FIX)
+    commit(the_fix.BEHIND_A_FLAG)
     the_fix.change_the_default(FORK)
     commit(the_fix.NEW_DEFAULT)
     git(FORK, "tag", TAG)
@@ -63,23 +70,49 @@ def build() -> None:
     commit(the_rest.MESSAGE)
 
 
-def added_lines(path: str) -> int:
-    return sum(int(line.split()[0]) for line in git(FORK, "diff", "--numstat", BASE, TAG, "--", path).splitlines())
+def source_lines(revision: str) -> int:
+    """The lines that one commit adds under src."""
+    changes = git(FORK, "diff", "--numstat", f"{revision}~", revision, "--", "src").splitlines()
+    return sum(int(line.split()[0]) for line in changes)
 
 
 def check_size() -> str:
-    total = added_lines(".")
-    source = added_lines("src")
-    fix = added_lines("src/datasets/formatting/formatting.py")
-    size = f"The pull request adds {total} lines, {source} of them under src and {fix} in formatting.py."
-    if total > MAX_LINES or source > MAX_SOURCE_LINES or 2 * fix < source:
-        raise SystemExit(f"{size} That is too large, or too little of it is in formatting.py.")
+    counts = list(map(source_lines, COMMITS))
+    size = f"The commits add {' + '.join(map(str, counts))} = {sum(counts)} source lines."
+    if counts[0] > MAX_FIRST_LINES or sum(counts) > MAX_SOURCE_LINES:
+        raise SystemExit(f"{size} The limits are {MAX_FIRST_LINES} for the first, and {MAX_SOURCE_LINES} for all.")
+    edited = git(FORK, "diff", "--name-only", "--diff-filter=a", BASE, FIRST_TAG).split()
+    if edited != ["src/datasets/formatting/formatting.py"]:
+        raise SystemExit(f"The first commit may edit formatting.py alone, and edits {edited}.")
     return size
+
+
+def own_lines(patches: list[str]) -> str:
+    """Patches with no context, in which a count stands for each run of upstream's lines that is removed."""
+    kept: list[str] = []
+    ours: set[str] = set()
+
+    def unquoted(removed: re.Match[str]) -> str:
+        lines = [line[1:] for line in removed[0].splitlines()]
+        return removed[0] if ours.issuperset(lines) else f"# {len(lines)} of upstream's lines give way to:\n"
+
+    for patch in patches:
+        message, *files = re.split(r"^diff --git .*\n", patch, flags=re.MULTILINE)
+        kept.append(textwrap.indent(message.strip(), "# ", lambda _: True).replace(" \n", "\n") + "\n\n")
+        for header, *hunks in (re.split(r"^(?=@@ )", file, flags=re.MULTILINE) for file in files):
+            changes = re.sub(r"(?m)^(@@ .*? @@).*", r"\1", "".join(hunks))
+            changes = re.sub(r"(?m)(^-.*\n)+", unquoted, changes)
+            if "--- a/tests/" in header:  # these are upstream's own assertions, with another dtype
+                changes = f"# Left out: {len(hunks)} hunks that update what a test expects.\n"
+            ours.update(re.findall(r"(?m)^\+(.*)", changes))
+            kept += [header[header.index("--- ") :], changes]
+        kept.append("\n")
+    return "".join(kept).rstrip() + "\n"
 
 
 def readable_diff() -> str:
     show = ("show", "--unified=0", "--no-color", "--no-ext-diff", "--diff-algorithm=myers", "--format=%B")
-    return the_fix.own_lines([git(FORK, *show, revision) for revision in (f"{TAG}~", TAG)])
+    return own_lines([git(FORK, *show, revision) for revision in COMMITS])
 
 
 def check_that_patches_apply() -> None:

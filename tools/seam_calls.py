@@ -14,7 +14,7 @@ from . import edits, release
 
 
 PACKAGE = "dtypes"
-_IMPORTED_EARLY = ("table", "formatting.formatting", "utils.json")  # before our modules can be
+_IMPORTED_EARLY = ("table", "fingerprint", "formatting.formatting", "utils.json")  # before our modules can be
 
 
 def functions_of(seam: Seam) -> list[Callable[..., Any]]:
@@ -33,6 +33,14 @@ def write_seam(source: Path, seam: Seam) -> Path:
         file, module = source / "__init__.py", ""
         edits.add_import(file, "from . import config")
         edits.append(file, f"\n\nconfig.{seam.names} = {_name(seam.call)}(config)\n")
+    elif (
+        isinstance(seam, Setting) and "." in seam.names
+    ):  # of a class, which is made before our modules can be imported
+        file = source / "__init__.py"
+        module = ""
+        class_name, name = seam.names.split(".")
+        edits.add_import(file, f"from .{seam.module} import {class_name} as _{class_name}")
+        edits.append(file, f"\n\n_{class_name}.{name} = {_name(seam.call)}(_{class_name})\n")
     elif isinstance(seam, Setting):
         edits.add_import(file, "import sys")
         edits.append(file, f"\n\n{seam.names} = {_name(seam.call)}(sys.modules[__name__])  # noqa: F811\n")

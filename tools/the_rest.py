@@ -1,5 +1,6 @@
 """The fork's last commit: the whole package, written into the source in place of the pull request's calls."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -26,8 +27,8 @@ _PINS = {
     ),
 }
 # The pull request's tests of what it leaves unfixed, and of its own page.
+_PAGES = ("reference.md", "reading.md", "writing.md", "loading.md", "training.md", "recipes.md")
 _OUTDATED = {"test_paths_that_keep_the_casts", "test_the_page"}
-_PAGE = "# Declared dtypes\n\nThe reference and the migration guide are in the `docs` of `datasets-dtypes`.\n"
 
 
 def add(fork: Path) -> None:
@@ -42,7 +43,16 @@ def add(fork: Path) -> None:
     ignored = shutil.ignore_patterns("__pycache__")
     shutil.copytree(release.ROOT / "tests" / "behaviour", fork / "tests" / seam_calls.PACKAGE, ignore=ignored)
     edits.write(fork / the_fix.TESTS, edits.without_tests(edits.read(fork / the_fix.TESTS), _OUTDATED))
-    edits.write(fork / the_fix.PAGE, _PAGE)
+    _add_pages(fork / the_fix.PAGE)
     for test, text in _PINS.items():
         module, function = test.split(".", 1)
         edits.run_under_legacy_flag(fork / "tests" / f"{module}.py", function, text)
+
+
+def _add_pages(page: Path) -> None:
+    """The migration guide takes the place of the pull request's page, with the pages that it links to beside it."""
+    docs = release.ROOT / "docs"
+    folder = page.with_suffix("")
+    for name in _PAGES:
+        edits.write(folder / name, edits.read(docs / name).replace("](migration.md", f"](../{page.name}"))
+    edits.write(page, re.sub(r"\]\((?=\w+\.md)", f"]({folder.name}/", edits.read(docs / "migration.md")))

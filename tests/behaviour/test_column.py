@@ -1,15 +1,19 @@
 """`ds["c"]` and `ds["c"]["field"]`."""
 
+import gc
+import weakref
+
 import numpy as np
 import pandas as pd
+import PIL.Image
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from datasets import List, Value
+from datasets import Dataset, List, Value, concatenate_datasets
 
 from . import oracle, strategies
-from .helpers import check, column, mode, seeded
+from .helpers import check, column, mode, need, seeded
 
 
 @seeded(60)
@@ -31,15 +35,79 @@ def test_a_column_as_an_array(fmt):
     check(np.asarray(dataset.with_format(fmt)["x"], dtype="float32"), [[1, 2]], "float32")
     check(np.asarray(dataset.with_format(fmt).select([])["x"]), np.empty((0, 0)), "int16")
     with mode(True):
-        assert not hasattr(dataset.with_format(fmt)["x"], "__array_struct__")
+        assert not hasattr(dataset.with_format(fmt)["x"], "__array_interface__")
 
 
 @pytest.mark.parametrize("feature", [Value("int16"), Value("string"), Value("bool"), Value("timestamp[s]")])
-def test_a_flat_column_has_an_array_method(feature):
+def test_a_flat_column_becomes_its_array_and_lets_go_of_its_dataset(feature):
     dataset = column([1, 0]).cast_column("x", feature).with_format("numpy")
-    np.testing.assert_array_equal(dataset["x"].__array__(), dataset[:]["x"], strict=True)
+    values = np.asarray(dataset["x"])
+    expected = dataset[:]["x"]
+    is_alive = weakref.ref(dataset)
+    del dataset
+    gc.collect()
+    assert is_alive() is None and values.flags.writeable
+    np.testing.assert_array_equal(values, expected, strict=True)
+
+
+def test_a_column_of_objects_outlives_its_dataset():
+    values = np.asarray(column([[1], [2, 3], None]).with_format("numpy")["x"])
+    gc.collect()
+    assert [None if row is None else row.tolist() for row in values] == [[1], [2, 3], None]
 
 
 def test_a_column_of_vectors_goes_into_pandas():
     vectors = column(np.ones((3, 2), "float32")).with_format("numpy")["x"]
     assert pd.DataFrame({"x": vectors}).shape == (3, 1) and np.asarray(vectors).dtype == "float32"
+
+
+@seeded(80)
+@given(
+    strategies.tables(min_rows=1), st.sampled_from([None, "numpy", "torch"]), st.booleans(), st.sampled_from([1, 9])
+)
+def test_a_column_yields_the_rows_that_it_gives_one_by_one(dataset, format, is_shuffled, copies):
+    need(format or "numpy")
+    dataset = concatenate_datasets([dataset] * copies).with_format(format)
+    dataset = dataset.shuffle(seed=0) if is_shuffled else dataset
+    describe = {None: repr, "numpy": oracle.exactly, "torch": oracle.loosely}[format]
+    try:
+        rows = [describe(dataset[number]["x"]) for number in range(len(dataset))]
+    except (ValueError, TypeError, AttributeError):  # stock fails on some ArrayXD in the python format
+        assume(format is not None)
+        raise
+    assert list(map(describe, dataset["x"])) == rows
+    assert [describe(dataset["x"][number]) for number in range(-len(dataset), 0)] == rows
+
+
+@pytest.mark.parametrize("format", [None, "numpy"])
+def test_a_long_column_is_read_whole(format):
+    dataset = column(np.arange(150_000)).with_format(format).shuffle(seed=0)
+    assert np.array(list(dataset["x"])).tolist() == np.random.default_rng(0).permutation(150_000).tolist()
+    with pytest.raises(IndexError):
+        dataset["x"][150_000]
+
+
+def test_an_image_is_decoded_only_when_its_turn_comes():
+    good = column([PIL.Image.new("L", (1, 1), 7)])
+    bad = column([{"bytes": b"no image", "path": None}], good.features["x"])
+    images = iter(concatenate_datasets([good, bad])["x"])
+    assert next(images).getpixel((0, 0)) == 7
+    with pytest.raises(PIL.UnidentifiedImageError):
+        next(images)
+
+
+def test_a_transform_sees_each_row_alone():
+    seen = []
+    dataset = Dataset.from_dict({"x": [1, 2], "y": [3, 4]}).with_transform(lambda batch: seen.append(batch) or batch)
+    assert list(dataset["x"]) == [1, 2] and seen == [{"x": [1], "y": [3]}, {"x": [2], "y": [4]}]
+
+
+def test_torch_takes_a_column_for_a_list(torch):
+    if tuple(map(int, torch.__version__.split(".")[:2])) < (2, 9):
+        pytest.skip("torch asks an argument for its own function only since 2.9")
+    ragged = column([np.int16([1]), np.int16([2, 3])]).with_format("torch")
+    check(torch.cat(ragged["x"]), [1, 2, 3], "int16")
+    check(torch.stack(tensors=ragged.select([1, 1])["x"], dim=1), [[2, 2], [3, 3]], "int16")
+    assert torch.arange(10, 15)[column([4, 0])["x"]].tolist() == [14, 10]
+    with mode(True), pytest.raises(TypeError):
+        torch.cat(ragged["x"])

@@ -125,3 +125,45 @@ def test_the_number_of_shards_is_stocks(tmp_path):
     dataset.save_to_disk(tmp_path / "ours", max_shard_size=20_000)
     stock, ours = (sorted(file.name for file in (tmp_path / name).glob("*.arrow")) for name in ("stock", "ours"))
     assert ours == stock and len(ours) > 1
+
+
+@pytest.mark.parametrize("nest", [lambda x: {"id": x}, lambda x: [{"id": x}], lambda x: {"a": {"ids": [x]}}])
+def test_a_null_does_not_make_floats_of_other_rows_in_pandas(nest):
+    dataset = Dataset.from_dict({"x": [nest(n or None) for n in range(200)], "n": range(200)}).shuffle(seed=0)
+    with mode(True):
+        stock = repr(dataset.to_pandas()["x"].tolist())
+    assert repr(dataset.to_pandas()["x"].tolist()) == repr(dataset.with_format("pandas")[:]["x"].tolist()) == stock
+    assert "199.0" not in stock
+
+
+def test_each_column_is_copied_or_sliced_by_the_bytes_of_the_chosen_rows():
+    blobs = [b"x"] * 900 + [b"x" * 50_000] * 100
+    dataset = Dataset.from_dict({"blob": blobs, "nested": [[{"a": each}] for each in blobs], "n": range(1000)})
+
+    def chunks(rows):
+        table = dataset.select(rows).with_format("arrow")[:]
+        assert table["blob"].to_pylist() == [blobs[row] for row in rows]
+        return [each.num_chunks for each in table.columns]
+
+    assert chunks(range(99, -1, -1)) == [1, 1, 1]
+    assert chunks(range(999, 899, -1)) == [100, 100, 1]
+
+
+def test_work_on_some_columns_gives_stocks_results():
+    dataset = Dataset.from_dict({"k": np.arange(300) % 7, "t": list(map(str, range(300))), "n": range(300)})
+    dataset = dataset.shuffle(seed=0)
+
+    def results():
+        return [
+            dataset.sort(["k", "n"], reverse=[True, False])[:],
+            dataset.sort(column_names="t")[:],
+            dataset.filter(lambda k: k > 3, input_columns="k")[:],
+            dataset.map(lambda k: {"m": k}, input_columns="k", remove_columns=["k", "t"])[:],
+            dataset.map(lambda k: None, input_columns="k", remove_columns=["t"])[:],
+            dataset.with_format("pandas", columns=["n", "k"])[:50].to_dict(),
+            dataset.with_format("arrow", columns=["t"])[[5, 3] * 20].to_pydict(),
+        ]
+
+    with mode(True):
+        stock = results()
+    assert results() == stock

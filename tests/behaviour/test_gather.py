@@ -3,6 +3,7 @@ import os
 import pickle
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 
 import datasets
 from datasets import Array2D, Dataset, LargeList, List, Value
+from datasets.features.features import ArrayExtensionArray
 from datasets.fingerprint import Hasher
 from datasets.formatting.formatting import NumpyArrowExtractor
 
@@ -24,6 +26,11 @@ rectangular = strategies.numbers.flatmap(
         [Value(dtype), List(Value(dtype)), List(List(Value(dtype), 2)), Array2D((None, 2), dtype)]
     )
 )
+
+
+def with_none_for_open_nulls(array, stocks=ArrayExtensionArray.to_pylist, **keywords):
+    """The one difference from stock, which gives NaN for such a row or fails."""
+    return array.storage.to_pylist() if array.null_count and array.type.shape[0] is None else stocks(array)
 
 
 def maybe_saved(dataset, tmp_path_factory, data):
@@ -115,7 +122,7 @@ def test_the_python_format_equals_stock(tmp_path_factory, dataset, data):
                 results.append(error)
         return repr(results)  # which tells types apart, and takes NaN for NaN
 
-    with mode(True):
+    with mode(True), mock.patch.object(ArrayExtensionArray, "to_pylist", with_none_for_open_nulls):
         stock = read()
     assert read() == stock
 
@@ -224,3 +231,18 @@ def test_the_files_are_released_with_the_dataset(saved):
     del dataset
     gc.collect()
     assert table() is None and not is_mapped() and len(results[0]["x"]) == 2
+
+
+@pytest.mark.parametrize("options", [{}, {"dtype": "float64"}, {"writable": False}])
+@pytest.mark.parametrize(
+    "shapes", [[(40, 300), (9, 300)], [(50, 60, 3), (70, 55, 3)], [(9000,), (5,)], [(99, 99)] * 2]
+)
+@pytest.mark.parametrize("count", [2, 60])
+def test_large_rows_of_many_shapes(tmp_path, shapes, options, count):
+    rows = [np.random.default_rng(seed).integers(0, 99, shape, "int16") for seed, shape in enumerate(shapes * 30)]
+    column(rows).save_to_disk(tmp_path, num_shards=2)
+    dataset = datasets.load_from_disk(tmp_path).with_format("numpy", **options)
+    for key in (list(range(count))[::-1], slice(count)):
+        for actual, number in zip(dataset[key]["x"], np.arange(60)[key], strict=True):
+            check(actual, rows[number], options.get("dtype", "int16"))
+            assert actual.flags.writeable == options.get("writable", True)

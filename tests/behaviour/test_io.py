@@ -257,3 +257,13 @@ def test_to_json_beside_a_huge_int():
 def test_ints_beside_a_null_struct_are_exact_in_pandas():
     for big in (2**60 + 1, np.int64(2**60 + 1)):
         assert int(column([{"id": big}, None]).to_pandas()["x"][0]["id"]) == 2**60 + 1
+
+
+@pytest.mark.parametrize("shape", [(2, 3), (None, 3)])
+def test_frames_with_an_array_column_are_joined_and_masked(shape):
+    rows = [np.full((shape[0] or max(1, number), 3), number, "int16") for number in range(5)]
+    frame = column(rows, datasets.Array2D(shape, "int16")).add_column("n", range(5)).to_pandas()
+    joined = pd.concat([frame[frame.n > 2], frame[:1], frame], ignore_index=True)
+    assert joined.n.tolist() == [3, 4, 0, 0, 1, 2, 3, 4]
+    for actual, number in zip(joined.x, joined.n, strict=True):
+        np.testing.assert_array_equal(actual, rows[number], strict=True)

@@ -15,7 +15,7 @@ from datasets.formatting import NumpyFormatter, get_formatter
 from datasets.formatting.formatting import NumpyArrowExtractor
 
 from . import oracle, strategies
-from .helpers import NUMBERS, check, column, dtype_name, in_chunks, need, seeded
+from .helpers import NUMBERS, check, column, dtype_name, in_chunks, need, seeded, stored
 
 
 @seeded(120)
@@ -309,3 +309,10 @@ def test_options_still_decide_on_a_null_field():
     assert field(nulls="mask") is np.ma.masked and field(fill_null=3) == 3
     assert np.isnan(field(dtype={"x.a": "float32"})) and np.isnan(dataset.with_format("numpy")["x"]["a"][0])
     assert field(int_dtype="int64") is field(dtype="float32") is None
+
+
+def test_a_null_row_of_an_open_array_is_none_in_the_python_format():
+    values = [None, [[2**53 + 1, 0]], None, []]
+    dataset = column(values, Array2D((None, 2), "int64"))
+    assert dataset[:]["x"] == list(dataset["x"]) == [row["x"] for row in dataset.to_iterable_dataset()] == values
+    assert stored(dataset.filter(lambda row: row["x"] is not None)) == values[1::2]

@@ -4,8 +4,10 @@ Legacy mode stands in for stock, to which `test_against_stock` holds it. Plain P
 """
 
 import datetime
+import json
 import math
 import re
+from collections import Counter
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
@@ -194,18 +196,17 @@ def inferred(rows):
         return Dataset.from_list(rows).features
 
 
-def plain(value, gaps_in_structs=False, gaps_in_lists=False, depth=0):
+def plain(value, has_gaps=False):
     """What a user takes for the same value: a tuple for a list, None for a missing key, 2 for 2.0."""
     value = np.asarray(value) if isinstance(value, PIL.Image.Image) else value
     value = value.numpy() if hasattr(value, "numpy") else value
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, dict):
-        fields = {key: plain(each, gaps_in_structs, gaps_in_lists, depth + 1) for key, each in value.items()}
+        fields = {key: plain(each, has_gaps) for key, each in value.items()}
         return {key: each for key, each in fields.items() if each is not None}
     if isinstance(value, (list, tuple, set)):
-        return [plain(each, gaps_in_structs, gaps_in_lists, depth) for each in value]
-    is_gap = gaps_in_lists or (gaps_in_structs and depth > 1)  # a row is a dict too
-    return (None if is_gap else "NaN") if value != value else value
+        return [plain(each, has_gaps) for each in value]
+    return (None if has_gaps else "NaN") if value != value else value
 
 
 def leaves(feature, path=()):
@@ -236,7 +237,7 @@ OWN_DTYPE = "Arrays are stored in their own dtype"
 OTHER_KIND = "Values of another kind overwrite a column"
 LATER_ROWS = "Later rows need a wider type"
 JAX_REFUSES = "JAX refuses an int that needs 64 bits"
-NULL_FIELDS = "A null number or date in a struct is NaN or NaT"
+NULL_ITEMS = "A null number in a list of a generator stream is NaN"
 
 
 def in_place_of_stocks(case, name):
@@ -337,11 +338,46 @@ CASES = st.builds(
 
 
 @pytest.mark.filterwarnings("ignore")
-@seeded(400)
-@given(CASES)
-@example(adding([{"a": math.inf, "b": "7"}] * 3 + [{"a": 1.0}]))
-@example(adding([np.array([1, 2])] * 3 + [np.array([])]))
-def test_what_works_on_stock_works_here(case):
+def test_what_works_on_stock_works_here(record_property):
+    counts = Counter()
+
+    @seeded(400)
+    @given(CASES)
+    @example(adding([{"a": math.inf, "b": "7"}] * 3 + [{"a": 1.0}]))
+    @example(adding([np.array([1, 2])] * 3 + [np.array([])]))
+    def search(case):
+        counts[compare(case)] += 1
+
+    search()
+    record_property("compared", ", ".join(f"{count} {outcome}" for outcome, count in sorted(counts.items())))
+    assert counts[AS_STOCK] > counts.total() / 3
+
+
+AS_STOCK = "equal to stock"
+
+
+def where_stock_raises(case):
+    """An error, or what plain Python says."""
+    try:
+        rows, _ = case.run()
+    except Exception:
+        return "refused as by stock"
+    expected = case.expected()
+    if case.declared == "as Json":  # which has no dates, decimals, bytes or infinity, on stock either
+        assume(all(is_json(value) for value in case.values))
+    has_gaps = case.format in (*TENSORS, "pandas") or case.way_in == "from_pandas"  # where NaN stands for a null
+    assert plain(rows, has_gaps=has_gaps) == plain(expected, has_gaps=has_gaps)
+    return "exact where stock raises"
+
+
+def is_json(value):
+    try:
+        return bool(json.dumps(plain(value), allow_nan=False)) and "NaN" not in repr(plain(value))
+    except (TypeError, ValueError):
+        return False
+
+
+def compare(case):
     assume(case.processes is None or case.format not in ("jax", "tensorflow", "polars"))  # they hang after a fork
     assume(case.format != "polars" or int(pa.__version__.split(".")[0]) >= 21)  # stock aborts the process there
     if case.format in (*TENSORS, "polars"):
@@ -351,17 +387,16 @@ def test_what_works_on_stock_works_here(case):
             source_rows = list(case.source())
             stock_rows, stock_features = case.run()
     except Exception:
-        assume(False)
+        return where_stock_raises(case)
     assume(not case.target or Value("null") not in leaves(dict(stock_features or {})).values())  # nobody declares it
     assume(plain(source_rows) == plain(as_rows(case.values)) and plain(stock_rows) == plain(case.expected()))
     try:
         rows, features = case.run()
     except ValueError as error:
         assert case.format == "jax" and "jax_enable_x64" in str(error) and str(2**40) in str(error), JAX_REFUSES
-        return
-    if case.format in TENSORS and case.step in ("copy", "repeat", "drop"):
-        in_lists_too = case.way_in == "generator stream"
-        assert plain(rows, True, in_lists_too) == plain(stock_rows, True, in_lists_too), NULL_FIELDS
+        return "refused by JAX"
+    if case.format in TENSORS and case.step in ("copy", "repeat", "drop") and case.way_in == "generator stream":
+        assert plain(rows, has_gaps=True) == plain(stock_rows, has_gaps=True), NULL_ITEMS
     else:
         assert plain(rows) == plain(stock_rows)
     for name, feature in (stock_features or {}).items():
@@ -370,7 +405,8 @@ def test_what_works_on_stock_works_here(case):
             stock = leaves(feature)
             changed = {path: leaf for path, leaf in leaves(features[name]).items() if leaf != stock.get(path)}
             assert changed and changed == {path: expected.get(path) for path in changed}, (name, entry, feature)
+    return AS_STOCK
 
 
 def test_the_guide_lists_each_allowed_difference():
-    assert {LEFT_ALONE, OWN_DTYPE, OTHER_KIND, LATER_ROWS, JAX_REFUSES, NULL_FIELDS} <= set(closed_list())
+    assert {LEFT_ALONE, OWN_DTYPE, OTHER_KIND, LATER_ROWS, JAX_REFUSES, NULL_ITEMS} <= set(closed_list())

@@ -3,7 +3,7 @@ import pytest
 from datasets_dtypes.adapters.reading import fingerprints, formatter
 from datasets_dtypes.mode import flag
 from datasets_dtypes.seams.kinds import Guard, Prepare
-from tools import edits, seam_calls, the_fix, upstream_tests
+from tools import edits, pull_request, seam_calls, upstream_tests
 
 
 SOURCE = 'import os\n\n\nclass A:\n    def read(self, table):\n        """Doc."""\n        return 1\n'
@@ -46,5 +46,5 @@ def test_the_readable_diff_quotes_nothing():
     header = "diff --git a/f b/f\nindex 1..2\n--- a/f\n+++ b/f\n"
     first = f"One\n{header}@@ -1,0 +2 @@ def theirs():\n+ours\n"
     second = f"Two\n{header}@@ -2 +2 @@\n-ours\n+ours again\n@@ -5 +5 @@\n-theirs\n+edited\n"
-    diff = the_fix.own_lines([first, second])
+    diff = pull_request.own_lines([first, second])
     assert "theirs" not in diff and "+ours again" in diff and "# 1 of upstream's lines" in diff

@@ -96,6 +96,17 @@ def plain(value):
     return array.tolist(), {array.dtype.name} if array.dtype.kind in "biuf" and array.size else set()
 
 
+def exactly(value):
+    """With each container, dtype and shape, and whether it can be written to."""
+    if isinstance(value, dict):
+        return {name: exactly(field) for name, field in value.items()}
+    if isinstance(value, list) or (isinstance(value, np.ndarray) and value.dtype == object and value.ndim):
+        return type(value).__name__, getattr(value, "shape", None), list(map(exactly, value))
+    is_writable = isinstance(value, np.ndarray) and value.flags.writeable
+    described = [type(value).__name__, getattr(value, "dtype", None), getattr(value, "shape", None), plain(value)[0]]
+    return repr(described), is_writable
+
+
 def reads(dataset, name, format, rng):
     """For each way of reading: a function that gives a list of batches."""
     formatted = dataset.with_format(format)
@@ -129,6 +140,7 @@ def reads(dataset, name, format, rng):
         "stream map": lambda: batches(stream.with_format(format).map(lambda item: item, **sizes)),
         "stream map, then format": lambda: batches(stream.map(lambda item: item, **sizes).with_format(format)),
         "stream filter": lambda: rows(stream.with_format(format).filter(keep, **sizes)),
+        "stream rename": lambda: batches(stream.rename_column(name, "y").rename_column("y", name).with_format(format)),
         "generator": lambda: batches(generator.with_format(format)),
     }
 
@@ -144,11 +156,14 @@ def outcomes(count):
         format = rng.choice(FORMATS)
         for way, read in reads(dataset, name, format, rng).items():
             try:
-                result = [plain(batch) for batch in read()]
+                batches = read()
+                result = list(map(plain, batches))
+                exact = exactly(batches)
             except Exception as error:
                 result = repr(error)[:200]
+                exact = type(error).__name__
             label = f"{seed}, {format}, {way}, {dataset.features}"
-            found[label] = [] if way == "no rows" else values, result
+            found[label] = [] if way == "no rows" else values, result, exact
     return found
 
 

@@ -1,4 +1,4 @@
-"""The tag `pull-request` against the release, each in a process with no hook. `make test-pr` sets TAG_SOURCE."""
+"""The two tags against the release, each in a process with no hook. `make test-pr` says where their source is."""
 
 import math
 import os
@@ -14,10 +14,9 @@ COUNT = 300 * int(os.environ.get("EXAMPLES_FACTOR", "1"))
 
 
 @pytest.fixture(scope="module")
-def pairs(tmp_path_factory):
-    """For each read that works on the release: its label, the stored values, and the two results."""
+def outcomes(tmp_path_factory):
     folder = tmp_path_factory.mktemp("outcomes")
-    sources = {"release": "", "tag": os.environ["TAG_SOURCE"]}
+    sources = {"release": "", "first": os.environ["FIRST_SOURCE"], "tag": os.environ["TAG_SOURCE"]}
     processes = [
         subprocess.Popen(
             [sys.executable, Path(__file__).with_name("cases.py"), folder / name, str(COUNT)],
@@ -25,10 +24,28 @@ def pairs(tmp_path_factory):
         )
         for name, source in sources.items()
     ]
-    assert [process.wait() for process in processes] == [0, 0]
-    (release_file, release), (tag_file, tag) = (pickle.loads((folder / name).read_bytes()) for name in sources)
-    assert tag_file.startswith(sources["tag"]) and release_file != tag_file
-    found = [(label, values, old, tag[label][1]) for label, (values, old) in release.items() if isinstance(old, list)]
+    assert [process.wait() for process in processes] == [0] * 3
+    loaded = {name: pickle.loads((folder / name).read_bytes()) for name in sources}
+    assert all(loaded[name][0].startswith(source) for name, source in sources.items())
+    assert len({file for file, _ in loaded.values()}) == 3
+    return {name: found for name, (_, found) in loaded.items()}
+
+
+def test_the_first_commit_gives_the_releases_results(outcomes):
+    """Values, dtypes, shapes, writability and errors. Reads with no rows differ on purpose, and only have to run."""
+    results = [(label, old, outcomes["first"][label][2]) for label, (*_, old) in outcomes["release"].items()]
+    assert {label.split(", ")[1] for label, _, _ in results} == {"numpy", "torch", "jax", "tensorflow"}
+    assert [each for each in results if each[1] != each[2] and ", no rows," not in each[0]] == []
+    assert [label for label, old, new in results if isinstance(new, str) and not isinstance(old, str)] == []
+
+
+@pytest.fixture(scope="module")
+def pairs(outcomes):
+    """For each read that works on the release: its label, the stored values, and the two results."""
+    release = outcomes["release"].items()
+    found = [
+        (label, values, old, outcomes["tag"][label][1]) for label, (values, old, _) in release if isinstance(old, list)
+    ]
     assert len(found) > 8 * COUNT
     return found
 

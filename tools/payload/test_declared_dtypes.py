@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from datasets import Array2D, Dataset, Features, List, Value, load_from_disk
+from datasets.fingerprint import fingerprint_transform
 
 
 @pytest.fixture(autouse=True)
@@ -72,7 +73,7 @@ def test_map_stores_float16_beside_ints():
 
 def test_paths_that_keep_the_casts():
     dataset = Dataset.from_dict({"x": [np.int8([1])], "y": [np.float16([1])], "z": [np.array([1], "m8[s]")]})
-    stream = dataset.to_iterable_dataset().filter(lambda row: True).select_columns("x")
+    stream = dataset.select_columns("x").to_iterable_dataset().map(lambda row: row)
     assert next(stream.with_format("numpy").iter(1))["x"].dtype == np.int64
     assert dataset.with_format("numpy").map(lambda row: {"copy": row["y"]}).features["copy"] == List(Value("float32"))
     assert dataset.with_format("numpy")[0]["z"].dtype == np.int64
@@ -94,18 +95,34 @@ def test_only_formatted_work_is_cached_apart(tmp_path):
         with patch("datasets.config.LEGACY_DTYPES", legacy):
             formatted = dataset.with_format("numpy")
             assert formatted.map(lambda batch: {"y": batch["x"]}, batched=True).features["y"] == Value(dtype)
+            assert len(formatted.filter(lambda row: float(row["x"]) == 0.1)) == (0 if legacy else 1)
             fingerprints.add(formatted.shuffle(seed=0).with_format(None)._fingerprint)
     assert len(fingerprints) == 1
 
 
-@pytest.mark.parametrize("legacy, dtype", [(True, "torch.float32"), (False, "torch.float64")])
-def test_the_flag_reaches_spawned_workers(legacy, dtype):
-    dataset = make_dataset([0.1], Value("float64")).with_format("torch")
-    loader = pytest.importorskip("torch").utils.data.DataLoader(
-        dataset, num_workers=1, multiprocessing_context="spawn"
-    )
-    with patch("datasets.config.LEGACY_DTYPES", legacy):
-        assert str(next(iter(loader))["x"].dtype) == dtype
+@pytest.mark.parametrize("step", ["remove_columns", "rename_column", "filter"])
+@pytest.mark.parametrize("is_formatted_first", [False, True])
+def test_a_stream_with_features_keeps_its_dtypes(step, is_formatted_first):
+    pytest.importorskip("torch")
+    columns = {"time": [1700000000.123], "x": [np.int8([1])], "input_ids": [[7]], "n": [1]}
+    stream = Dataset.from_dict(columns).to_iterable_dataset().with_format("torch" if is_formatted_first else None)
+    arguments = {"remove_columns": ["n"], "rename_column": ["n", "m"], "filter": [lambda row: True]}[step]
+    batch = next(getattr(stream, step)(*arguments).with_format("torch").iter(1))
+    assert batch["time"].item() == 1700000000.123
+    assert [str(batch[name].dtype) for name in ("x", "input_ids")] == ["torch.int8", "torch.int64"]
+
+
+def test_other_uses_of_fingerprint_transform_ignore_the_flag():
+    class Other:
+        _fingerprint = "other"
+
+        @fingerprint_transform(inplace=False)
+        def filter(self, new_fingerprint=None):
+            return new_fingerprint
+
+    with patch("datasets.config.LEGACY_DTYPES", True):
+        legacy = Other().filter()
+    assert Other().filter() == legacy
 
 
 def test_the_page():

@@ -40,6 +40,13 @@ def table_of(index: TableIndex, names: Names, rows: Array, rows_in_all: int) -> 
     return pa.Table.from_arrays([columns[name] for name in names], schema=_schema(index, names))
 
 
+def leftovers(index: TableIndex, names: Names, rows: Array) -> pa.Table:
+    """For columns that no copier has served. Only a large request, or one from few chunks, has another way."""
+    if len(rows) > SLAB_ROWS or len(rows) >= _ROWS_FOR_A_TAKE * (len(index.batches) + 3):  # and its set-up
+        return table_of(index, names, rows, len(rows))
+    return sliced(index, names, rows)
+
+
 def _worth_a_copy(index: TableIndex, names: Names, rows: Array) -> dict[str, float]:
     """Those columns, with the bytes of these rows."""
     sizes = {}
@@ -102,6 +109,7 @@ def _taken(index: TableIndex, names: Names, chunks: Array, places: Array) -> pa.
             parts.append(_batch(index, names, number).take(positions.slice(start, count)))
         start += count
     table = pa.Table.from_batches(parts, _schema(index, names)).combine_chunks()
+    parts.clear()  # so that two copies at most are held
     if (numbers[1:] >= numbers[:-1]).all():
         return table
     in_order = np.empty_like(order)

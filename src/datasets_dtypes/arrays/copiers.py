@@ -93,6 +93,7 @@ class Copier:
     """Columns that are gathered together."""
 
     min_rows = 1
+    levels = 1  # of a column's type, each of which is looked at
 
     def __init__(self, names: list[str], blocks: int) -> None:
         self.names = names
@@ -113,6 +114,7 @@ class FixedRows(Copier):
     def __init__(self, names: list[str], blocks: int, dtype: DType, dims: tuple[int | None, ...]) -> None:
         super().__init__(names, blocks)
         self.dims = dims
+        self.levels = len(dims) + 1
         self.values = _Places(dtype, blocks, len(names))
         self.shapes: list[tuple[int, ...]] = []  # the first counts; a list, since appending is atomic
 
@@ -262,6 +264,7 @@ class _Lists(ArrowRows):
         super().__init__(names, blocks, type)
         self.size = layout.list_size(type)
         self.items = _copier(names, blocks, layout.item_type(type))
+        self.levels = self.items.levels + 1
         self.holds_lists = layout.is_list(layout.item_type(type))
         self.min_rows = self.items.min_rows + VariableWidth.min_rows
         self.offsets = _Places(np.dtype("int64" if isinstance(type, pa.LargeListType) else "int32"), blocks)

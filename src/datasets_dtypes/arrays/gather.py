@@ -4,6 +4,7 @@ A chunk is looked at on first use, and costs a few dozen bytes for each column o
 """
 
 import weakref
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -23,7 +24,7 @@ from .runs import Runs
 
 
 SLAB_ROWS = 16384  # larger requests are served in parts, so that the positions take little memory
-_FEW_BLOCKS = 64  # counted once for each column
+_FEW_BLOCKS = 32  # counted once for each column
 _ROWS_FOR_LEARNING = 12  # looking at a block takes as long as slicing this many rows
 _AS_IT_COMES = nullcontext()
 _MAX_SELECTIONS = 32
@@ -55,14 +56,14 @@ class _Parts:
         return rows // self.size if self.size else self.ends.searchsorted(rows, "right")
 
 
-def index_of(table: pa.Table, make: Callable[[], "TableIndex"]) -> "TableIndex":
-    """The index of a table, made on first use. It goes with the table, and lets go of its files."""
-    key = id(table)
-    index = _indexes.get(key)
-    if index is None:
-        index = _indexes.setdefault(key, make())
-        weakref.finalize(table, _indexes.pop, key, None)
-    return index
+def index_of(table: pa.Table) -> "TableIndex | None":
+    return _indexes.get(id(table))
+
+
+def keep(table: pa.Table, index: "TableIndex") -> "TableIndex":
+    """The index goes with its table, and lets go of its files."""
+    weakref.finalize(table, _indexes.pop, id(table), None)
+    return _indexes.setdefault(id(table), index)
 
 
 class TableIndex:
@@ -142,6 +143,18 @@ class TableIndex:
                 taken.update(zip(copier.names, copier.take(blocks, rows)))
         return taken
 
+    def count_fixed(self, names: tuple[str, ...]) -> int:
+        """How many of these columns hold numbers in rows of one shape, for all we know so far."""
+        return sum(len(copier.names) for copier in self._copiers_for(names).values() if type(copier) is FixedRows)
+
+    @cached_property
+    def start_list(self) -> list[int]:
+        return self.batch_starts.tolist()  # type: ignore[no-any-return]
+
+    def locate(self, row: int) -> tuple[pa.RecordBatch, int]:
+        number = bisect_right(self.start_list, row) - 1
+        return self.batches[number], row - self.start_list[number]
+
     def runs(self, name: str, rows: Array) -> Runs | None:
         """Where the values of these rows lie, if the column has ragged lists of numbers and no null."""
         blocks = self._blocks.of(rows)
@@ -159,7 +172,7 @@ class TableIndex:
         # Blocks are learned once slicing has cost as much, so that a few batches never pay for a whole epoch.
         unknown = np.unique(blocks[~known]).tolist()
         copier.sliced_rows += len(blocks)
-        price = _ROWS_FOR_LEARNING * len(unknown)
+        price = _ROWS_FOR_LEARNING * copier.levels * len(unknown)
         if len(unknown) * len(self.names) > _FEW_BLOCKS and copier.sliced_rows + rows_to_come < price:
             return False
         copier.sliced_rows = max(0, copier.sliced_rows - price)

@@ -3,7 +3,6 @@
 import marshal
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,11 +15,10 @@ def is_immutable(value: object) -> bool:
     return value is None or isinstance(value, (np.generic, str, bytes, int, float))
 
 
-@dataclass(frozen=True)
-class Serialized:
+class Serialized(bytes):
     """A value of the python format. Two are equal if their types, values and the order of their keys are."""
 
-    data: bytes
+    __slots__ = ()
 
     @classmethod
     def of(cls, value: Any) -> "Serialized | None":

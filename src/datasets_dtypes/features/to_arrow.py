@@ -5,7 +5,7 @@ import decimal
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
-from operator import attrgetter
+from operator import attrgetter, countOf
 from typing import Any
 
 import numpy as np
@@ -174,6 +174,8 @@ class _Builder:
             if not comparing.holds_objects(values):
                 return self._typed(_from_array(values), path)
             values = values.tolist()
+        if (numbers := _numpy_numbers(values)) is not None:
+            return self._typed(from_numpy.to_arrow(numbers, copy=False), path)
         if not kinds.has_encoder(feature) and not self._bytes_are_text:
             if (array := plain.to_arrow(values, self.mixed_as_json and feature is None)) is not None:
                 return array
@@ -322,6 +324,14 @@ class _Builder:
             parts.append(Column(array, kinds.of_type(array.type, feature)))
         part_of_row = [classes.index(type(value)) for value in values]
         return self._typed(widening.merged(self.name, parts, part_of_row, feature).array, path)
+
+
+def _numpy_numbers(values: list[Any]) -> Array | None:
+    """NumPy's scalars, if they are all of one type."""
+    kind = type(values[0]) if values else None
+    if kind not in _NUMBERS or countOf(map(type, values), kind) != len(values):
+        return None
+    return np.fromiter(values, kind, len(values))
 
 
 def _from_array(values: Array | ArrowColumn) -> ArrowColumn:

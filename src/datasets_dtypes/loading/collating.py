@@ -1,6 +1,5 @@
 """The rows or columns of a batch -> one tensor a column, with ragged columns padded."""
 
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -112,7 +111,7 @@ class Collator(access.Columns):
 
     def _are_token_labels(self, values: Any, tokens: Padded | None) -> bool:
         """And not one number a row, several floats, or a 0 or a 1 for each class."""
-        if not advice.are_lists_of_numbers(values):
+        if type(values[0]) is int or not advice.are_lists_of_numbers(values):
             return False
         lengths = list(map(len, values))
         if len(set(lengths)) > 1 or not lengths[0]:
@@ -133,9 +132,11 @@ class Collator(access.Columns):
         if _is_stacked(values):
             return self._exported(path, values)
         values = list(values)
+        if not self.is_for_loader and set(map(type, values)) == {int} and max(map(abs, values)) < 2**63:
+            return self._exported(path, np.array(values, np.int64))
         try:
             if self.is_for_loader and not self.padding.may_be_multi_hot(path):
-                return import_module("torch.utils.data").default_collate(values)
+                return _torch().utils.data.default_collate(values)
             if advice.is_text(values):
                 return values
             stacked = _stack(values)
@@ -150,7 +151,8 @@ class Collator(access.Columns):
             values = _for_models(path, values)
         if self.format == "torch":
             if not nests.is_torch(values):
-                values = import_module("torch").from_numpy(np.require(values, requirements="WC"))
+                is_usable = values.flags.writeable and values.flags.c_contiguous
+                values = _torch().from_numpy(values if is_usable else values.copy())
             return values
         values = np.asarray(nests.as_array(values))
         return values if self.format == "numpy" else _jax_reader(Jax().settings()).format_value(path, values)
@@ -177,6 +179,11 @@ class Collator(access.Columns):
 
 
 @cache
+def _torch() -> Any:
+    return import_module("torch")
+
+
+@cache
 def _jax_reader(_has_x64: object) -> Reader:
     return Reader(Jax(), Options())
 
@@ -187,7 +194,7 @@ def _is_stacked(values: Any) -> bool:
 
 def _stack(rows: list[Any]) -> Any:
     if nests.is_torch(rows[0]):
-        return sys.modules["torch"].stack(rows)
+        return _torch().stack(rows)
     if any(map(np.ma.is_masked, rows)):
         raise ValueError("it holds a masked value")
     stacked = nests.as_array(rows)
@@ -198,11 +205,13 @@ def _stack(rows: list[Any]) -> Any:
 
 def _for_models(path: str, values: Any) -> Any:
     """int64 and float32, as transformers' collators give."""
+    if type(values) is np.ndarray and values.dtype == np.int64:
+        return values
     stored = nests.dtype_of(values)
     wanted = np.dtype({"i": "int64", "u": "int64", "f": "float32"}.get(stored.kind, stored))
     values = nests.as_array(values)
     if nests.is_torch(values):
-        return values.to(getattr(sys.modules["torch"], wanted.name))
+        return values.to(getattr(_torch(), wanted.name))
     try:
         return casts.cast(values, wanted)
     except casts.ValueDoesNotFit as error:

@@ -1,6 +1,6 @@
 """A row on its way to being padded: one array or torch tensor, or a list of parts that differ in shape."""
 
-import array
+import struct
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -45,18 +45,25 @@ def as_nest(row: Any) -> Nest:
     return values
 
 
-def joined_ints(rows: Sequence[Any]) -> casts.Array | None:
-    """The values of lists of Python ints, such as tokens. `array` is quicker than NumPy, and refuses all else."""
-    first = rows[0]
-    if type(first) is not list or not first or type(first[0]) is not int:
+def are_int_lists(rows: Sequence[Any]) -> bool:
+    """By the first of them."""
+    return type(rows[0]) is list and bool(rows[0]) and type(rows[0][0]) is int
+
+
+def padded_ints(rows: Sequence[list[int]], width: int, fill: Any, side: str) -> casts.Array | None:
+    """Lists of Python ints, such as tokens. `struct` is quicker than NumPy, and refuses all other values."""
+    if type(fill) is not int:
         return None
-    values = array.array("q")
+    values: list[int] = []
+    padding = [fill] * width
+    for row in rows:
+        values += row + padding[len(row) :] if side == "right" else padding[len(row) :] + row
+    padded = np.empty((len(rows), width), np.int64)
     try:
-        for row in rows:
-            values.fromlist(row)
-    except (TypeError, OverflowError):
+        struct.pack_into(f"{len(values)}q", padded.data, 0, *values)
+    except (struct.error, TypeError):
         return None
-    return np.frombuffer(values, np.int64)
+    return padded
 
 
 def dtype_of(values: Any) -> casts.DType:

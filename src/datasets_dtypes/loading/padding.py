@@ -147,8 +147,11 @@ class Padding:
 
     def of_rows(self, name: str, values: Sequence[Any], widens_ints: bool) -> Padded:
         """Rows of any number of dimensions, which may also be ragged within."""
-        if self.axis in (None, 0, -1) and (ints := nests.joined_ints(values)) is not None:
-            return self._of_joined(name, ints, np.array(list(map(len, values))))
+        if self.axis in (None, 0, -1) and nests.are_int_lists(values) and set(map(type, values)) == {list}:
+            counts = list(map(len, values))
+            ints = nests.padded_ints(values, self._width(name, max(counts)), self.value_for(name), self.side)
+            if ints is not None:
+                return Padded(ints, np.array(counts))
         try:
             rows = [nests.as_nest(row) for row in values]
             lengths = nests.lengths_by_axis(rows)

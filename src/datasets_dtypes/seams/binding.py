@@ -105,7 +105,7 @@ def _wrap(seam: Seam, original: Callable[..., Any], is_hashed: bool = False) -> 
         return ours  # type: ignore[no-any-return]
     in_legacy_mode = ours if seam.serves_options else original
     # Hashing a user's function follows closures and globals, which lead from a wrapper back to it. It skips a partial.
-    choose = partial(_for_mode, partial(ours), partial(in_legacy_mode))
+    choose = partial(_for_mode, ours, in_legacy_mode)
     return wraps(ours)(lambda *args, **kwargs: choose()(*args, **kwargs))
 
 

@@ -203,6 +203,7 @@ def _text() -> list[Seam]:
         ),
         Setting(_FEATURES, "PandasArrayExtensionDtype._metadata", array_columns.dtype_fields),
         Guard(_FEATURES, "PandasArrayExtensionArray._concat_same_type", flag.declared, array_columns.joined),
+        Prepare(_FEATURES, "PandasArrayExtensionArray.take", ("allow_fill",), array_columns.fills_only_gaps),
         Decorate(_DATASET, "Dataset.to_pandas", nullable_ints.exports_exactly),
         Decorate(wrappers, "ujson_loads", json_text.loads_exactly),
         Decorate(wrappers, "ujson_dumps", json_text.dumps_exactly),

@@ -21,3 +21,8 @@ def joined(cls: Any, columns: Sequence[Any]) -> Any:
     if len({(block.dtype, block.shape[1:]) for block in blocks}) == 1:
         return cls(np.concatenate(blocks))
     return cls(casts.objects([row for block in blocks for row in block]))
+
+
+def fills_only_gaps(indices: Sequence[int], allow_fill: bool) -> bool:
+    """A mask asks to fill gaps with NaN, though it has none. Stock fails in casting that NaN to an int."""
+    return allow_fill and (not flag.declared() or bool((np.asarray(indices) < 0).any()))

@@ -36,12 +36,11 @@ def can_read(dataset: internals.Dataset, key: Any = None) -> bool:
     )
 
 
-def index_of(table: internals.Table) -> gather.TableIndex:
-    def make() -> gather.TableIndex:
+def index_of(table: internals.Table) -> TableIndex:
+    if (index := gather.index_of(table.table)) is None:
         files = datasets.table.list_table_cache_files(table)
-        return gather.TableIndex(table.table.schema, table._batches, table._offsets, files)
-
-    return gather.index_of(table.table, make)
+        index = gather.keep(table.table, TableIndex(table.table.schema, table._batches, table._offsets, files))
+    return index
 
 
 class _Formatter:
@@ -154,7 +153,7 @@ def resolve(dataset: internals.Dataset, key: Any) -> Rows | None:
     if indices is None or rows is None or (isinstance(rows, range) and not rows):
         return rows
     if isinstance(rows, int):
-        batch, place = locate(indices, rows)
+        batch, place = index_of(indices).locate(rows)
         return int(batch.column(0)[place].as_py())
     return mapped(indices, rows)
 
@@ -167,11 +166,6 @@ def mapped(indices: internals.Table, rows: range | Array) -> Array:
     if entries is None:
         entries = subtable(indices, rows, names).column(0).to_numpy()
     return np.asarray(entries).astype(np.uint64, copy=False).view(np.int64)
-
-
-def locate(table: internals.Table, row: int) -> tuple[pa.RecordBatch, int]:
-    number = int(table._offsets.searchsorted(row, "right")) - 1
-    return table._batches[number], row - table._offsets.item(number)
 
 
 def positions(key: Any, count: int) -> Rows | None:
@@ -202,11 +196,8 @@ def positions(key: Any, count: int) -> Rows | None:
 def subtable(table: internals.Table, rows: Rows, names: tuple[str, ...]) -> pa.Table:
     """These rows, in at least these columns."""
     if isinstance(rows, int):
-        batch, place = locate(table, rows)
+        batch, place = index_of(table).locate(rows)
         return pa.Table.from_batches([batch.slice(place, 1)])
     if isinstance(rows, range):
         return table.table if len(rows) == table.table.num_rows else table.fast_slice(rows.start, len(rows))
-    index = index_of(table)
-    if len(rows) > gather.SLAB_ROWS or len(rows) >= 32 * len(index.batches):
-        return compacting.table_of(index, names, rows, len(rows))
-    return compacting.sliced(index, names, rows)
+    return compacting.leftovers(index_of(table), names, rows)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -73,7 +74,7 @@ def _python_item(dataset: internals.Dataset, name: str, key: Any) -> Any:
     row = access.resolve(dataset, key) if type(key) is int else None
     if not isinstance(row, int):
         return python_format.read(dataset, key, [name])[name]
-    batch, place = access.locate(dataset._data, row)
+    batch, place = access.index_of(dataset._data).locate(row)
     (value,) = batch.column(name).slice(place, 1).to_pylist()
     return python_format.decoded(dataset._info.features[name], value)
 
@@ -86,9 +87,10 @@ def can_iterate(column: internals.Column) -> bool:
 def iterate(column: internals.Column) -> Iterator[Any]:
     dataset, (name,) = _origin(column)
     rows_of = _python_rows if dataset._format_type is None else _tensor_rows
-    for rows, block in _blocks(dataset, name):
-        values = rows_of(dataset, name, block)
-        yield from map(column.__getitem__, rows) if values is None else values
+    blocks = _blocks(dataset, name)
+    return chain.from_iterable(
+        rows_of(dataset, name, block) or map(column.__getitem__, rows) for rows, block in blocks
+    )
 
 
 def _blocks(dataset: internals.Dataset, name: str) -> Iterator[tuple[range, pa.ChunkedArray]]:
@@ -100,9 +102,9 @@ def _blocks(dataset: internals.Dataset, name: str) -> Iterator[tuple[range, pa.C
         block = access.subtable(dataset._data, chosen, (name,))[name]
         yield rows, block
         start = rows.stop
-        sample = np.asarray(chosen[:: len(rows) // _FIRST_BLOCK_ROWS + 1])
+        sample = np.array(chosen[:: len(rows) // _FIRST_BLOCK_ROWS + 1])
         row_bytes = access.index_of(dataset._data).total_bytes(name, sample) / len(sample)
-        size = max(_FIRST_BLOCK_ROWS, min(8 * size, int(_BLOCK_BYTES / max(row_bytes, 8))))
+        size = max(_FIRST_BLOCK_ROWS, min(64 * size, int(_BLOCK_BYTES / max(row_bytes, 8))))
 
 
 def _python_rows(dataset: internals.Dataset, name: str, block: pa.ChunkedArray) -> Iterator[Any] | None:

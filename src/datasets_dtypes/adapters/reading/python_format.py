@@ -19,6 +19,7 @@ from . import access
 from .formatter import are_stock
 
 
+_FEW_ROWS = 40
 _FORMATTERS = {None: PythonFormatter, "custom": CustomFormatter}
 _STEPS = attrgetter("format_row", "format_batch", "python_arrow_extractor")
 _EXTRACTING = attrgetter("extract_row", "extract_batch")
@@ -46,21 +47,44 @@ def getitem(dataset: internals.Dataset, key: Any) -> Any:
 def read(dataset: internals.Dataset, key: Any, columns: list[str] | None, output_all_columns: bool = False) -> Any:
     format = dataset._format_type
     table = dataset._data
-    is_one_row = type(key) is list and len(key) == 1 and type(key[0]) is int  # which is quicker to slice
-    rows = access.resolve(dataset, key[0] if is_one_row else key)
-    if isinstance(rows, np.ndarray) and is_untouched(format) and not (output_all_columns and columns is not None):
+    is_ours = not isinstance(key, int) and is_untouched(format) and not (output_all_columns and columns is not None)
+    if is_ours and (batch := _few_rows(dataset, key, columns)) is not None:
+        return _finished(dataset, batch)
+    rows = access.resolve(dataset, key)
+    if is_ours and isinstance(rows, np.ndarray):
         index = access.index_of(table)
         names = access.names_in(index, columns)
         with index.fetching(names, rows):
             batch = _gathered(index, names, rows)
-        batch = dataset._info.features.decode_batch(batch)
-        return batch if format is None else dataset._format_kwargs["transform"](batch)
+        return _finished(dataset, batch)
     if rows is None or isinstance(rows, np.ndarray):
         queried = formatting.query_table(table, key, indices=dataset._indices)
     else:
         queried = access.subtable(table, rows, ())
     formatter = formatting.get_formatter(format, features=dataset._info.features, **dataset._format_kwargs)
     return formatting.format_table(queried, key, formatter, columns, output_all_columns)
+
+
+def _few_rows(dataset: internals.Dataset, key: Any, columns: list[str] | None) -> dict[str, list[Any]] | None:
+    """A slice for each row, and no call to NumPy, where a gather would not earn its fixed cost."""
+    if type(key) is not list or not 0 < len(key) < _FEW_ROWS or set(map(type, key)) != {int}:
+        return None
+    index = access.index_of(dataset._data)
+    names = access.names_in(index, columns)
+    if len(key) * index.count_fixed(names) >= _FEW_ROWS or index.is_prefetched:
+        return None
+    if min(key) < 0 or max(key) >= len(dataset):
+        return None
+    if dataset._indices is not None:
+        places = map(access.index_of(dataset._indices).locate, key)
+        key = [batch.column(0)[place].as_py() for batch, place in places]
+    table = pa.Table.from_batches([batch.slice(place, 1) for batch, place in map(index.locate, key)])
+    return {name: table.column(name).to_pylist() for name in names}
+
+
+def _finished(dataset: internals.Dataset, batch: dict[str, list[Any]]) -> Any:
+    batch = dataset._info.features.decode_batch(batch)
+    return batch if dataset._format_type is None else dataset._format_kwargs["transform"](batch)
 
 
 def _gathered(index: TableIndex, names: tuple[str, ...], rows: Array) -> dict[str, list[Any]]:
@@ -72,7 +96,7 @@ def _gathered(index: TableIndex, names: tuple[str, ...], rows: Array) -> dict[st
         elif values.dtype != np.float16:  # whose Python type depends on the release of Arrow
             batch[name] = values.tolist()
     if others := tuple(name for name in names if name not in batch):
-        columns = compacting.sliced(index, others, rows).columns
+        columns = compacting.leftovers(index, others, rows).columns
         batch.update(zip(others, (column.to_pylist() for column in columns)))
     return {name: batch[name] for name in names}
 

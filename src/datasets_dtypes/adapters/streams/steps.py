@@ -334,15 +334,14 @@ def iterate_batches(stream: Stream, arguments: Mapping[str, Any]) -> Iterator[An
             yield {name: rows.format(name, values, batched=True) for name, values in batch.items()}
 
 
-def _batched(rows: Iterable[tuple[Any, Any]], size: int | None, drop_last: bool) -> Iterator[tuple[str, Any]]:
+def _batched(rows: Iterable[tuple[Any, Any]], size: int | None, drop_last: bool) -> Keyed:
     rows = iter(rows)
     size = size if size and size > 0 else None
     while batch := list(islice(rows, size)):
         if drop_last and size is not None and len(batch) < size:
             return
         names = dict.fromkeys(name for _, row in batch for name in row)
-        key = "all" if size is None else "_".join(str(key) for key, _ in batch)
-        yield key, {name: [row.get(name) for _, row in batch] for name in names}
+        yield [key for key, _ in batch], {name: [row.get(name) for _, row in batch] for name in names}
 
 
 def _last_types(step: Any) -> dict[str, Any]:
@@ -356,7 +355,8 @@ def converts_rows(iterable: Any) -> bool:
 
 def tables_from_rows(iterable: Any, batch_size: int | None, drop_last_batch: bool = False) -> Keyed:
     known = _last_types(iterable)
-    for key, batch in _batched(iterable, batch_size, drop_last_batch):
+    for keys, batch in _batched(iterable, batch_size, drop_last_batch):
+        key = "_".join(map(str, keys)) if batch_size and batch_size > 0 else "all"
         arrays = [to_arrow.array(name, values, known.get(name), Rule.PREVIOUS) for name, values in batch.items()]
         yield key, pa.Table.from_arrays(arrays, names=list(batch))
 

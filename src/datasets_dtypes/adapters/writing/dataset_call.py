@@ -149,6 +149,11 @@ class _DatasetCall(calls.Call[LazyDict]):
 
     def finish(self, source: LazyDict, inputs: object, notes: calls.Notes, output: object) -> object:
         """Put the function's values into the lazy row. `map` takes the unread columns from its table."""
+        if type(output) is dict and inputs is source and self.job.effect is Effect.WRITES:
+            self._forget_reads(source, notes, output)
+            is_unread = source.keys_to_format.issuperset(self.watched) and self.watched.isdisjoint(output)
+            if is_unread and not (self.batched or self.remove_columns):
+                return output
         if not isinstance(output, Mapping):
             return frame_results.to_table(output, source.pa_table, self._format, self.retyped, self.job.is_dry_run)
         returned = _read_so_far(output) if isinstance(output, LazyDict) else output
@@ -168,6 +173,16 @@ class _DatasetCall(calls.Call[LazyDict]):
         if not self.batched:
             return {}
         return {name: value for name, value in values.items() if _is_counted(value)}
+
+    def _forget_reads(self, source: LazyDict, notes: calls.Notes, output: Mapping[str, object]) -> None:
+        """A column that was only looked at counts as unread again, so `map` takes it from the table."""
+        for name, before in list(notes.items()):
+            is_candidate = type(before) is comparing.Serialized and name not in output and name not in self.retyped
+            if not is_candidate or name not in source.data or self.breaks_writing(name):
+                continue
+            if before == comparing.Serialized.of(source.data[name]):
+                source.keys_to_format.add(name)
+                del notes[name]
 
     def _mark(self, source: LazyDict, notes: calls.Notes, values: dict[str, object]) -> None:
         table = source.pa_table

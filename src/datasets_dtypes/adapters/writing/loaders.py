@@ -23,7 +23,6 @@ _TESTED_OPTIONS = {
         *("na_values", "keep_default_na", "decimal", "thousands", "float_precision"),
     },
 }
-_COMMON_OPTIONS = {field.name for field in dataclasses.fields(datasets.BuilderConfig)}
 
 
 def note_declaration(self: Builder, info: DatasetInfo | None, features: Features | None) -> DatasetInfo | None:
@@ -52,7 +51,7 @@ def infers_features(builder: Builder) -> bool:
 @cache
 def _defaults(config_class: type, loader: str) -> dict[str, object]:
     """Of the options that our tests do not cover."""
-    covered = _COMMON_OPTIONS | _TESTED_OPTIONS[loader]
+    covered = {field.name for field in dataclasses.fields(datasets.BuilderConfig)} | _TESTED_OPTIONS[loader]
     return {field.name: field.default for field in dataclasses.fields(config_class) if field.name not in covered}
 
 

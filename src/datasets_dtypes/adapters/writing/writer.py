@@ -90,7 +90,11 @@ class ExactWriter(ArrowWriter):  # type: ignore[misc]
     def _append(self, table: pa.Table) -> None:
         if self.job.target is None:
             self._follow_widener()
+        bytes_before = self._num_bytes
         super().write_table(table)
+        has_doubled = self._num_bytes.bit_length() > max(bytes_before.bit_length(), 23)
+        if self._path is None and has_doubled:  # the allocator would keep the outgrown buffer for a while
+            pa.default_memory_pool().release_unused()
 
     def _follow_widener(self) -> None:
         """Start a new Arrow stream, after the old one, if the features have changed."""

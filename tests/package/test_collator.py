@@ -1,0 +1,212 @@
+"""`collator` against transformers' collators, and what it and `dataloader` share."""
+
+import pickle
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from datasets import Dataset
+from datasets_dtypes import collator, dataloader
+
+from ..behaviour.helpers import check, column, need, seeded
+
+
+TOKENIZER = SimpleNamespace(pad_token_id=9)
+LABELS = {
+    "none": lambda row, number: {},
+    "class": lambda row, number: {"label": number % 3},
+    "score": lambda row, number: {"labels": number / 3},
+    "flag": lambda row, number: {"label_ids": number > 0},
+    "scores": lambda row, number: {"label": [0.1, number]},
+    "multi-hot": lambda row, number: {"labels": [number % 2, 1, 0, 0, 0, 0, 1]},
+    "tokens": lambda row, number: {"labels": row},
+}
+
+
+def bert(side="right"):
+    words = ["[UNK]", "[CLS]", "[PAD]", "[SEP]", "[MASK]", *"abcdefg"]
+    return need("transformers").BertTokenizer(vocab=dict(zip(words, range(12))), padding_side=side)
+
+
+def assert_same(actual, expected):
+    need("torch").testing.assert_close(dict(actual), dict(expected), rtol=0, atol=0)
+
+
+@pytest.mark.one_environment
+@seeded(150)
+@given(
+    st.lists(st.lists(st.integers(5, 11), min_size=1, max_size=6), min_size=1, max_size=5),
+    st.sampled_from(["left", "right"]),
+    st.sampled_from([None, 4]),
+    st.sampled_from(list(LABELS)),
+    st.sets(st.sampled_from(["attention_mask", "token_type_ids", "special_tokens_mask"])),
+    st.sampled_from([None, "numpy", "torch"]),
+    st.booleans(),
+)
+def test_batches_equal_those_of_transformers(tokens, side, multiple, labels, others, format, as_columns):
+    transformers = need("transformers")
+    rows = [
+        {"input_ids": row, **{name: [1] * len(row) for name in others}, **LABELS[labels](row, number)}
+        for number, row in enumerate(tokens)
+    ]
+    dataset = Dataset.from_list(rows)
+    reference = transformers.DataCollatorWithPadding
+    if labels == "tokens":  # which that one cannot pad
+        reference = transformers.DataCollatorForTokenClassification
+    expected = reference(bert(side), pad_to_multiple_of=multiple)(list(dataset))
+    dataset = dataset.with_format(format)
+    collate = pickle.loads(pickle.dumps(collator(bert(side), pad_to_multiple_of=multiple)))
+    assert_same(collate(dataset[:] if as_columns else list(dataset)), expected)
+
+
+@pytest.mark.one_environment
+@seeded(60)
+@given(
+    st.lists(
+        st.lists(st.lists(st.integers(5, 11), min_size=1, max_size=5), min_size=3, max_size=3), min_size=1, max_size=3
+    ),
+    st.sampled_from(["left", "right"]),
+    st.sampled_from([None, 4]),
+    st.sampled_from([None, "numpy", "torch"]),
+    st.booleans(),
+)
+def test_multiple_choices_are_padded_as_transformers_pads_them(questions, side, multiple, format, has_mask):
+    masks = {"attention_mask": [[[1] * len(each) for each in row] for row in questions]} if has_mask else {}
+    dataset = Dataset.from_dict({"input_ids": questions, **masks, "label": range(len(questions))})
+    expected = need("transformers").DataCollatorForMultipleChoice(bert(side), pad_to_multiple_of=multiple)(
+        list(dataset)
+    )
+    assert_same(collator(bert(side), pad_to_multiple_of=multiple)(list(dataset.with_format(format))), expected)
+    (batch,) = dataloader(dataset.rename_column("label", "labels"), 3, pad=bert(side), pad_to_multiple_of=multiple)
+    assert_same(batch, expected)
+
+
+@pytest.mark.one_environment
+def test_trainer_ends_with_the_same_weights(tmp_path):
+    transformers = need("transformers")
+    rng = np.random.default_rng(0)
+    rows = [{"input_ids": rng.integers(5, 12, rng.integers(2, 9)).tolist(), "label": n % 2} for n in range(24)]
+
+    def weights(collate):
+        transformers.set_seed(0)
+        sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 8}
+        model = transformers.BertForSequenceClassification(
+            transformers.BertConfig(vocab_size=12, pad_token_id=2, **sizes)
+        )
+        before = model.classifier.weight.detach().clone()
+        arguments = transformers.TrainingArguments(str(tmp_path), use_cpu=True, save_strategy="no", report_to=[])
+        transformers.Trainer(model, arguments, data_collator=collate, train_dataset=Dataset.from_list(rows)).train()
+        assert not before.equal(model.classifier.weight)
+        return model.state_dict()
+
+    assert_same(weights(collator(pad=bert())), weights(transformers.DataCollatorWithPadding(bert())))
+
+
+def by_collator(dataset, **keywords):
+    return collator(**keywords)(list(dataset))
+
+
+def by_loader(source, **keywords):
+    return next(iter(dataloader(source, 99, **keywords)))
+
+
+WAYS = {
+    "rows": by_collator,
+    "torch rows": lambda dataset, **keywords: by_collator(dataset.with_format("torch"), **keywords),
+    "columns": lambda dataset, **keywords: collator(**keywords)(dataset.with_format("numpy")[:]),
+    "loader": by_loader,
+    "stream": lambda dataset, **keywords: by_loader(dataset.to_iterable_dataset(), **keywords),
+    "mapped stream": lambda dataset, **keywords: by_loader(dataset.to_iterable_dataset().map(dict), **keywords),
+    "transform": lambda dataset, **keywords: by_loader(dataset.with_transform(dict), **keywords),
+}
+each_way = pytest.mark.parametrize("batch_of", WAYS.values(), ids=WAYS)
+
+
+@each_way
+@pytest.mark.parametrize("copies", [1, 30])
+def test_a_tokenizer_with_more_columns_and_a_fixed_length(torch, batch_of, copies):
+    columns = {"input_ids": [[5, 6], [7]], "completion_mask": [[0, 1], [1]], "labels": [[0, 1], [1]]}
+    dataset = Dataset.from_dict({name: rows * copies for name, rows in columns.items()})
+    batch = batch_of(dataset, pad=[TOKENIZER, {"completion_mask": 0}], pad_to=3, pad_side="left")
+    last = {name: values[-1].tolist() for name, values in batch.items()}
+    assert last == {
+        "input_ids": [9, 9, 7],
+        "completion_mask": [0, 0, 1],
+        "labels": [-100, -100, 1],
+        "attention_mask": [0, 0, 1],
+    }
+    with pytest.raises(ValueError, match="'input_ids' has a row of length 2.*pad_to=1"):
+        batch_of(dataset, pad=TOKENIZER, pad_to=1)
+    assert list(batch_of(dataset.select_columns("input_ids"), pad={"input_ids": 9})) == ["input_ids"]
+
+
+@each_way
+def test_multi_hot_labels_are_left_alone(torch, batch_of):
+    dataset = Dataset.from_dict({"input_ids": [[5, 6], [7]] * 15, "labels": [[0, 1, 0, 0, 1]] * 30})
+    batch = batch_of(dataset, pad=TOKENIZER, pad_to=4)
+    assert batch["labels"].tolist() == [[0, 1, 0, 0, 1]] * 30 and batch["input_ids"].shape == (30, 4)
+
+
+@each_way
+def test_a_struct_is_padded_by_its_name_and_masked(torch, batch_of):
+    rows = [{"points": [[0.1, 2.0]] * count, "ids": [count] * count, "rate": 8, "name": "a"} for count in (2, 1)]
+    batch = batch_of(column(rows), pad={"x": -1}, masks={"x.points": "is_real"}, pad_to_multiple_of=3)
+    check(batch["x"]["points"], [[[0.1, 2], [0.1, 2], [-1, -1]], [[0.1, 2], [-1, -1], [-1, -1]]], "float64")
+    check(batch["x"]["ids"], [[2, 2, -1], [1, -1, -1]], "int64")
+    check(batch["is_real"], [[True, True, False], [True, False, False]], "bool")
+    assert (batch["x"]["rate"].tolist(), batch["x"]["name"]) == ([8, 8], ["a", "a"])
+
+
+@each_way
+def test_a_list_of_structs_is_padded_field_by_field(torch, batch_of):
+    rows = [[{"box": [1, 2], "kind": 3}] * count for count in (0, 2)]
+    batch = batch_of(column(rows), pad={"x": 0}, masks={"x": "is_real"})
+    assert batch["x"]["box"].tolist() == [[[0, 0]] * 2, [[1, 2]] * 2] and batch["x"]["kind"].tolist() == [
+        [0, 0],
+        [3, 3],
+    ]
+    assert batch["is_real"].tolist() == [[False, False], [True, True]]
+
+
+def test_tensors_that_numpy_lacks_keep_their_dtype(torch):
+    rows = [{"x": torch.ones(count, dtype=torch.bfloat16)} for count in (1, 2)]
+    batch = collator({"x": 0})(rows)
+    assert batch["x"].dtype == torch.bfloat16 and batch["x"].tolist() == [[1, 0], [1, 1]]
+
+
+def test_jax_batches_are_exact_or_refused():
+    jax = need("jax")
+    batch = collator({"x": 0}, format="jax")([{"x": [1], "n": 3}, {"x": [2, 3], "n": 4}])
+    assert isinstance(batch["x"], jax.Array) and batch["x"].tolist() == [[1, 0], [2, 3]]
+    with pytest.raises(ValueError, match="jax_enable_x64"):
+        collator({"x": 0}, format="jax")([{"x": [2**40]}])
+
+
+@pytest.mark.parametrize(
+    "rows, keywords, message",
+    [
+        ([[1], [1, 2]], {}, r"'x' does not make a batch.*pad=\{'x': 0\}"),
+        ([1, None], {}, "'x' does not make a batch.*null"),
+        ([2**53 + 1, 0.5], {}, "'x' does not make a batch"),
+        ([[2**53 + 1], [0.5, 1.0]], {"pad": {"x": 0}}, "'x' cannot be padded"),
+        ([[1], [None]], {"pad": {"x": 0}}, "'x' cannot be padded"),
+        ([[1], [2]], {"pad": {"x": 0.5}}, "cannot hold its pad value 0.5"),
+        ([1e39], {"pad": TOKENIZER}, "'x' holds 1e.39, which float32 cannot hold"),
+        ([[1]], {"pad": {"x": 0}, "masks": {"y": "m"}}, "masks= names 'y'"),
+        ([[1]], {"pad": {"x": 0}, "masks": {"x": "x"}}, "overwrite"),
+        ([[1]], {"pad_to": 4}, "pad= names"),
+        ([[1]], {"pad": {"x": 0}, "pad_to": 6, "pad_to_multiple_of": 4}, "no multiple"),
+        ([], {}, "at least one row"),
+    ],
+)
+def test_the_collators_errors_name_the_fix(rows, keywords, message):
+    with pytest.raises(ValueError, match=message):
+        collator(**keywords, format="numpy")([{"x": row} for row in rows])
+
+
+def test_dataloader_sends_a_format_option_to_with_format(torch):
+    with pytest.raises(TypeError, match=r"with_format\('torch', float_dtype='float32'\)"):
+        dataloader(column([1]), float_dtype="float32")

@@ -1,0 +1,47 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from datasets import Array2D, Dataset, Features, LargeList, List, Value
+from datasets.formatting.formatting import NumpyArrowExtractor
+
+
+def extract(values, feature):
+    """From the middle of a column, in several chunks."""
+    table = Dataset.from_dict({"x": values * 3}, features=Features({"x": feature})).data.table
+    chunks = table.slice(len(values), len(values)).to_batches(2)
+    return NumpyArrowExtractor().extract_column(pa.Table.from_batches(chunks, table.schema))
+
+
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "int64", "float32"])
+@pytest.mark.parametrize(
+    "make_feature, shape",
+    [
+        (Value, ()),
+        (lambda dtype: List(Value(dtype)), (2,)),
+        (lambda dtype: List(Value(dtype)), (0,)),
+        (lambda dtype: LargeList(Value(dtype)), (2,)),
+        (lambda dtype: List(Value(dtype), 2), (2,)),
+        (lambda dtype: Array2D((2, 3), dtype), (2, 3)),
+    ],
+)
+@pytest.mark.parametrize("rows", [0, 1, 5])
+def test_rows_of_one_shape_become_a_writable_array(dtype, make_feature, shape, rows):
+    feature = make_feature(dtype)
+    expected = np.arange(rows * np.prod(shape, dtype=int)).astype(dtype).reshape(rows, *shape)
+    result = extract(expected.tolist(), feature)
+    if rows == 0 and shape == (2,) and getattr(feature, "length", -1) < 0:
+        expected = expected.reshape(0, 0)  # no row tells the length
+    np.testing.assert_array_equal(result, expected, strict=True)
+    assert result.flags.writeable
+
+
+@pytest.mark.parametrize("values", [[[1], [2, 3]], [[1], None]])
+def test_ragged_and_null_rows_stay_objects(values):
+    result = extract(values, List(Value("int32")))
+    assert result.dtype == object
+    assert [None if row is None else row.tolist() for row in result] == values
+
+
+def test_a_null_number_is_nan():
+    np.testing.assert_array_equal(extract([[1, None], [2, 3]], List(Value("int32"))), [[1, np.nan], [2, 3]])
