@@ -9,7 +9,7 @@ PINS := datasets==5.2.0 torch==2.13.0
 export HF_HUB_OFFLINE := 1
 export HF_UPDATE_DOWNLOAD_COUNTS := 0
 
-.PHONY: demo test test-fast quality bench pr test-pr test-upstream test-versions test-downstream
+.PHONY: demo test test-fast quality bench pr test-pr test-upstream test-versions test-releases test-windows test-downstream
 
 demo: .venv/.base
 	$(PY) -m tools.demo
@@ -20,7 +20,7 @@ test: .venv/.dev
 # The behaviour in NumPy, torch and pandas, without workers, and with a tenth of each search.
 test-fast: export EXAMPLES_FACTOR := 0.1
 test-fast: .venv/.dev
-	$(PY) -m pytest -q -n auto --dist worksteal tests/behaviour $(ARGS) \
+	$(PY) -m pytest -q -n auto --dist worksteal tests/behaviour -m "not one_environment" $(ARGS) \
 		-k "not (jax or tensorflow or _tf or processes or workers or ranks or the_variable or dtype_hint)"
 
 quality: .venv/.dev
@@ -43,6 +43,12 @@ test-upstream: .venv/.dev
 
 test-versions: .venv/.dev
 	$(PY) -m tools.versions $(ARGS)
+
+test-releases: .venv/.dev
+	$(PY) -m tools.releases $(ARGS)
+
+test-windows: .venv/.dev
+	$(PY) -m tools.windows $(ARGS)
 
 test-downstream: .venv/.downstream
 	$(PY) -m pytest -q tests/downstream $(ARGS)

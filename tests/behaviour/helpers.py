@@ -9,7 +9,7 @@ import textwrap
 import numpy as np
 import pyarrow as pa
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 import datasets
 from datasets import Dataset, Features, IterableDataset, Value
@@ -32,6 +32,7 @@ def seeded(count):
         database=None,
         deadline=None,
         suppress_health_check=list(HealthCheck),
+        phases=[Phase.explicit, Phase.generate],  # shrinking takes minutes, and the examples are small
     )
 
 

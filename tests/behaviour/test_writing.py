@@ -397,3 +397,12 @@ def test_unusual_list_buffers_are_written_whole(tmp_path, format, batched):
 def test_nan_within_a_cell_is_null_in_pandas(nest):
     dataset = Dataset.from_pandas(pd.DataFrame({"x": [nest(np.array([0, np.nan]))]}))
     assert dataset[0] == {"x": nest([0, None])}
+
+
+def test_images_in_a_frame_need_their_feature():
+    """Without it they would come back as dicts of bytes."""
+    frame = pd.DataFrame({"x": [need("PIL.Image").new("L", (2, 1), 9)]})
+    with pytest.raises(pa.ArrowInvalid, match="did not recognize Python value type"):
+        Dataset.from_pandas(frame)
+    declared = Dataset.from_pandas(frame, Features({"x": datasets.Image()}))
+    assert np.asarray(declared[0]["x"]).tolist() == [[9, 9]]

@@ -1,6 +1,6 @@
 """What runs on stock and changes no value there runs here, with equal values and the same features.
 
-Legacy mode stands in for stock, to which `test_against_stock` holds it. Plain Python says what the values should be.
+Legacy mode stands in for stock, to which `test_legacy_mode` holds it. Plain Python says what the values should be.
 """
 
 import datetime
@@ -76,7 +76,9 @@ def yield_rows(values):
 WAYS_IN = {
     "from_dict": lambda x, features: Dataset.from_dict({"n": range(ROWS), "x": x}, features),
     "from_list": lambda x, features: Dataset.from_list(as_rows(x), features),
-    "from_generator": lambda x, features: Dataset.from_generator(yield_rows, features, gen_kwargs={"values": x}),
+    "from_generator": lambda x, features: Dataset.from_generator(
+        yield_rows, features, gen_kwargs={"values": tuple(x)}
+    ),
     "from_pandas": lambda x, features: Dataset.from_pandas(pd.DataFrame(as_rows(x)), features),
     "add_column": lambda x, features: Dataset.from_dict({"n": range(ROWS)}).add_column(
         "x", x, feature=features and features["x"]

@@ -27,7 +27,10 @@ def checked(value: Any) -> Any:
 def plain(value: Any) -> Any:
     if type(value) is CheckedArray:
         return value.view(np.ndarray)
-    return value.dtype.type(value.item()) if isinstance(value, _Checked) else value
+    if not isinstance(value, _Checked):
+        return value
+    scalar: Any = value
+    return scalar.dtype.type(scalar.item())
 
 
 def within(convert: Callable[[Any], Any], value: Any) -> Any:
@@ -161,7 +164,7 @@ class _Checked:
 _PLAIN = np.empty(0)
 
 
-class CheckedArray(_Checked, np.ndarray):  # type: ignore[misc]
+class CheckedArray(_Checked, np.ndarray):
     def __getitem__(self, key: Any) -> Any:
         return checked(np.ndarray.__getitem__(self, key))
 

@@ -101,7 +101,7 @@ def _taken(index: TableIndex, names: Names, chunks: Array, places: Array) -> pa.
     first = int(chunks.min())
     numbers = (chunks - first).astype(np.min_scalar_type(chunks.max() - first))  # which NumPy sorts by radix
     order = numbers.argsort(kind="stable")
-    positions = pa.array(places[order])
+    positions: pa.Array = pa.array(places[order])
     parts = []
     start = 0
     for number, count in enumerate(np.bincount(numbers).tolist(), first):

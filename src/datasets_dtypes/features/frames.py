@@ -1,5 +1,6 @@
 """Frames on their way to Arrow, which refuses tensors in pandas' cells, and misreads an ArrayXD from Polars."""
 
+from collections.abc import Collection
 from itertools import chain
 from operator import attrgetter
 from typing import Any
@@ -12,6 +13,7 @@ from datasets.features.features import require_storage_cast
 
 from ..arrays import casts, layout
 from . import encode, kinds, plain, to_arrow
+from .widening import Column
 
 
 def from_polars(frame: Any) -> pa.Table:
@@ -24,8 +26,11 @@ def from_polars(frame: Any) -> pa.Table:
     return table
 
 
-def prepare(frame: pd.DataFrame, features: Any = None) -> pd.DataFrame:
-    """A shallow copy, in which the columns that Arrow would refuse or change are converted already."""
+def prepare(frame: pd.DataFrame, features: Any = None, with_feature: Collection[str] = ()) -> pd.DataFrame:
+    """A shallow copy, in which the columns that Arrow would refuse or change are converted already.
+
+    Images and the like stay as they are, for Arrow to refuse, unless a feature will say what their bytes are.
+    """
     prepared = frame
     for position, (name, dtype) in enumerate(zip(frame.columns, frame.dtypes)):
         feature = (features or {}).get(name)
@@ -33,26 +38,26 @@ def prepare(frame: pd.DataFrame, features: Any = None) -> pd.DataFrame:
             feature = None  # `from_pandas` casts these itself
         if feature is None and not (isinstance(dtype, np.dtype) and (dtype.kind in "Oc" or not dtype.isnative)):
             continue
-        array = _convert(str(name), frame.iloc[:, position], feature)
-        if array is not None:
+        column = _convert(str(name), frame.iloc[:, position], feature)
+        if column is not None and (name in (features or with_feature) or not kinds.has_media(column.feature)):
             prepared = frame.copy(deep=False) if prepared is frame else prepared
-            chunks = [layout.without_extensions(chunk) for chunk in layout.chunks_of(array)]
+            chunks = [layout.without_extensions(chunk) for chunk in layout.chunks_of(column.array)]
             prepared.isetitem(position, pd.arrays.ArrowExtensionArray(pa.chunked_array(chunks)))
     return prepared
 
 
-def _convert(name: str, series: pd.Series, feature: Any) -> Any:
+def _convert(name: str, series: pd.Series, feature: Any) -> Column | None:
     is_numpy = isinstance(series.dtype, np.dtype)
     if is_numpy and not _suits_arrow(series.to_numpy()):
-        return to_arrow.column(name, series, feature).array
+        return to_arrow.column(name, series, feature)
     if feature is None:
         return None
     with encode.naming(name):
         try:
             array = pa.array(series, from_pandas=True)
         except (pa.ArrowException, OverflowError):
-            return to_arrow.column(name, series, feature).array
-    return to_arrow.column(name, array, feature).array
+            return to_arrow.column(name, series, feature)
+    return to_arrow.column(name, array, feature)
 
 
 def _suits_arrow(values: Any) -> bool:

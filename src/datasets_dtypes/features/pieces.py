@@ -41,7 +41,7 @@ def _is_all_nan(feature: Feature) -> bool:
 
 def _are_of_one_kind(first: pa.DataType, later: pa.DataType) -> bool:
     found = {fit.kind_of(first), fit.kind_of(later)}
-    numbers = {pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal}
+    numbers: set[object] = {pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal}
     return len(found) == 1 or found <= numbers or found == {pa.types.is_date, ("timestamp", True)}
 
 

@@ -57,7 +57,7 @@ def _split(pad: Pad) -> tuple[dict[str, float], Tokenizer | None]:
         if isinstance(part, Mapping):
             named.update(part)
         elif hasattr(part, "pad_token_id") and tokenizer is None:
-            tokenizer = part  # type: ignore[assignment]
+            tokenizer = part
         elif part is not None:
             raise TypeError(
                 f"pad={pad!r} must be a tokenizer, map columns to values, as in pad={{'input_ids': 0}}, "

@@ -69,9 +69,10 @@ def padded_ints(rows: Sequence[list[int]], width: int, fill: Any, side: str) -> 
 def dtype_of(values: Any) -> casts.DType:
     """float32 stands for the floats that NumPy lacks."""
     if isinstance(values, np.ndarray):
-        return values.dtype
+        return np.dtype(values.dtype)
     name = str(values.dtype).removeprefix("torch.")
-    return np.dtype("float32" if name.startswith(("bf", "float8")) else name)
+    dtype: casts.DType = np.dtype("float32" if name.startswith(("bf", "float8")) else name)
+    return dtype
 
 
 def _parts(rows: list[Nest], axis: int = 0) -> Iterator[tuple[int, Nest]]:

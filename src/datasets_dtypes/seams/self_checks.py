@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 import datasets
@@ -36,7 +35,7 @@ def _sample() -> Iterator[Any]:
         if not datasets.utils.are_progress_bars_disabled():
             datasets.disable_progress_bars()
             stack.callback(datasets.enable_progress_bars)
-        table = pa.table({"n": np.int8([100, 7]), "x": [[0.1], [0.2]]})
+        table = pa.table({"n": pa.array([100, 7], pa.int8()), "x": pa.array([[0.1], [0.2]])})
         yield datasets.Dataset(table, fingerprint="check").with_format("numpy")
 
 

@@ -98,7 +98,7 @@ def _blocks(dataset: internals.Dataset, name: str) -> Iterator[tuple[range, pa.C
     size = _FIRST_BLOCK_ROWS
     while rows := range(start, min(start + size, len(dataset))):
         chosen = access.resolve(dataset, rows)
-        assert chosen is not None
+        assert isinstance(chosen, (range, np.ndarray))
         block = access.subtable(dataset._data, chosen, (name,))[name]
         yield rows, block
         start = rows.stop

@@ -45,7 +45,8 @@ def _stock_of(cls: type) -> _Stock | None:
 def _keywords_attribute(stock_class: type) -> str:
     """Where a formatter keeps the keywords of `with_format`."""
     probe = {"dtype": None}
-    return next(name for name, value in vars(stock_class(**probe)).items() if value == probe)
+    attributes: dict[str, object] = vars(stock_class(**probe))
+    return next(name for name, value in attributes.items() if value == probe)
 
 
 def _stock(formatter: internals.Formatter) -> _Stock:

@@ -116,4 +116,5 @@ def has_open_null(array: pa.ExtensionArray) -> bool:
 
 
 def rows_with_nulls(array: pa.ExtensionArray, _maps_as_pydicts: object = None) -> list[Any]:
-    return array.storage.to_pylist()
+    storage: pa.Array = array.storage
+    return storage.to_pylist()

@@ -149,7 +149,8 @@ class _DatasetCall(calls.Call[LazyDict]):
 
     def finish(self, source: LazyDict, inputs: object, notes: calls.Notes, output: object) -> object:
         """Put the function's values into the lazy row. `map` takes the unread columns from its table."""
-        if type(output) is dict and inputs is source and self.job.effect is Effect.WRITES:
+        is_source = inputs is source
+        if type(output) is dict and is_source and self.job.effect is Effect.WRITES:
             self._forget_reads(source, notes, output)
             is_unread = source.keys_to_format.issuperset(self.watched) and self.watched.isdisjoint(output)
             if is_unread and not (self.batched or self.remove_columns):

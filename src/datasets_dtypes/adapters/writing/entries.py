@@ -109,7 +109,7 @@ def _convert_column(arguments: Arguments) -> None:
     if feature is not None:
         feature = Features({name: feature})[name]
     if isinstance(column, pd.Series):  # here, as in `from_pandas`, NaN is a null
-        prepared = frames.prepare(column.to_frame(name))
+        prepared = frames.prepare(column.to_frame(name), with_feature=[] if feature is None else [name])
         column = pa.concat_arrays(layout.chunks_of(pa.array(prepared[name])))
     arguments["column"], arguments["feature"] = to_arrow.encoded_column(name, column, feature)
 

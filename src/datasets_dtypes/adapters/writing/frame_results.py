@@ -34,6 +34,7 @@ class _Frame:
         self.table = table
         self.read = read
         self.is_pandas = isinstance(frame, pd.DataFrame)
+        self.with_feature = {*table.column_names, *retyped}
         self.types = {}
         if len(frame) == len(table):
             self.types = dict(zip(table.column_names, table.schema.types))
@@ -65,7 +66,7 @@ class _Frame:
         if not self.is_pandas:
             return frames.from_polars(self.frame)
         frame = self.frame.assign(**dict.fromkeys(without, 0)) if without else self.frame
-        return pa.Table.from_pandas(frames.prepare(frame))
+        return pa.Table.from_pandas(frames.prepare(frame, with_feature=self.with_feature))
 
     def _left_alone(self, names: list[str]) -> list[str]:
         if not names:

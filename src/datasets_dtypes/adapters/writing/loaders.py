@@ -44,7 +44,8 @@ def _is_upstreams_class(cls: type) -> bool:
 def infers_features(builder: Builder) -> bool:
     if not (flag.writes_exactly() and is_upstreams(builder) and json_files.is_undeclared(builder)):
         return False
-    untested = _defaults(type(builder.config), builder.name)
+    config_class: type = type(builder.config)
+    untested = _defaults(config_class, builder.name)
     return all(_is_default(getattr(builder.config, name), default) for name, default in untested.items())
 
 

@@ -51,6 +51,7 @@ class ExactWriter(ArrowWriter):  # type: ignore[misc]
     current_rows: list[pa.Table]
     pa_writer: pa.RecordBatchStreamWriter | None
     _schema: pa.Schema | None
+    _features: Features | None
 
     def begin(self, job: Job) -> None:
         self.job = job
@@ -129,7 +130,7 @@ class ExactWriter(ArrowWriter):  # type: ignore[misc]
         self.write_examples_on_file()
         if self.batches.has_started and self.job.target is None:
             self._follow_widener()
-        surprises.notice(self._features, self.job.stock_features)
+        surprises.notice(self._features or {}, self.job.stock_features)
         super().finalize(*args, **kwargs)
         if self.needs_rewriting and self._schema is not None:
             self._rewrite(self._schema)

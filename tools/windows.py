@@ -1,0 +1,63 @@
+"""Run the tests that touch files, processes and default ints on Python for Windows, under wine."""
+
+import os
+import shutil
+import subprocess
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+from . import environments, release
+
+
+FOLDER = release.BUILD / "windows"
+HOME = FOLDER / "python"
+LIBRARIES = HOME / "Lib" / "site-packages"
+PYTHON = "3.11"
+# pip reads a requirement's markers for the system that it runs on, so it misses those of Windows.
+ONLY_ON_WINDOWS = ["colorama", "tzdata"]
+TESTS = [
+    *(f"tests/behaviour/test_{name}.py" for name in ["data_files", "flag", "io", "loaders", "widening", "writing"]),
+    *(f"tests/behaviour/test_{name}.py" for name in ["checked", "column", "gather", "map", "options", "reading"]),
+    *(f"tests/package/test_{name}.py" for name in ["audit", "prefetch", "stored_data"]),
+]
+WINE = {
+    "WINEPREFIX": str(FOLDER / "wine"),
+    "WINEPATH": f"Z:{HOME};Z:{HOME / 'Library' / 'bin'}",
+    "WINEDLLOVERRIDES": "mscoree=;mshtml=;ucrtbase=n,b",  # NumPy aborts on wine's own ucrtbase
+    "WINEDEBUG": "-all",
+}
+
+
+def _wine(*arguments: object, **variables: str) -> int:
+    env = {**os.environ, **WINE, **variables}
+    env.pop("REQUIRE_FRAMEWORKS", None)
+    return subprocess.run(["wine", *map(str, arguments)], cwd=release.ROOT, env=env).returncode
+
+
+def set_up() -> None:
+    if not (HOME / "python.exe").exists():
+        create = ["micromamba", "create", "--yes", "--quiet", "--prefix", str(HOME), "--platform", "win-64"]
+        subprocess.run([*create, "--channel", "conda-forge", f"python={PYTHON}"], check=True)
+    for_windows = ["--platform", "win_amd64", "--python-version", PYTHON, "--only-binary=:all:", "--target", LIBRARIES]
+    if not (LIBRARIES / "datasets").exists():
+        wanted = [f"datasets=={version('datasets')}", "hypothesis", "pillow", "psutil", "pytest"]
+        environments.install(Path(sys.executable), *for_windows, *wanted, *ONLY_ON_WINDOWS)
+    environments.install(Path(sys.executable), "--target", LIBRARIES, "--no-deps", "--upgrade", release.ROOT)
+    if not Path(WINE["WINEPREFIX"]).exists():
+        _wine("wineboot", "--init")
+        _wine("winecfg", "-v", "win10")
+
+
+def main() -> int:
+    if missing := [program for program in ("wine", "micromamba") if not shutil.which(program)]:
+        raise SystemExit(f"Install {' and '.join(missing)} first.")
+    set_up()
+    python = HOME / "python.exe"
+    tests = ["-m", "pytest", "-q", "--tb=short", "-m", "not one_environment", "-p", "no:cacheprovider"]
+    is_off = _wine(python, "-m", "datasets_dtypes", "status")
+    return is_off or _wine(python, *tests, *(sys.argv[1:] or TESTS), EXAMPLES_FACTOR="0.1")
+
+
+if __name__ == "__main__":
+    sys.exit(main())
