@@ -6,6 +6,7 @@ import subprocess
 import sys
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from . import environments, release
 
@@ -32,7 +33,12 @@ WINE = {
 def _wine(*arguments: object, **variables: str) -> int:
     env = {**os.environ, **WINE, **variables}
     env.pop("REQUIRE_FRAMEWORKS", None)
-    return subprocess.run(["wine", *map(str, arguments)], cwd=release.ROOT, env=env).returncode
+    # Through pipes, since Python under wine does not start if its output goes to a file.
+    pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen(["wine", *map(str, arguments)], cwd=release.ROOT, env=env, **pipes) as process:
+        for line in process.stdout or []:
+            print(line.decode(errors="replace").rstrip(), flush=True)
+    return process.returncode
 
 
 def set_up() -> None:

@@ -99,7 +99,10 @@ def test_an_image_is_decoded_only_when_its_turn_comes():
 def test_a_transform_sees_each_row_alone():
     seen = []
     dataset = Dataset.from_dict({"x": [1, 2], "y": [3, 4]}).with_transform(lambda batch: seen.append(batch) or batch)
-    assert list(dataset["x"]) == [1, 2] and seen == [{"x": [1], "y": [3]}, {"x": [2], "y": [4]}]
+    for is_legacy in (True, False):
+        with mode(is_legacy):
+            assert list(dataset["x"]) == [1, 2]
+    assert [batch["x"] for batch in seen] == [[1], [2]] * 2 and seen[:2] == seen[2:]
 
 
 def test_torch_takes_a_column_for_a_list(torch):

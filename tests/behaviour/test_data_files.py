@@ -151,8 +151,9 @@ def test_a_loss_is_an_error_that_names_the_file(tmp_path, processes, first, seco
 def test_a_cast_that_loses_nothing_stands(tmp_path, first, second, expected):
     try:
         pa.array(second).cast(pa.array(first).type)
-    except pa.ArrowNotImplementedError:
-        pytest.skip("this pyarrow lacks the cast, so stock fails too")
+        Features.from_arrow_schema(pa.schema({"x": pa.array(first).type}))
+    except (pa.ArrowNotImplementedError, ValueError):
+        pytest.skip("these releases lack the cast or the feature, so stock fails too")
     assert stored(load(tmp_path, "arrow", first, second)) == [*pa.array(first).to_pylist(), expected]
 
 

@@ -372,6 +372,12 @@ def test_each_matrix_stays_with_its_row(read, is_field):
     matrix = List(List(Value("int32"), length=3), length=1)
     rows = [{"n": n, "x": {"m": [[n] * 3]} if is_field else [[n] * 3]} for n in range(70)]
     features = Features({"n": Value("int64"), "x": {"m": matrix} if is_field else matrix})
-    found = list(read(Dataset.from_list(rows, features).to_iterable_dataset()))
+    stream = Dataset.from_list(rows, features).to_iterable_dataset()
+    try:
+        with mode(True):
+            read(stream)
+    except ValueError:
+        pytest.skip("this release cannot filter a stream in the arrow format")
+    found = list(read(stream))
     cells = [np.ravel(row["x"]["m"] if is_field else row["x"]).tolist() for row in found]
     assert len(found) > 10 and cells == [[row["n"]] * 3 for row in found]

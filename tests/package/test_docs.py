@@ -1,16 +1,22 @@
 import doctest
+import os
 import re
 import subprocess
+import sysconfig
+import venv
+from pathlib import Path
 
 import pytest
 
-from tools import demo
+from tools import demo, environments
 
-from ..behaviour.helpers import need
+from ..behaviour.helpers import need, run_script
 from .shared import ROOT
 
 
-PAGES = ["README.md", "docs/reference.md", "docs/migration.md", "docs/audit.md"]
+EARLIER_PAGES = ["README.md", "docs/reference.md", "docs/migration.md", "docs/audit.md"]
+PAGES = [*EARLIER_PAGES, "docs/reading.md", "docs/writing.md", "docs/loading.md", "docs/training.md"]
+RECIPES = re.findall(r"```python\n(.*?)```", (ROOT / "docs/recipes.md").read_text(encoding="utf-8"), re.DOTALL)
 
 
 # Messages that the pages of earlier releases quote.
@@ -36,26 +42,52 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
 
 
 @pytest.mark.one_environment
-@pytest.mark.parametrize("number, library", enumerate(["transformers", "torch", "sklearn", "faiss"]))
-def test_the_recipes_run(number, library, tmp_path, monkeypatch):
-    need("torch")
-    need(library)
+@pytest.mark.parametrize("script", RECIPES, ids=["Trainer", "JAX", "language model", "stream", "table", "FAISS"])
+def test_the_recipes_run(script, tmp_path, monkeypatch):
+    for library in ("torch", "jax", "transformers", "accelerate", "sklearn", "faiss"):
+        need(library)
     monkeypatch.chdir(tmp_path)
-    scripts = re.findall(r"```python\n(.*?)```", (ROOT / "docs/recipes.md").read_text(encoding="utf-8"), re.DOTALL)
-    assert len(scripts) == 4 and "\nassert " in scripts[number]
-    exec(scripts[number], {"__name__": "recipe"})
+    assert "\nassert " in script
+    exec(script, {"__name__": "recipe"})
 
 
 @pytest.mark.one_environment
-@pytest.mark.parametrize("release", ["9c9b0ef", "5bac1a2"])
-@pytest.mark.parametrize("page", PAGES)
+def test_the_jax_recipe_runs_where_there_is_no_torch(tmp_path):
+    """In an environment with a link to each library of this one, but for torch."""
+    need("jax")
+    venv.create(tmp_path / "env", symlinks=os.name != "nt")
+    python = environments.python_of(tmp_path / "env")
+    ask = [python, "-c", "import sysconfig; print(sysconfig.get_path('purelib'))"]
+    libraries = Path(subprocess.check_output(ask, text=True).strip())
+    for entry in Path(sysconfig.get_path("purelib")).iterdir():
+        if "torch" not in entry.name:
+            (libraries / entry.name).symlink_to(entry)
+    check = "import importlib.util\nassert importlib.util.find_spec('torch') is None\n"
+    run_script(tmp_path, check + RECIPES[1], python=(python,))
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
+def test_each_link_leads_somewhere(page):
+    for name, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / name if name else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), (name, anchor)
+
+
+@pytest.mark.one_environment
+@pytest.mark.parametrize("release", ["9c9b0ef", "5bac1a2", "4ffdb7d"])
+@pytest.mark.parametrize("page", EARLIER_PAGES)
 def test_the_examples_of_earlier_releases_run(release, page, tmp_path, monkeypatch):
     shown = subprocess.run(["git", "show", f"{release}:{page}"], cwd=ROOT, capture_output=True, encoding="utf-8")
     if shown.returncode:
         pytest.skip("this checkout lacks the history")
     monkeypatch.chdir(tmp_path)
     text = shown.stdout
-    for old, new in REWORDED.items():
+    for old, new in REWORDED.items() if release != "4ffdb7d" else ():
         text = text.replace(old, new)
     assert_examples_run(text, page)
 

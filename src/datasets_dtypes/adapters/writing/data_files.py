@@ -124,11 +124,20 @@ class Reading:
         """Dictionaries, maps and the like become the types that their features have."""
         if self._is_new(table.schema):
             self._schema = table.schema
-            self._features = Features.from_arrow_schema(table.schema)
+            self._features = _features_of(table.schema)
             self._arrow_schema = self._features.arrow_schema
         if not table.schema.equals(self._arrow_schema):
             table = table_cast(table, self._arrow_schema)
         return table, self._features
+
+
+def _features_of(schema: pa.Schema) -> Features:
+    try:
+        return Features.from_arrow_schema(schema)
+    except ValueError:  # datasets 4.0 has no feature for views, but casts them in a later file
+        plain = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}
+        fields = [field.with_type(plain.get(field.type, field.type)) for field in schema]
+        return Features.from_arrow_schema(pa.schema(fields, schema.metadata))
 
 
 class _UntypedReading(Reading):
