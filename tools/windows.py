@@ -22,6 +22,15 @@ TESTS = [
     *(f"tests/behaviour/test_{name}.py" for name in ["checked", "column", "gather", "map", "options", "reading"]),
     *(f"tests/package/test_{name}.py" for name in ["audit", "prefetch", "stored_data"]),
 ]
+# A process takes ten seconds to start under wine. These tests start dozens, on paths that other tests take too.
+LEFT_OUT = [
+    "test_a_table_comes_back_from_its_narrowest_files",
+    "test_a_loss_is_an_error_that_names_the_file",
+    "test_a_cast_between_kinds_stands_only_where_nothing_is_widened",
+    "test_a_file_with_no_column_in_common_is_an_error",
+    "test_in_two_processes",
+    "test_shards_decide_nothing",
+]
 WINE = {
     "WINEPREFIX": str(FOLDER / "wine"),
     "WINEPATH": f"Z:{HOME};Z:{HOME / 'Library' / 'bin'}",
@@ -61,6 +70,7 @@ def main() -> int:
     set_up()
     python = HOME / "python.exe"
     tests = ["-m", "pytest", "-q", "--tb=short", "-m", "not one_environment", "-p", "no:cacheprovider"]
+    tests += ["-k", f"not ({' or '.join(LEFT_OUT)})"]
     is_off = _wine(python, "-m", "datasets_dtypes", "status")
     return is_off or _wine(python, *tests, *(sys.argv[1:] or TESTS), EXAMPLES_FACTOR="0.1")
 

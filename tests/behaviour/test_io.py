@@ -68,13 +68,19 @@ def exported(dataset, method="to_json", **options):
     return out.getvalue()
 
 
+def exported_json_values(dataset):
+    values = [json.loads(line)["x"] for line in exported(dataset).splitlines()]
+    is_text = tuple(map(int, datasets.__version__.split(".")[:3])) < (4, 8, 5)  # as stock writes them there
+    return [json.loads(value) if is_text and value is not None else value for value in values]
+
+
 @needs_json
 @seeded(100)
 @given(COLUMNS)
 def test_the_json_feature(values):
     dataset = column(values, datasets.Json())
     assert bits(dataset[:]["x"]) == bits(values)
-    assert bits([json.loads(line)["x"] for line in exported(dataset).splitlines()]) == bits(values)
+    assert bits(exported_json_values(dataset)) == bits(values)
 
 
 @needs_json
@@ -185,9 +191,9 @@ def test_files_as_people_save_them(tmp_path_factory, rows, mark, start, between,
     try:
         with mode(True):
             stock = outcome()
-    except datasets.exceptions.DatasetGenerationError as refusal:
+    except (datasets.exceptions.DatasetGenerationError, ValueError) as refusal:
         # Which of these stock refuses depends on its release. Any other file must load.
-        assert (mark and start) or (rows != ROWS[:1] and not start)
+        assert (mark and (start or type(refusal) is ValueError)) or (rows != ROWS[:1] and not start)
         with pytest.raises(type(refusal)) as caught:
             outcome()
         assert str(caught.value.__cause__) == str(refusal.__cause__)
@@ -250,8 +256,7 @@ def test_json_keys_and_lone_surrogates():
 @with_json
 def test_to_json_beside_a_huge_int():
     text = '{"a":1.5,"b":100000000000000000000}'
-    Dataset(pa.table({"x": pa.array([text], pa.json_())})).to_json(file := io.BytesIO())
-    assert json.loads(file.getvalue()) == {"x": json.loads(text)}
+    assert exported_json_values(Dataset(pa.table({"x": pa.array([text], pa.json_())}))) == [json.loads(text)]
 
 
 def test_ints_beside_a_null_struct_are_exact_in_pandas():

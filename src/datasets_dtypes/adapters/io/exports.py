@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from datasets.formatting import query_table
+from datasets.io import json as stock_json
 from datasets.table import InMemoryTable
 
 from ...arrays import layout
@@ -25,6 +26,7 @@ from .. import internals
 
 Batch = Callable[[internals.Exporter, tuple[Any, ...]], bytes]
 _LONG_INT = re.compile(r"\d{19}")
+_DECODES_JSON = hasattr(stock_json, "json_decode_field")  # before datasets 4.8.5, a Json value is exported as its text
 _TEXT = pa.large_string()  # a batch of images has over 2 GB of digits
 
 
@@ -70,6 +72,8 @@ class _Digits:
         return layout.is_json(type) or (is_vector and not self.is_indented)
 
     def _values(self, values: pa.Array, marks_ints: bool) -> pa.Array:
+        if layout.is_json(values.type) and not _DECODES_JSON:
+            return layout.unwrap(values)
         if layout.is_json(values.type):
             return pa.array(map(self._json, layout.unwrap(values).to_pylist()), pa.string())
         if layout.is_list(values.type):

@@ -4,6 +4,7 @@ import inspect
 import json
 import posixpath
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import replace
 from functools import partial, wraps
 
@@ -125,23 +126,31 @@ def _widen(builder: Builder, widener: Widener, prepare_again: Callable[[], None]
     if all(features == first for features in found.values()):
         builder.info.features = first
         return
-    meet = Pieces(widener).meet if loaders.infers_features(builder) else widener.meet
-    for file, features in found.items():
-        meet(features.arrow_schema.empty_table(), features)
-        for table in arrow_files.tables_in(builder._fs, file):
-            if _has_parsed_text(builder, table, widener.features):  # by a process that could not know, and now does
-                builder.info.features = Features(widener.features)
-                builder._fs.rm(list(found))
-                prepare_again()
-                _check_casts(builder)
-                _widen(builder, Widener(widener.rules), prepare_again)
-                return
-            meet(table, features)
+    has_met_all = _meet(builder, widener, found)
     common = Features(widener.features)
     builder.info.features = common
+    if not has_met_all:
+        builder._fs.rm(list(found))
+        prepare_again()
+        _check_casts(builder)
+        _widen(builder, Widener(widener.rules), prepare_again)
+        return
     for file, features in found.items():
         if features != common or features.type != common.type:  # the types differ in their order too
             split_of[file].num_bytes += arrow_files.rewrite(builder._fs, file, widener, common.arrow_schema)
+
+
+def _meet(builder: Builder, widener: Widener, found: dict[str, Features]) -> bool:
+    """False at text that a process has parsed since it could not know better, and now does."""
+    meet = Pieces(widener).meet if loaders.infers_features(builder) else widener.meet
+    for file, features in found.items():
+        meet(features.arrow_schema.empty_table(), features)
+        with closing(arrow_files.tables_in(builder._fs, file)) as tables:  # Windows cannot delete an open file
+            for table in tables:
+                if _has_parsed_text(builder, table, widener.features):
+                    return False
+                meet(table, features)
+    return True
 
 
 def _has_parsed_text(builder: Builder, table: pa.Table, features: kinds.ByName) -> bool:
