@@ -26,8 +26,8 @@ _PINS = {
         "ds.batch("
     ),
 }
-# The pull request's tests of what it leaves unfixed, and of its own page.
 _PAGES = ("reference.md", "reading.md", "writing.md", "loading.md", "training.md", "recipes.md")
+# The pull request's tests of what it leaves unfixed, and of its own page.
 _OUTDATED = {"test_paths_that_keep_the_casts", "test_the_page"}
 
 

@@ -191,9 +191,11 @@ def test_files_as_people_save_them(tmp_path_factory, rows, mark, start, between,
     try:
         with mode(True):
             stock = outcome()
-    except (datasets.exceptions.DatasetGenerationError, ValueError) as refusal:
+    except (datasets.exceptions.DatasetGenerationError, ValueError, KeyError) as refusal:
         # Which of these stock refuses depends on its release. Any other file must load.
-        assert (mark and (start or type(refusal) is ValueError)) or (rows != ROWS[:1] and not start)
+        fails_on_other_keys = datasets.__version__ == "4.7.0" and rows == ROWS[1:3]
+        fails_on_any_mark = mark and type(refusal) is ValueError
+        assert (mark and start) or (rows != ROWS[:1] and not start) or fails_on_other_keys or fails_on_any_mark
         with pytest.raises(type(refusal)) as caught:
             outcome()
         assert str(caught.value.__cause__) == str(refusal.__cause__)
