@@ -45,6 +45,7 @@ def test_a_pickled_dataset(files):
 @same_upstream
 @each_release
 def test_a_pickled_stream_and_its_state(files):
+    need("torch")  # in which `datasets` keeps the epoch of a stream
     stream = pickle.loads((files / "stream.pickle").read_bytes())
     assert_whole(next(stream.iter(4)))
     stream.load_state_dict(json.loads((files / "state_dict.json").read_text()))

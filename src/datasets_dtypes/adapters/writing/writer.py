@@ -126,10 +126,14 @@ class ExactWriter(ArrowWriter):  # type: ignore[misc]
         if sys.exc_info()[1] not in (None, self.error_at_start):
             self.close()  # the caller is cleaning up, and another error would hide the first
             return self._num_examples, self._num_bytes
-        self.write_rows_on_file()
-        self.write_examples_on_file()
-        if self.batches.has_started and self.job.target is None:
-            self._follow_widener()
+        try:
+            self.write_rows_on_file()
+            self.write_examples_on_file()
+            if self.batches.has_started and self.job.target is None:
+                self._follow_widener()
+        except Exception:
+            self.close()  # Windows cannot delete an open file, and that error would hide this one
+            raise
         surprises.notice(self._features or {}, self.job.stock_features)
         super().finalize(*args, **kwargs)
         if self.needs_rewriting and self._schema is not None:
