@@ -12,7 +12,7 @@ from .case import FIRST, OURS, PREVIOUS, PULL_REQUEST, STOCK, TAG, Case
 from .worker import Worker
 
 
-ROUNDS, BUDGET = 5, 0.15
+ROUNDS, BUDGET = 3, 0.15
 MIN_PEAK = 8 << 20
 PREVIOUS_COMMIT = "4ffdb7d"
 

@@ -54,5 +54,6 @@ def _add_pages(page: Path) -> None:
     docs = release.ROOT / "docs"
     folder = page.with_suffix("")
     for name in _PAGES:
-        edits.write(folder / name, edits.read(docs / name).replace("](migration.md", f"](../{page.name}"))
+        text = re.sub(r"\s+See\s+\[[^]]*\]\(performance.md[^)]*\)\.", "", edits.read(docs / name))
+        edits.write(folder / name, text.replace("](migration.md", f"](../{page.name}"))
     edits.write(page, re.sub(r"\]\((?=\w+\.md)", f"]({folder.name}/", edits.read(docs / "migration.md")))

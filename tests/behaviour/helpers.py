@@ -93,3 +93,17 @@ def run_script(folder, source, *args, python=(sys.executable,), status=0, **envi
     done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, timeout=600)
     assert done.returncode == status, done.stderr
     return done.stdout if status == 0 else done.stderr
+
+
+def as_stock(job):
+    """The rows of a job, which must equal stock's, as must its features."""
+    with mode(True):
+        stock = job()
+    result = job()
+    assert result.features == stock.features
+    assert repr(result.data.table.to_pylist()) == repr(stock.data.table.to_pylist())
+    return stored(result)
+
+
+with_json = pytest.mark.skipif(not hasattr(datasets, "Json"), reason="this release has no Json feature")
+each_way = pytest.mark.parametrize("batched", [False, True])

@@ -14,7 +14,7 @@ from datasets import (
     Value,
 )
 
-from .helpers import column, mode, need, stored
+from .helpers import as_stock, column, each_way, need, stored, with_json
 
 
 @pytest.mark.parametrize("format", [None, "numpy", "torch"])
@@ -94,22 +94,6 @@ def test_a_scan_changed_in_place_is_stored(scan):
 
 
 Json = getattr(datasets, "Json", None)
-
-
-with_json = pytest.mark.skipif(Json is None, reason="this release has no Json feature")
-
-
-each_way = pytest.mark.parametrize("batched", [False, True])
-
-
-def as_stock(job):
-    """The rows of a job, which must equal stock's, as must its features."""
-    with mode(True):
-        stock = job()
-    result = job()
-    assert result.features == stock.features
-    assert repr(result.data.table.to_pylist()) == repr(stock.data.table.to_pylist())
-    return stored(result)
 
 
 def jpeg_with_exif():

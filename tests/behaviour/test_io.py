@@ -16,10 +16,7 @@ from hypothesis import strategies as st
 import datasets
 from datasets import Array2D, Dataset, Features, List, Value
 
-from .helpers import column, mode, seeded, stored
-
-
-needs_json = pytest.mark.skipif(not hasattr(datasets, "Json"), reason="this release has no Json feature")
+from .helpers import column, mode, seeded, stored, with_json
 
 
 FLOATS = st.floats(allow_nan=False, allow_infinity=False) | st.sampled_from([4.0, 0.6, 2.5e-12, 5e-324, -0.0, 1e22])
@@ -74,7 +71,7 @@ def exported_json_values(dataset):
     return [json.loads(value) if is_text and value is not None else value for value in values]
 
 
-@needs_json
+@with_json
 @seeded(100)
 @given(COLUMNS)
 def test_the_json_feature(values):
@@ -83,7 +80,7 @@ def test_the_json_feature(values):
     assert bits(exported_json_values(dataset)) == bits(values)
 
 
-@needs_json
+@with_json
 def test_the_json_feature_takes_what_stock_takes():
     value = {"n": math.nan, "set": {1}, 2: np.int8([1]), "day": pd.Timestamp("2000-01-01"), "path": b"a/b"}
     with mode(True):
@@ -99,7 +96,7 @@ def test_each_layout(tmp_path_factory, values, layout, streaming):
     assert bits([row["x"] for row in load(tmp_path_factory, text, streaming, **options)]) == bits(values)
 
 
-@needs_json
+@with_json
 @seeded(30)
 @given(COLUMNS, st.sampled_from(["lines", "array"]), st.booleans())
 def test_mixed_keys(tmp_path_factory, values, layout, streaming):
@@ -232,9 +229,6 @@ def test_the_flag_turns_it_all_off(tmp_path_factory, flag):
 
 
 Json = getattr(datasets, "Json", None)
-
-
-with_json = pytest.mark.skipif(Json is None, reason="this release has no Json feature")
 
 
 def test_ints_in_a_json_field_stay_ints(tmp_path):

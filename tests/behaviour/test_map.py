@@ -19,7 +19,7 @@ from datasets import (
 )
 
 from . import oracle, strategies
-from .helpers import column, mode, need, seeded, stored
+from .helpers import as_stock, column, each_way, mode, need, seeded, stored
 
 
 def contents(dataset):
@@ -221,19 +221,6 @@ def test_labels_keep_the_options():
     assert encoded[:]["x"].tolist() == [1, None, 0] and encoded[:]["x"].dtype == "int8"
 
 
-each_way = pytest.mark.parametrize("batched", [False, True])
-
-
-def as_stock(job):
-    """The rows of a job, which must equal stock's, as must its features."""
-    with mode(True):
-        stock = job()
-    result = job()
-    assert result.features == stock.features
-    assert repr(result.data.table.to_pylist()) == repr(stock.data.table.to_pylist())
-    return stored(result)
-
-
 @each_way
 def test_nulls_take_a_new_feature_that_has_fewer_fields(batched):
     source = column([None], List({"a": Value("bool"), "b": Value("string")})).with_format("numpy")
@@ -276,6 +263,7 @@ def test_grids_come_back_from_polars():
 def test_a_map_may_leave_no_column(batched):
     sizes = {"batched": batched, "batch_size": 2, "writer_batch_size": 2}
     assert column(range(5)).map(lambda row: row, remove_columns="x", **sizes).column_names == []
+    assert column([1, 2]).map(lambda _: {}, batched=batched, remove_columns="x").to_dict() == {}
 
 
 def stream(**columns):
@@ -312,11 +300,6 @@ def test_a_function_that_names_a_part_of_datasets_is_cached():
         return {"y": str(generate_from_arrow_type(pa.int8()))}
 
     assert column([1]).map(describe)._fingerprint == column([1]).map(describe)._fingerprint
-
-
-@pytest.mark.parametrize("batched", [False, True])
-def test_a_map_that_leaves_no_column(batched):
-    assert column([1, 2]).map(lambda _: {}, batched=batched, remove_columns="x").to_dict() == {}
 
 
 @pytest.mark.parametrize("format", [None, "numpy"])

@@ -22,7 +22,7 @@ from datasets import (
     interleave_datasets,
 )
 
-from .helpers import column, generated, mode, seeded, stored
+from .helpers import as_stock, column, generated, seeded, stored, with_json
 
 
 NO_JSON = {"on_mixed_types": None} if hasattr(datasets, "Json") else {}
@@ -180,19 +180,6 @@ def test_streams_widen_where_they_are_combined(combine):
 
 
 Json = getattr(datasets, "Json", None)
-
-
-with_json = pytest.mark.skipif(Json is None, reason="this release has no Json feature")
-
-
-def as_stock(job):
-    """The rows of a job, which must equal stock's, as must its features."""
-    with mode(True):
-        stock = job()
-    result = job()
-    assert result.features == stock.features
-    assert repr(result.data.table.to_pylist()) == repr(stock.data.table.to_pylist())
-    return stored(result)
 
 
 def written(values, size, **keywords):

@@ -23,7 +23,7 @@ from datasets import (
 from datasets.exceptions import DatasetGenerationError
 from datasets.packaged_modules.generator.generator import Generator
 
-from .helpers import NUMBERS, check, column, generated, mode, need, seeded, stored
+from .helpers import NUMBERS, as_stock, check, column, generated, need, seeded, stored
 
 
 def _features(feature):
@@ -326,16 +326,6 @@ def test_streams_keep_values_on_the_way_in():
     assert next(iter(generated([row], features).with_format("arrow"))).to_pylist() == [expected]
     with pytest.raises(ValueError, match="1.7"):
         list(generated([{**row, "n": 1.7}], features))
-
-
-def as_stock(job):
-    """The rows of a job, which must equal stock's, as must its features."""
-    with mode(True):
-        stock = job()
-    result = job()
-    assert result.features == stock.features
-    assert repr(result.data.table.to_pylist()) == repr(stock.data.table.to_pylist())
-    return stored(result)
 
 
 def ints_then_whole_floats():
