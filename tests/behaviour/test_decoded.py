@@ -53,8 +53,8 @@ def test_a_list_of_image_files_changed_in_place_is_stored(tmp_path, change, kept
 
 @pytest.fixture
 def scan(tmp_path):
-    if not hasattr(datasets, "Nifti"):
-        pytest.skip("this release has no Nifti feature")
+    if not hasattr(datasets, "Nifti") or datasets.__version__ in ("4.4.0", "4.4.1"):
+        pytest.skip("this release has no Nifti feature, or cannot store a scan that `map` returns")
     nibabel, path = need("nibabel"), str(tmp_path / "scan.nii")
     nibabel.save(nibabel.Nifti1Image(np.ones((2, 2, 2), "int16"), np.eye(4)), path)
     return datasets.Nifti(), path
