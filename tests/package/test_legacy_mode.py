@@ -103,10 +103,13 @@ def test_a_widened_load_and_a_shuffled_save_open_in_stock(tmp_path):
     script = """
         import json, sys, datasets
         loaded = datasets.load_dataset("parquet", data_files=sys.argv[1], cache_dir="cache")["train"]
-        print(json.dumps([loaded[:], datasets.load_from_disk("saved")[:]]))
+        ours = datasets.Dataset.from_file(sys.argv[2])
+        print(json.dumps([ours[:], datasets.load_from_disk("saved")[:], loaded[-1]]))
     """
-    read = json.loads(run_script(tmp_path, script, tmp_path / "*.parquet", **NO_HOOK))
-    assert read == [{"x": [0.5] * 40 + [0.1]}, shuffled[:]]
+    prepared = loaded.cache_files[0]["filename"]
+    read = json.loads(run_script(tmp_path, script, tmp_path / "*.parquet", prepared, **NO_HOOK))
+    in_stocks_own_folder = {"x": float(np.float32(0.1))}
+    assert read == [{"x": [0.5] * 40 + [0.1]}, shuffled[:], in_stocks_own_folder]
 
 
 def test_saved_options_are_ignored_by_stock(tmp_path, torch):

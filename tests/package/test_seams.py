@@ -211,9 +211,8 @@ def test_this_release_is_tested_and_each_has_all_digests():
 
 def test_each_module_that_we_patch_or_import_has_a_digest():
     seams = [*(seam for group in GROUPS for seam in group.seams()), *without_writing()]
-    used = {module for seam in seams for module in seam.module.split("|")} - {
-        "config"
-    }  # to which a name is only added
+    used = {module for seam in seams for module in seam.module.split("|")}
+    used.remove("config")  # to which a name is only added
     for file in OURS.rglob("*.py"):
         for node in ast.walk(ast.parse(edits.read(file))) if "auditing" not in file.parts else ():
             if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("datasets."):

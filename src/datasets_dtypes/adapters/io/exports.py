@@ -15,8 +15,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+import datasets.io.json as stock_json
 from datasets.formatting import query_table
-from datasets.io import json as stock_json
 from datasets.table import InMemoryTable
 
 from ...arrays import layout

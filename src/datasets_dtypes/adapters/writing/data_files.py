@@ -8,9 +8,9 @@ from typing import Any
 
 import pyarrow as pa
 
+from datasets import SplitGenerator
 from datasets.exceptions import DatasetGenerationError
 from datasets.features.features import Features
-from datasets.splits import SplitGenerator
 from datasets.table import table_cast
 from datasets.utils.track import tracked_list
 
