@@ -15,7 +15,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-import datasets.io.json as stock_json
 from datasets.formatting import query_table
 from datasets.table import InMemoryTable
 
@@ -26,7 +25,6 @@ from .. import internals
 
 Batch = Callable[[internals.Exporter, tuple[Any, ...]], bytes]
 _LONG_INT = re.compile(r"\d{19}")
-_DECODES_JSON = hasattr(stock_json, "json_decode_field")  # before datasets 4.8.5, a Json value is exported as its text
 _TEXT = pa.large_string()  # a batch of images has over 2 GB of digits
 
 
@@ -72,7 +70,7 @@ class _Digits:
         return layout.is_json(type) or (is_vector and not self.is_indented)
 
     def _values(self, values: pa.Array, marks_ints: bool) -> pa.Array:
-        if layout.is_json(values.type) and not _DECODES_JSON:
+        if layout.is_json(values.type) and not _decodes_json():
             return layout.unwrap(values)
         if layout.is_json(values.type):
             return pa.array(map(self._json, layout.unwrap(values).to_pylist()), pa.string())
@@ -97,6 +95,11 @@ class _Digits:
 
     def unquoted(self, text: bytes) -> bytes:
         return text.replace(f'"{self.mark}'.encode(), b"").replace(f'{self.mark}"'.encode(), b"")
+
+
+def _decodes_json() -> bool:
+    """Before datasets 4.8.5, a Json value is exported as its text."""
+    return hasattr(sys.modules["datasets.io.json"], "json_decode_field")
 
 
 def _join(*parts: Any) -> pa.Array:

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from datasets import SplitGenerator
+import datasets
 from datasets.exceptions import DatasetGenerationError
 from datasets.features.features import Features
 from datasets.table import table_cast
@@ -194,7 +194,7 @@ def _current(files: object) -> object:
     return files
 
 
-def note_first_files(self: Builder, split_generator: SplitGenerator) -> SplitGenerator:
+def note_first_files(self: Builder, split_generator: "datasets.SplitGenerator") -> "datasets.SplitGenerator":
     """The first CSV file says which columns of a stream are text."""
     if loaders.infers_features(self) and self.name == "csv":
         files = split_generator.gen_kwargs[_file_list_in(split_generator.gen_kwargs)]
