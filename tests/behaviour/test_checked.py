@@ -100,7 +100,13 @@ def test_a_formula_is_exact_or_refused(format, dtype, seed):
         except OverflowError:
             assert not all(lowest <= step <= highest for step in steps)
             continue
-        assert result[0] == (pytest.approx(exact, rel=2e-3) if dtype == "float16" else exact)
+        except TypeError:  # NumPy 1 widens for a negative constant, and then refuses to store that in place
+            with pytest.raises(TypeError, match="Cannot cast ufunc"):
+                run(dtype=None)
+            continue
+        # NumPy 1 computes with a float16 scalar in float64, so there some steps are not rounded.
+        unrounded = max(map(abs, steps)) * 2e-3 if np.__version__.startswith("1.") else 1e-12
+        assert result[0] == (pytest.approx(exact, rel=2e-3, abs=unrounded) if dtype == "float16" else exact)
         assert result == run(dtype=None)  # plain values, as in 0.3.0
 
 
@@ -134,7 +140,7 @@ def added_at(x):
         lambda x: np.concatenate([x, x]).reshape(2, 2).T + x[0],
         lambda x: np.add(x, x, out=np.zeros(2, "int64")),
         lambda x: np.add.outer(x, x),
-        lambda x: sum(abs(each) for each in x),
+        lambda x: operator.add(*map(abs, x)),
         lambda x: x.max() - x.min(),
         lambda x: np.pad(x, 1, constant_values=300),
         lambda x: np.percentile(x, 50),
@@ -209,7 +215,7 @@ def test_values_are_checked_at_any_depth(format, is_stream):
     dataset = column([[{"a": np.uint8([1])}, {"a": np.uint8([2, 200])}]])
     source = (dataset.to_iterable_dataset() if is_stream else dataset).with_format(format)
     with pytest.raises(OverflowError, match="400 does not fit uint8") as caught:
-        list(source.filter(lambda x: x[1]["a"][1] * 2 > 0, input_columns="x"))
+        list(source.filter(lambda x: x[1]["a"][1] + x[1]["a"][1] > 0, input_columns="x"))
     assert str(caught.traceback[-1].path) == __file__
 
 

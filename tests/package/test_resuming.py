@@ -9,8 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import datasets
 from datasets import IterableDataset
 from datasets_dtypes import dataloader
+from datasets_dtypes.seams.digests import release_of
 
 from ..behaviour.helpers import column, generated, mode, need, seeded
 
@@ -124,6 +126,8 @@ def test_each_rank_reads_and_maps_its_own_shards():
 
 
 UNSHUFFLED = ["one shard", "shards", "skipped", "mapped", "generator"]
+if release_of(datasets.__version__) < (4, 8, 5):  # whose own state skips the rest of a chunk after a `map`
+    UNSHUFFLED.remove("mapped")
 
 
 @seeded(100)

@@ -81,7 +81,8 @@ def _in_parts(convert: Callable[[object], Column], values: Any) -> list[Column]:
     size = f"its {len(values[0]):,} characters or bytes" if isinstance(values[0], (str, bytes)) else cause
     raise OverflowError(
         f"one row is too large for a list or a string, which hold 2**31 values or bytes at most: {size}. "
-        'Declare it with features=, as a LargeList, Value("large_string") or Value("large_binary").'
+        'Declare it with features=, as a LargeList, Value("large_string") or Value("large_binary"). '
+        "A LargeList that long stays in memory: to write it to a file, as map does, split the row."
     )
 
 
