@@ -54,6 +54,8 @@ def _column_to_numpy(column: pa.ChunkedArray) -> Optional[np.ndarray]:
         return None
     if len(column) == 0:
         return np.empty([0, *dims], value_type.to_pandas_dtype())
+    if len(column) == 1 and len(dims) == 1:  # one list is converted sooner than it is measured
+        return None
     shape = [len(column)]
     if is_array and all(dims):
         shape += dims
