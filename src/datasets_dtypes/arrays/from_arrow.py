@@ -100,10 +100,10 @@ def _has_large_rows(node: Lists, array: pa.Array | pa.ChunkedArray) -> bool:
     """By the first chunk. It only picks the quicker of two ways."""
     if not (isinstance(node.item, Leaf) and node.item.kind == "number" and len(array) > 1):
         return False
-    first = array.chunk(0) if isinstance(array, pa.ChunkedArray) else array
+    first: Any = array.chunk(0) if isinstance(array, pa.ChunkedArray) else array
     if first.buffers()[-1] is None:  # no values, and Arrow crashes when it counts the bytes of those
         return False
-    return first.nbytes > _LARGE_ROW_BYTES * len(first) > 0
+    return bool(first.nbytes > _LARGE_ROW_BYTES * len(first) > 0)
 
 
 def _row_by_row(node: Lists, chunks: list[pa.Array]) -> Array | None:

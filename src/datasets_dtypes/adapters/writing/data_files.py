@@ -135,9 +135,9 @@ def _features_of(schema: pa.Schema) -> Features:
     try:
         return Features.from_arrow_schema(schema)
     except ValueError:  # datasets 4.0 has no feature for views, but casts them in a later file
-        plain = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}
+        plain: dict[pa.DataType, pa.DataType] = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}
         fields = [field.with_type(plain.get(field.type, field.type)) for field in schema]
-        return Features.from_arrow_schema(pa.schema(fields, schema.metadata))
+        return Features.from_arrow_schema(pa.schema(fields).with_metadata(schema.metadata or {}))
 
 
 class _UntypedReading(Reading):
