@@ -4,7 +4,6 @@ Stock then stores what a function returns, and nothing checks its arithmetic. So
 A stream hands only the name of its format to the registry of formatters, so its options ride on that name.
 """
 
-import copy
 from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import Any
@@ -12,6 +11,7 @@ from typing import Any
 from ...arrays.backends import BACKENDS
 from ...mode import flag
 from .. import internals
+from ..streams import twins
 
 
 _INTERFACE = ("format_row", "format_column", "format_batch", "recursive_tensorize")
@@ -41,12 +41,9 @@ def steps_as_stock(method: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(method)
     def wrapper(self: internals.Stream, *args: object, **kwargs: object) -> Any:
-        if getattr(self._formatting, "format_type", None) not in BACKENDS:
+        if twins.format_of(self) not in BACKENDS:
             return method(self, *args, **kwargs)
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _formatting=copy.copy(self._formatting))
-        twin._formatting.has_stock_dtypes = True
-        return method(twin, *args, **kwargs)
+        return method(twins.marked(self, has_stock_dtypes=True), *args, **kwargs)
 
     return wrapper
 

@@ -12,7 +12,7 @@ from ...arrays import layout
 from ...mode import flag
 from ..internals import ChainedStep, Keyed, MappedStep, Step, Stream
 from ..writing.dataset_map import arguments_of
-from . import steps
+from . import steps, twins
 
 
 def _unsliced(tables: Keyed) -> Keyed:
@@ -71,7 +71,7 @@ def yields_unsliced_batches(iter: Callable[..., Iterator[Any]]) -> Callable[...,
         if steps.formats_batches(self):
             return steps.iterate_batches(self, arguments_of(signature, self, *args, **kwargs))
         batches = iter(self, *args, **kwargs)
-        if getattr(self._formatting, "format_type", None) != "arrow" or not flag.declared():
+        if twins.format_of(self) != "arrow" or not flag.declared():
             return batches
         return (table for _, table in _unsliced(enumerate(batches)))
 

@@ -1,6 +1,5 @@
 """A stream's Arrow tables, uncut, for `dataloader`. Its state moves as if the rows were read one by one."""
 
-import copy
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -32,10 +31,7 @@ def are_available(stream: Stream) -> bool:
 
 def unformatted_rows(formatted: Stream, stream: Stream, wrap: steps.WrapRow) -> Iterator[Any]:
     """Where there are no tables: each row before its last formatting, with what would do that."""
-    twin = object.__new__(type(formatted))
-    vars(twin).update(vars(formatted), _formatting=copy.copy(formatted._formatting))
-    twin._formatting.wrap_row = wrap
-    return twins.tracked(twin, stream)
+    return twins.tracked(twins.marked(formatted, wrap_row=wrap), stream)
 
 
 def conversion_of(stream: Stream) -> formatter.Conversion:
