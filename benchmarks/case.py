@@ -14,7 +14,7 @@ from . import data
 
 Setup = Callable[[Path], Callable[[], object]]
 STOCK, OURS = "stock", "ours"
-FIRST, TAG, PREVIOUS = "commit 1", "the pull request", "0.3.0"
+FIRST, TAG = "pull-request-1", "pull-request"
 PULL_REQUEST = (FIRST, TAG)
 
 
@@ -23,7 +23,7 @@ class Case:
     work: Setup  # timed on stock and with this project
     others: dict[str, Setup] = field(default_factory=dict)  # the first is the reference
     whole_column: bool = False
-    trees: tuple[str, ...] = ()  # other code that runs the work too: FIRST, TAG or PREVIOUS
+    trees: tuple[str, ...] = ()  # other code that runs the work too: FIRST or TAG
     has_peak: bool = False  # whether its memory is measured too
     on_stock: Setup | None = None  # what users of stock run in its place
     is_comparable: bool = True  # False where stock loses digits, or the contenders draw other rows

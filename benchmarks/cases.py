@@ -119,8 +119,8 @@ def as_array(folder: Path):
     return lambda: np.asarray(dataset["x"])
 
 
-def copying_map(name: str, format: str | None, folder: Path, batched: bool = True):
-    dataset = load(folder, name, format)
+def copying_map(name: str, format: str | None, folder: Path, batched: bool = True, **options):
+    dataset = load(folder, name, None).with_format(format, **options)
     dataset = dataset if batched else dataset.select(range(2000))
     copy = (
         (lambda table: table.append_column("y", table["x"])) if format == "arrow" else (lambda rows: {"y": rows["x"]})
@@ -181,8 +181,8 @@ def random_rows(name: str) -> Case:
     return Case(partial(shuffled, name, 256), {"NumPy indexing": partial(numpy_index, name)})
 
 
-def mapped(name: str) -> Case:
-    return Case(partial(copying_map, name, "numpy"), {"arrow format": partial(copying_map, name, "arrow")})
+def mapped(name: str, **options) -> Case:
+    return Case(partial(copying_map, name, "numpy", **options), {"arrow format": partial(copying_map, name, "arrow")})
 
 
 GATHERED = {"bools": "bools", "times": "timestamps", "nullable": "ints with nulls", "points": "a struct of two floats"}
@@ -222,6 +222,7 @@ REFERENCED = {
     ),
     "np.asarray(ds['x']), tokens": Case(as_array, {"ds['x'][:]": partial(whole, "tokens")}),
     "batched map, images": mapped("images"),
+    "batched map, images, with dtype=None": mapped("images", dtype=None),
     "batched map, 1M float64": mapped("floats"),
     "from_dict, image tensor": Case(images_tensor, {"Dataset(table)": partial(ready_table, "images")}),
     "from_dict, declared tokens": Case(declared_tokens, {"Dataset(table)": partial(ready_table, "tokens")}),
@@ -272,4 +273,4 @@ OTHER_FORMATS = {
 
 CASES = {**REFERENCED, **loading.CASES, **AGAINST_STOCK, **OTHER_FORMATS, **writing.CASES, **writing.JSON}
 CASES.update({**files.CASES, **selections.CASES, **gathering.CASES, **at_tag.CASES})
-CASES.update({**everyday.REFERENCED, **everyday.TRAINER, **everyday.CHECKED})
+CASES.update({**everyday.REFERENCED, **everyday.TRAINER, **everyday.NARROW})

@@ -15,12 +15,12 @@ import PIL.Image
 import pyarrow as pa
 
 from . import compare, data, gathering, worker
-from .case import OURS, PREVIOUS, STOCK
+from .case import OURS, STOCK
 
 
 BATCH, BATCHES, PAGE = 256, 5, 4096
 FORCED = "ours, with DATASETS_DTYPES_PREFETCH=1"
-CONTENDERS = (STOCK, PREVIOUS, OURS, FORCED)
+CONTENDERS = (STOCK, OURS, FORCED)
 
 
 def _chunk(name: str) -> pa.Table:

@@ -5,16 +5,15 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tools import pull_request, release
+from tools import pull_request
 
 from . import cases, data
-from .case import FIRST, OURS, PREVIOUS, PULL_REQUEST, STOCK, TAG, Case
+from .case import FIRST, OURS, PULL_REQUEST, STOCK, Case
 from .worker import Worker
 
 
 ROUNDS, BUDGET = 3, 0.15
 MIN_PEAK = 8 << 20
-PREVIOUS_COMMIT = "4ffdb7d"
 
 
 @dataclass
@@ -29,12 +28,11 @@ class Result:
 
 def check_out(folder: Path, trees: set[str]) -> None:
     for tree in trees & set(PULL_REQUEST):
-        pull_request.check_out({FIRST: pull_request.FIRST_TAG, TAG: pull_request.TAG}[tree], folder / tree)
-    pull_request.check_out(PREVIOUS_COMMIT, folder / PREVIOUS, release.ROOT)
+        pull_request.check_out(tree, folder / tree)
 
 
 def worker_for(folder: Path, contender: str, module: str = "benchmarks.worker") -> Worker:
-    source = folder / contender / "src" if contender in (*PULL_REQUEST, PREVIOUS) else None
+    source = folder / contender / "src" if contender in PULL_REQUEST else None
     return Worker(folder, contender in (STOCK, *PULL_REQUEST), module, source)
 
 

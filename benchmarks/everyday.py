@@ -1,4 +1,4 @@
-"""Work with no tensor format, `Trainer`'s batches, large rows, and a `map` whose arithmetic is checked."""
+"""Work with no tensor format, `Trainer`'s batches, large rows, and a `map` on narrow columns."""
 
 import itertools
 from functools import partial
@@ -9,7 +9,7 @@ import numpy as np
 import datasets
 
 from . import data
-from .case import PREVIOUS, Case, load
+from .case import Case, load
 
 
 SIZES = (1, 2, 8, 24, 64, 256)
@@ -107,11 +107,11 @@ def copied_rows(name: str, folder: Path):
 
 
 def narrow_map(format: str, function, batched: bool, folder: Path):
-    dataset = _saved(
-        folder, "pixels", lambda: {"x": data.arrays("images")["x"] // 4, "n": np.arange(2000, dtype="int16")}
-    )
-    dataset = dataset.select(range(2000 if batched else 200)).with_format(format)
-    return lambda: dataset.map(function, batched=batched, keep_in_memory=True, load_from_cache_file=False).data["y"]
+    def make():
+        return {"x": data.arrays("images")["x"].reshape(2000, -1) // 4, "n": np.arange(2000, dtype="int16")}
+
+    dataset = _saved(folder, "pixels", make).select(range(2000 if batched else 500)).with_format(format)
+    return lambda: dataset.map(function, batched=batched, keep_in_memory=True, load_from_cache_file=False)
 
 
 REFERENCED = {
@@ -148,14 +148,15 @@ TRAINER = {
     },
 }
 FUNCTIONS = {
-    "no arithmetic": lambda item: {"y": item["x"][..., :16]},
-    "arithmetic on pixels": lambda item: {"y": item["x"] * 2 + 1},
+    "left alone": lambda item: item,
+    "a new column": lambda item: {"y": item["x"] * 2 + 1},
+    "overwritten": lambda item: {"x": item["x"] * 2 + 1},
     "arithmetic on scalars": lambda item: {"y": item["n"] * 2 + 1},
 }
 WAYS = [(format, way) for format in ("numpy", "torch") for way in ("batch", "row")]
-CHECKED = {
-    f"checked map, {label}, {format} by {way}": Case(
-        partial(narrow_map, format, function, way == "batch"), trees=(PREVIOUS,)
+NARROW = {
+    f"narrow map, {label}, {format} by {way}": Case(
+        partial(narrow_map, format, function, way == "batch"), has_peak=True
     )
     for label, function in FUNCTIONS.items()
     for format, way in WAYS

@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 
 from . import at_tag, cases, cold, everyday, files, gathering, scale, selections, writing
-from .case import OURS, PREVIOUS, PULL_REQUEST, STOCK
+from .case import OURS, PULL_REQUEST, STOCK
 from .compare import Result
 
 
@@ -116,19 +116,19 @@ def _pull_request(results: dict[str, Result]) -> str:
 
 def _everyday(results: dict[str, Result]) -> str:
     def both(each: Result) -> str:
-        return f"{times(each.ratio(OURS, STOCK))} ({times(each.ratio(OURS, PREVIOUS))})"
+        return f"{times(each.ratio(OURS, STOCK))} ({times(each.peak.get(OURS, math.nan))})"
 
     sizes = list(map(str, everyday.SIZES))
     ways = [f"{format} by {way}" for format, way in everyday.WAYS]
     rows = _grid(
         results, "tokenized rows", ["read", "read and padded"], sizes, lambda each: times(each.ratio(STOCK, OURS))
     )
-    maps = _grid(results, "checked map", everyday.FUNCTIONS, ways, both)
+    maps = _grid(results, "narrow map", everyday.FUNCTIONS, ways, both)
     tables = [
         _table(
             "Tokenized rows in the python format, for `Trainer`: faster than stock", ["Rows in a batch", *sizes], rows
         ),
-        _table("A `map` on narrow ints: time, in times stock's (and release 0.3.0's)", ["Function", *ways], maps),
+        _table("A `map` on narrow ints: time (and peak memory), in times stock's", ["Function", *ways], maps),
     ]
     return "\n".join(filter(None, tables))
 

@@ -120,6 +120,19 @@ def _nested(flat, rows, dims):
     return flat[np.array(level, dtype=int)].reshape(shape)
 
 
+def promoted(type):
+    """The type that a column would need for a read to give what the function of a `map` gets."""
+    if hasattr(type, "ndims"):
+        return type.__class__(type.shape, promoted(pa.from_numpy_dtype(type.value_type)).to_pandas_dtype().__name__)
+    if pa.types.is_struct(type):
+        return pa.struct({field.name: promoted(field.type) for field in type})
+    if pa.types.is_list(type) or pa.types.is_large_list(type) or pa.types.is_fixed_size_list(type):
+        return pa.list_(promoted(type.value_type), getattr(type, "list_size", -1))
+    if pa.types.is_integer(type) and type.bit_width < 64:
+        return pa.int64()
+    return pa.float32() if type == pa.float16() else type
+
+
 def exactly(value):
     """A NumPy result as plain data that compares equal only with the same containers, dtypes, shapes and values."""
     if isinstance(value, dict):

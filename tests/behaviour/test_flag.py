@@ -50,7 +50,7 @@ def test_workers_agree_with_their_parent(tmp_path, method):
         if __name__ == "__main__":
             import torch
             multiprocess.set_start_method(sys.argv[1])
-            dataset = datasets.Dataset.from_dict({"x": np.int16([1, 2])})
+            dataset = datasets.Dataset.from_dict({"x": [[0.1], [0.2]]})
             for flag in (True, False):
                 datasets.config.LEGACY_DTYPES = flag
                 mapped = dataset.with_format("numpy").map(dtype_of, batched=True, num_proc=2)
@@ -59,7 +59,7 @@ def test_workers_agree_with_their_parent(tmp_path, method):
                 )
                 print(*set(mapped.data["seen"].to_pylist()), *{batch["x"].dtype for batch in loader})
     """
-    assert run_script(tmp_path, script, method).split() == ["int64", "torch.int64", "int16", "torch.int16"]
+    assert run_script(tmp_path, script, method).split() == ["float32", "torch.float32", "float64", "torch.float64"]
 
 
 def test_no_cached_result_crosses_modes(tmp_path):
@@ -196,7 +196,10 @@ def test_a_part_leaves_the_rest_alone(torch):
         assert dataset.with_format("torch").map(lambda row: row).to_dict() == dataset.to_dict()
         with pytest.raises(ValueError, match="1.7"):
             column([1.7], "int8")
-    with mode("torch,pandas"), pytest.raises(ValueError, match="numpy, torch, jax, tensorflow, reading, writing"):
+    with (
+        mode("torch,pandas"),
+        pytest.raises(ValueError, match="torch, jax, tensorflow, narrow, reading, writing"),
+    ):
         dataset.with_format("numpy")[0]
 
 
@@ -242,7 +245,7 @@ def test_notices_are_given_once_and_workers_follow_their_parent(tmp_path):
     script = NOTICES.replace("import multi", "import os; os.dup2(1, 2); import multi")
     lines = run_script(tmp_path, script, 0).splitlines()
     assert [line for line in lines if line.startswith("torch.")] == ["torch.int16", "torch.int16", "torch.int64"]
-    assert sum("LEGACY_DTYPES=reading" in line for line in lines) == 1
+    assert sum("LEGACY_DTYPES=narrow" in line for line in lines) == 1
     assert sum("LEGACY_DTYPES=writing" in line for line in lines) == 1
     assert "LEGACY_DTYPES" not in run_script(tmp_path, script, 2, HF_DATASETS_LEGACY_DTYPES="0")
 

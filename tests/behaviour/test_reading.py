@@ -1,6 +1,7 @@
 import datetime as dt
 import decimal
 import warnings
+from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -28,7 +29,7 @@ def test_every_access_path_equals_the_oracle(fmt, dataset, data):
     before = repr(oracle.python_values(dataset.data["x"]))
     formatted = dataset.with_format(fmt)
 
-    def expect(actual, chosen, as_row=False):
+    def expect(actual, chosen, as_row=False, type=type):
         expected = oracle.batch(type, chosen)
         oracle.assert_reads_as(actual, expected[0] if as_row else expected, fmt)
         for array in list(oracle.arrays_in(actual)):
@@ -50,8 +51,9 @@ def test_every_access_path_equals_the_oracle(fmt, dataset, data):
         expect(formatted[np.array(picks)]["x"], [rows[index] for index in picks])
         expect(formatted[picks[0]]["x"], [rows[picks[0]]], as_row=True)
         expect(formatted["x"][-1], rows[-1:], as_row=True)
-        formatted.map(lambda batch: expect(batch["x"], rows), batched=True, new_fingerprint="map")
-        formatted.filter(lambda batch: expect(batch["x"], rows) or [], batched=True, new_fingerprint="filter")
+        as_promoted = partial(expect, chosen=rows, type=oracle.promoted(type))
+        formatted.map(lambda batch: as_promoted(batch["x"]), batched=True, new_fingerprint="map")
+        formatted.filter(lambda batch: as_promoted(batch["x"]) or [], batched=True, new_fingerprint="filter")
     assert repr(oracle.python_values(dataset.data["x"])) == before
 
 

@@ -249,10 +249,10 @@ def test_a_dict_of_streams(stream):
 def test_the_flag_reaches_a_stream_that_exists_already(stream):
     mapped = stream.with_format("numpy").map(lambda row: {"seen": row["v"].dtype.name})
     with mode(True):
-        assert next(iter(mapped))["seen"] == "int64"
+        assert next(iter(mapped))["seen"] == next(iter(mapped))["v"].dtype == "int64"
         row = next(iter(stream.with_format("numpy", dtype={"id": "int8"}).map(lambda row: row)))
         assert (row["id"].dtype, row["v"].dtype) == ("int8", "int64")
-    assert next(iter(mapped))["seen"] == "uint8"
+    assert (next(iter(mapped))["seen"], next(iter(mapped))["v"].dtype) == ("int64", "uint8")
 
 
 @pytest.mark.parametrize("name", ["take", "map"])
@@ -300,7 +300,7 @@ def test_two_ranks_with_workers(tmp_path):
     loopback = {"linux": {"GLOO_SOCKET_IFNAME": "lo"}, "darwin": {"GLOO_SOCKET_IFNAME": "lo0"}}.get(sys.platform, {})
     assert (
         run_script(tmp_path, script, python=torchrun, **loopback).splitlines()
-        == ["True torch.float16 torch.int16"] * 2
+        == ["True torch.float16 torch.int16 torch.int64"] * 2
     )
 
 

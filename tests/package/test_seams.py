@@ -118,10 +118,21 @@ JOBS = """
         ])
 
     def wrapped(source):
-        try:
-            return plain(list(source.with_format("numpy").map(lambda row: {"x": row["x"] * 2}).with_format(None)))
-        except OverflowError:
-            return "refused"
+        return plain(list(source.with_format("numpy").map(lambda row: {"x": row["x"] * 2}).with_format(None)))
+
+    def times():
+        ds = datasets.Dataset.from_dict({"t": [[1700000000.123]]}).with_format("numpy")
+        stream = ds.with_format(None).to_iterable_dataset()
+        sources = [
+            ds.map(lambda row: {"t": ds[0]["t"]}),
+            ds.map(lambda row: {"t": row["t"] + 0}, num_proc=1),
+            ds.filter(lambda row: row["t"].item() == 1700000000.123),
+            stream.with_format("numpy").filter(lambda row: True),
+            stream.with_format("numpy").map(lambda batch: batch, batched=True),
+            stream.map(lambda row: row).with_format("numpy"),
+        ]
+        assert {type(each.format["type"]) for each in sources[:3]} == {str}
+        return [[next(iter(each))["t"].item(), next(each.iter(1))["t"].item()] for each in sources]
 
     status = datasets_dtypes.status()
     report = {"results": results(), "off": list(status.off), "reason": status.reason}
@@ -134,6 +145,7 @@ JOBS = """
         sources = sources[: 1 if "options" in status.off else 2]
         asked = [each.with_format("numpy", int_dtype="int16") for each in sources]
         report["asked"] = {next(iter(each))["x"].dtype.name for each in asked} == {"int16"}
+        report["times"] = times()
         datasets.config.LEGACY_DTYPES = True
         report["legacy"] = results()
     print(json.dumps(report))
@@ -156,13 +168,14 @@ def test_an_edit_upstream_breaks_no_job(tmp_path, label):
     stock = run_jobs(tmp_path, label, DATASETS_DTYPES_DISABLE="1")
     ours = run_jobs(tmp_path, label)
     assert ours["off"] == off and ours["results"] == stock["results"]
-    assert ours["wrapped"] == (stock["wrapped"] if "writing" in off else ["refused"] * 2)
+    assert ours["wrapped"] == stock["wrapped"] == [[{"x": [400]}]] * 2
     (warning,) = ours["said"]
     assert all(text in warning and text in ours["reason"] for text in ["not tested", NEWEST, *off])
     if "reading" in off:
         assert ours["dtypes"] == stock["dtypes"] == ["int64"] * 2
     else:
         assert ours["dtypes"] == ["uint8"] * 2 and ours["asked"] and ours["legacy"] == stock["results"]
+        assert ours["times"] == [[1700000000.123] * 2] * 6
 
 
 @pytest.mark.one_environment

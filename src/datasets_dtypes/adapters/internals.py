@@ -131,6 +131,7 @@ class MappedStep(ChainedStep, Protocol):
     formatting: Any
     function: Any
     input_columns: list[str] | None
+    remove_columns: list[str] | None
     batched: bool
 
 

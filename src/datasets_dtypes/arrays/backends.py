@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .casts import Array, DType, Limits, objects
+from .casts import PROMOTED, Array, DType, Limits, objects
 from .options import COMMON_DTYPES
 
 
@@ -58,6 +58,11 @@ class Backend:
 
     def available(self, dtype: DType) -> DType:
         return dtype
+
+    def promoted(self, stored: DType) -> DType:
+        """The wide dtype for a narrow one. Any other stays, and so does uint32 where there is no int64."""
+        wide = self.available(PROMOTED.get(stored, stored))
+        return wide if np.can_cast(stored, wide) else stored
 
     def is_tensor(self, value: object) -> bool:
         return isinstance(value, (np.ndarray, np.number, np.bool_))

@@ -10,6 +10,12 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 DType = np.dtype[Any]
 
+# The narrow dtypes, in which arithmetic soon wraps or overflows, with the dtypes that they are promoted to.
+PROMOTED: dict[DType, DType] = {
+    **dict.fromkeys(map(np.dtype, ["int8", "int16", "int32", "uint8", "uint16", "uint32"]), np.dtype("int64")),
+    np.dtype("float16"): np.dtype("float32"),
+}
+
 
 class ValueDoesNotFit(ValueError):
     """A value that the target dtype cannot hold. Callers add the column and the way out."""

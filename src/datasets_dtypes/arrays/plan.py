@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from . import layout
 from .backends import Backend
-from .casts import DType, Limits, ValueDoesNotFit, cast
+from .casts import PROMOTED, DType, Limits, ValueDoesNotFit, cast
 from .options import AS_STORED, Options
 
 
@@ -36,6 +36,7 @@ class Leaf:
     limits: Limits | None = None  # of that dtype, if NumPy lacks it
     narrowed: bool = False  # to 32 bits, by JAX without x64
     truncate: bool = False
+    is_promoted: bool = False  # from a narrow dtype that the feature declares
     is_legacy: bool = False  # cast as stock casts, with no check
     fill: Any = None
     nulls: str = "nan"
@@ -113,11 +114,21 @@ def as_column(field: Node) -> Node:
 
 
 class Planner:
-    """With `legacy`, numbers that no option touches get stock's dtypes. `for_rows` spares NumPy's scalar rows."""
+    """With `legacy`, numbers that no option touches get stock's dtypes. `for_rows` spares NumPy's scalar rows.
+
+    With `promotes`, narrow numbers whose dtype no option sets get a wide one.
+    """
 
     def __init__(
-        self, options: Options, backend: Backend, columns: Any = (), legacy: bool = False, for_rows: bool = False
+        self,
+        options: Options,
+        backend: Backend,
+        columns: Any = (),
+        legacy: bool = False,
+        for_rows: bool = False,
+        promotes: bool = False,
     ) -> None:
+        self.promotes = promotes
         self.options = options
         self.backend = backend
         self.legacy = legacy
@@ -211,6 +222,9 @@ class Planner:
         touched = specific is not None or keeps_dtype
         is_token = not place.is_field and leaf.type == TOKEN_COLUMNS.get(place.path, pa.null())
 
+        is_promoted = self.promotes and asked is None and stored in PROMOTED
+        leaf = replace(leaf, is_promoted=is_promoted and not is_token)  # the writer narrows tokens by their name
+
         is_kept = self.for_rows and not (place.is_listed or place.is_field)
         if self.legacy and asked is None and not (touched or is_kept) and stored.kind != "b":
             is_python = place.is_field and not place.is_listed and self.backend.name in ("numpy", "jax")
@@ -222,6 +236,8 @@ class Planner:
             dtype = stored
         elif asked is not None:
             dtype = self.backend.carrier(asked, stored)
+        elif is_promoted:
+            dtype = self.backend.promoted(stored)
         elif is_token and not touched:
             dtype = np.dtype("int64")
         else:

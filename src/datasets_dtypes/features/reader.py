@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +18,13 @@ from ..arrays.plan import Leaf, Node, Struct
 from ..mode import changes, notices
 
 
+class _ColumnPlan(NamedTuple):
+    type: pa.DataType
+    feature: object
+    node: Node
+    promoted: dict[str, Leaf]
+
+
 class Reader:
     """Converts columns for one format, one set of options and one mode. Each column is planned once."""
 
@@ -30,27 +37,32 @@ class Reader:
         legacy: bool = False,
         quiet: bool = False,
         for_rows: bool = False,
+        promotes: bool = False,
     ) -> None:
         self.backend = backend
         self.options = options
         self.token_per_repo_id = token_per_repo_id
         self.quiet = quiet
         self.features = features or {}
-        self.planner = plan.Planner(options, backend, self.features, legacy, for_rows)
-        self._plans: dict[Any, tuple[pa.DataType, Any, Node]] = {}
+        self.planner = plan.Planner(options, backend, self.features, legacy, for_rows, promotes)
+        self.promoted: dict[str, Leaf] = {}  # by path, of what was read since this was last emptied
+        self._plans: dict[str, _ColumnPlan] = {}
+        self._number_leaves: dict[tuple[str, np.dtype[Any], bool], Leaf] = {}
         self._is_numpy = backend.name == "numpy"
         self._may_surprise = options.dtype is None and not (legacy or quiet)
 
     def plan(self, name: str, type: pa.DataType) -> Node:
         feature = self.features.get(name)
         known = self._plans.get(name)
-        if known is None or known[1] is not feature or not (known[0] is type or known[0].equals(type)):
+        if known is None or known.feature is not feature or not (known.type is type or known.type.equals(type)):
             node = self.planner.plan(name, type, feature if require_decoding(feature) else None)
             for leaf in plan.leaves_of(node):
                 self._warn_of_losses(leaf)
                 self._notice(leaf)
-            known = self._plans[name] = type, feature, node
-        return known[2]
+            promoted = {leaf.path: leaf for leaf in plan.leaves_of(node) if leaf.is_promoted}
+            known = self._plans[name] = _ColumnPlan(type, feature, node, promoted)
+        self.promoted.update(known.promoted)
+        return known.node
 
     def batch(self, node: Node, array: pa.Array | pa.ChunkedArray) -> Any:
         if self._may_surprise and array.null_count:
@@ -164,15 +176,18 @@ class Reader:
 
     def number_leaf(self, path: str, dtype: np.dtype[Any], is_field: bool = False) -> Leaf:
         key = path, dtype, is_field
-        if key not in self._plans:
-            type = pa.from_numpy_dtype(dtype)
-            leaf = next(plan.leaves_of(self.planner.plan(path, type, is_field=is_field)))
+        leaf = self._number_leaves.get(key)
+        if leaf is None:
+            node = self.planner.plan(path, pa.from_numpy_dtype(dtype), is_field=is_field)
+            leaf = next(plan.leaves_of(node))
             self._warn_of_losses(leaf)
             self._notice(leaf)
-            if len(self._plans) > 10_000:  # the keys of decoded JSON can be data
-                self._plans.clear()
-            self._plans[key] = type, None, leaf
-        return next(plan.leaves_of(self._plans[key][2]))
+            if len(self._number_leaves) > 10_000:  # the keys of decoded JSON can be data
+                self._number_leaves.clear()
+            self._number_leaves[key] = leaf
+        if leaf.is_promoted:
+            self.promoted[path] = leaf
+        return leaf
 
     def _pixels(self, pixels: Array, path: str, decoded: Leaf | None) -> Any:
         leaf = decoded or self.planner.plan_image(path)

@@ -16,7 +16,7 @@ import datasets
 from datasets.features.features import LargeList, Value, get_nested_type
 
 from ..arrays import from_numpy, interop, layout
-from ..arrays.casts import Array
+from ..arrays.casts import PROMOTED, Array
 from ..arrays.layout import ArrowColumn
 from ..arrays.plan import TOKEN_COLUMNS
 from . import comparing, encode, fit, json_text, kinds, plain, shapes, widening
@@ -365,7 +365,7 @@ def _concatenated(parts: Sequence[Any]) -> Any:
     if parts and all(isinstance(part, np.ndarray) for part in parts):
         first: Array = parts[0]
         is_text = first.dtype.kind in "US"
-        if not is_text and all(part.dtype == first.dtype and part.shape[1:] == first.shape[1:] for part in parts):
+        if not is_text and _join_exactly(parts) and all(part.shape[1:] == first.shape[1:] for part in parts):
             masked = any(isinstance(part, np.ma.MaskedArray) for part in parts)
             return first if len(parts) == 1 else (np.ma.concatenate if masked else np.concatenate)(parts)
         if is_text and first.size == 0:
@@ -375,6 +375,13 @@ def _concatenated(parts: Sequence[Any]) -> Any:
             return _plain_arrow(pa.concat_arrays([layout.joined(part) for part in parts]))
     lists = (part.to_pylist() if isinstance(part, (pa.Array, pa.ChunkedArray)) else part for part in parts)
     return list(chain.from_iterable(lists))
+
+
+def _join_exactly(arrays: Sequence[Array]) -> bool:
+    """Return whether they have one dtype, or narrow ones beside the dtype that those are promoted to."""
+    dtypes = {array.dtype for array in arrays}
+    promoted = {PROMOTED.get(dtype, dtype) for dtype in dtypes}
+    return len(dtypes) == 1 or (len(promoted) == 1 and promoted <= dtypes)
 
 
 def _plain_arrow(array: ArrowColumn) -> ArrowColumn:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import interop, wraparound
+from ..arrays import casts, interop
 from . import flag, notices
 
 
@@ -109,13 +109,24 @@ def announce_refusal(error: Exception) -> None:
 
 def notice_dtype(format: str, path: str, dtype: np.dtype[Any], legacy: np.dtype[Any]) -> None:
     message = f"Column {path!r} is read as {dtype} in the {format} format, where legacy dtypes gave {legacy}."
-    is_narrow = dtype in wraparound.RANGES
-    if is_narrow:
-        message += f" Arithmetic on {dtype} can {'overflow' if dtype.kind == 'f' else 'wrap around'}"
-        is_checked = format in ("numpy", "torch")
-        message += ". That is an error in map and filter, and silent elsewhere." if is_checked else ", with no error."
-    advice = f"If your code needs {legacy}, set {flag.VARIABLE}=reading."
-    notices.notice("wraparound" if is_narrow else "reading", f"{message} {advice}")
+    if dtype not in casts.PROMOTED:
+        notices.notice("reading", f"{message} If your code needs {legacy}, set {flag.VARIABLE}=reading.")
+        return
+    harm = "overflow" if dtype.kind == "f" else "wrap around"
+    notices.notice(
+        "wraparound",
+        f"{message} Outside map and filter, arithmetic on {dtype} can {harm}, with no error. "
+        f"If your code needs {legacy}, set {flag.VARIABLE}=narrow.",
+    )
+
+
+def notice_promotion(format: str, path: str, stored: np.dtype[Any], promoted: np.dtype[Any]) -> None:
+    notices.notice(
+        "promotion",
+        f"The function of a map or filter gets column {path!r} as {promoted}, and not as {stored}, so that its "
+        f"arithmetic cannot wrap or overflow. If it needs {stored}, as Image.fromarray, OpenCV, .view, ~ and scaling "
+        f"by a dtype's range do, use with_format({format!r}, dtype=None).",
+    )
 
 
 def is_number(dtype: str) -> bool:

@@ -15,7 +15,7 @@ Mode = bool | str  # False, True, "warn", or parts joined by commas
 NAME = "LEGACY_DTYPES"
 VARIABLE = "HF_DATASETS_LEGACY_DTYPES"
 FORMATS = ("numpy", "torch", "jax", "tensorflow")
-PARTS = (*FORMATS, "reading", "writing")
+PARTS = (*FORMATS, "narrow", "reading", "writing")
 _SPELLINGS: dict[str, Mode] = {
     **dict.fromkeys(["", "0", "false", "no", "off"], False),
     **dict.fromkeys(["1", "true", "yes", "on"], True),
@@ -54,7 +54,7 @@ def _parse(text: str, source: str) -> Mode:
             f"in some parts only, any of {', '.join(PARTS)}, joined by commas."
         )
     if "reading" in named:
-        named.difference_update(FORMATS)
+        named.difference_update([*FORMATS, "narrow"])
     return ",".join(part for part in PARTS if part in named)
 
 

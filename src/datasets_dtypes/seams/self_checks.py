@@ -47,14 +47,14 @@ def reading() -> None:
         _expect("an option", dataset.with_format("numpy", int_dtype="int16")[:]["n"], [100, 7], "int16")
         stream = dataset.to_iterable_dataset()
         _expect("a stream", next(stream.iter(2))["n"], [100, 7], "int8")
-        # Nothing checks the arithmetic of these functions, so they must get stock's dtypes.
         for source in (dataset, stream):
             doubled = source.map(_doubled, batched=True).with_format("numpy")
             _expect("a map", next(doubled.iter(2))["y"], [200, 14], "int64")
+            _expect("a mapped float", next(doubled.iter(2))["z"], [[0.2], [0.4]], "float64")
 
 
 def _doubled(batch: Any) -> dict[str, Any]:
-    return {"y": batch["n"] * 2}
+    return {"y": batch["n"] * 2, "z": batch["x"] * 2}
 
 
 def options() -> None:

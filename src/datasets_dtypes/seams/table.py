@@ -42,15 +42,16 @@ def _reading() -> list[Seam]:
 
 def without_writing() -> list[Seam]:
     """The part of `reading` that is bound only where `writing` is off."""
-    from ..adapters.reading import formatter, without_writing
+    from ..adapters.reading import fingerprints, formatter, without_writing
 
     return [
-        Decorate(_DATASET, "Dataset.map", without_writing.maps_as_stock),
-        Decorate(_STREAM, "IterableDataset.map", without_writing.steps_as_stock),
-        Decorate(_STREAM, "IterableDataset.filter", without_writing.steps_as_stock),
+        Decorate(_DATASET, "Dataset.map", without_writing.maps_promoted),
+        Decorate(_STREAM, "IterableDataset.map", without_writing.steps_promoted),
+        Decorate(_STREAM, "IterableDataset.filter", without_writing.steps_promoted),
         Setting(_STREAM, "FormattingConfig.format_type", without_writing.format_name),
         Decorate("formatting", "get_formatter", without_writing.takes_format_names, serves_options=True),
-        *_in_each_formatter(Guard("", "recursive_tensorize", formatter.has_options, formatter.tensorize)),
+        *_in_each_formatter(Guard("", "recursive_tensorize", formatter.converts_nests, formatter.tensorize)),
+        Prepare("fingerprint", "format_kwargs_for_fingerprint", ("kwargs",), fingerprints.salt_transform),
     ]
 
 

@@ -12,7 +12,7 @@ import datasets
 from datasets import formatting
 from datasets.features.features import require_decoding
 
-from ...arrays import checked, interop, layout, plan
+from ...arrays import interop, layout, plan
 from ...features.reader import Reader
 from ...mode import flag
 from .. import internals
@@ -149,7 +149,11 @@ def torch_function(_column: internals.Column) -> Callable[..., Any]:
 
 
 def _with_lists(function: Callable[..., Any], _types: object, args: tuple[Any, ...] = (), kwargs: Any = None) -> Any:
-    args, kwargs = checked.within(
-        lambda each: list(each) if isinstance(each, datasets.Column) else each, (args, kwargs or {})
-    )
-    return function(*args, **kwargs)
+    keywords = {name: _listed(value) for name, value in (kwargs or {}).items()}
+    return function(*_listed(args), **keywords)
+
+
+def _listed(argument: Any) -> Any:
+    if type(argument) in (list, tuple):
+        return type(argument)(map(_listed, argument))
+    return list(argument) if isinstance(argument, datasets.Column) else argument

@@ -5,7 +5,6 @@ from typing import Any
 
 from ...arrays.backends import BACKENDS
 from ...mode import cache
-from .. import internals
 
 
 # By name, since tools such as profilers replace these methods. `filter` and `flatten_indices` hand their own
@@ -19,8 +18,8 @@ def salt_transform(func: Callable[..., Any], args: tuple[Any, ...], kwargs: dict
     """The arguments that a transform's fingerprint is made from."""
     if getattr(func, "__qualname__", None) not in _CONVERTING:
         return kwargs
-    dataset: internals.Dataset = args[0] if args else kwargs["shard" if "shard" in kwargs else "self"]
-    salt = cache.salt(reads_tensors=dataset._format_type in BACKENDS)
+    dataset = args[0] if args else kwargs.get("shard", kwargs.get("self"))
+    salt = cache.salt(reads_tensors=getattr(dataset, "_format_type", None) in BACKENDS)
     return {**kwargs, **salt} if salt else kwargs
 
 

@@ -144,14 +144,26 @@ def _widened(tokens: pa.Array) -> pa.Array:
 def conversion_for(formatter: internals.Formatter) -> "Conversion":
     known: Conversion | None = vars(formatter).get("_conversion")
     if known is None or not known.is_current() or known.stock.features is not formatter.features:
-        known = vars(formatter)["_conversion"] = Conversion(formatter)
+        is_for_function = known is not None and known.is_for_function
+        known = vars(formatter)["_conversion"] = Conversion(formatter, is_for_function)
     return known
+
+
+def promote(formatter: internals.Formatter) -> None:
+    """Have a new formatter give the dtypes that the function of a `map` or `filter` gets."""
+    if is_tensor_formatter(formatter) and converts_values(formatter):
+        vars(formatter)["_conversion"] = Conversion(formatter, is_for_function=True)
+
+
+def is_tensor_formatter(formatter: internals.Formatter) -> bool:
+    return _stock_of(formatter.__class__) is not None
 
 
 class Conversion:
     """What one formatter does in one mode."""
 
-    def __init__(self, formatter: internals.Formatter) -> None:
+    def __init__(self, formatter: internals.Formatter, is_for_function: bool) -> None:
+        self.is_for_function = is_for_function
         self.stock_class = _stock(formatter).cls
         format, keywords = _format_of(formatter)
         passed_on = {name: value for name, value in keywords.items() if name not in options.NAMES}
@@ -162,11 +174,17 @@ class Conversion:
 
         self.mode = flag.mode()
         self.settings = backend.settings()
-        make_reader = partial(Reader, backend, parsed, formatter.features, formatter.token_per_repo_id)
+        promotes = is_for_function or flag.has_part("narrow")
+        make_reader = partial(
+            Reader, backend, parsed, formatter.features, formatter.token_per_repo_id, promotes=promotes
+        )
         self.is_declared = flag.declared()
         has_part = flag.has_part(format)
         self.reader = make_reader(legacy=has_part or not self.is_declared)
-        self.row_reader = make_reader(legacy=True, for_rows=True) if has_part and format == "numpy" else self.reader
+        self.row_reader = self.reader
+        if has_part and format == "numpy":
+            self.row_reader = make_reader(legacy=True, for_rows=True)
+            self.row_reader.promoted = self.reader.promoted
         self.declared_reader = make_reader(quiet=True) if self.mode == "warn" else self.reader
         self._probed: set[str] = set()
         self._announced: set[str] = set()

@@ -1,9 +1,10 @@
 """What takes the place of the group `writing` on a release where that is off.
 
-Stock then stores what a function returns, and nothing checks its arithmetic. So the function gets stock's dtypes.
-A stream hands only the name of its format to the registry of formatters, so its options ride on that name.
+Stock then calls the function of a `map` or `filter`, and stores what it returns. It hands only the name of a format to
+the registry of formatters, so that name carries a stream's options, and whether the formatter is for a function.
 """
 
+import copy
 from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import Any
@@ -12,45 +13,43 @@ from ...arrays.backends import BACKENDS
 from ...mode import flag
 from .. import internals
 from ..streams import twins
+from . import formatter
 
 
-_INTERFACE = ("format_row", "format_column", "format_batch", "recursive_tensorize")
+class _FormatName(str):
+    keywords: Mapping[str, Any] = {}
+    is_for_function = True
 
 
-def _in_legacy_mode(function: Callable[..., Any]) -> Callable[..., Any]:
-    def wrapper(*args: object, **kwargs: object) -> Any:
-        with flag.forced(True):
-            return function(*args, **kwargs)
-
-    return wrapper
-
-
-def maps_as_stock(map: Callable[..., Any]) -> Callable[..., Any]:
+def maps_promoted(map: Callable[..., Any]) -> Callable[..., Any]:
     """For `Dataset.map`, on which `filter` and the others build."""
 
     @wraps(map)
-    def wrapper(self: Any, *args: object, **kwargs: object) -> Any:
-        is_affected = self.format["type"] in BACKENDS and flag.declared()
-        return (_in_legacy_mode(map) if is_affected else map)(self, *args, **kwargs)
+    def wrapper(self: internals.Dataset, *args: object, **kwargs: object) -> Any:
+        if self._format_type not in BACKENDS or not flag.declared():
+            return map(self, *args, **kwargs)
+        marked = copy.copy(self)
+        marked._format_type = _FormatName(self._format_type)
+        result = map(marked, *args, **kwargs)
+        if isinstance(result._format_type, _FormatName):
+            result._format_type = self._format_type
+        return self if result is marked else result
 
     return wrapper
 
 
-def steps_as_stock(method: Callable[..., Any]) -> Callable[..., Any]:
+def steps_promoted(method: Callable[..., Any]) -> Callable[..., Any]:
     """For a stream's `map` and `filter`."""
 
     @wraps(method)
     def wrapper(self: internals.Stream, *args: object, **kwargs: object) -> Any:
         if twins.format_of(self) not in BACKENDS:
             return method(self, *args, **kwargs)
-        return method(twins.marked(self, has_stock_dtypes=True), *args, **kwargs)
+        result = method(twins.marked(self, is_for_function=True), *args, **kwargs)
+        result._formatting = self._formatting
+        return result
 
     return wrapper
-
-
-class _FormatName(str):
-    keywords: Mapping[str, Any]
-    has_stock_dtypes: bool
 
 
 def format_name(_formatting_class: type) -> property:
@@ -62,7 +61,7 @@ def format_name(_formatting_class: type) -> property:
             return state["format_type"]  # type: ignore[no-any-return]
         name = _FormatName(state["format_type"])
         name.keywords = state.get("format_kwargs", {})
-        name.has_stock_dtypes = state.get("has_stock_dtypes", False)
+        name.is_for_function = state.get("is_for_function", False)
         return name
 
     def set(formatting: object, name: str | None) -> None:
@@ -77,9 +76,9 @@ def takes_format_names(get_formatter: Callable[..., Any]) -> Callable[..., Any]:
         name = args[0] if args else None
         if not isinstance(name, _FormatName):
             return get_formatter(*args, **kwargs)
-        formatter = get_formatter(*args, **{**name.keywords, **kwargs})
-        for method in _INTERFACE if name.has_stock_dtypes and flag.declared() else ():
-            setattr(formatter, method, _in_legacy_mode(getattr(formatter, method)))
-        return formatter
+        made = get_formatter(*args, **{**name.keywords, **kwargs})
+        if name.is_for_function:
+            formatter.promote(made)
+        return made
 
     return wrapper

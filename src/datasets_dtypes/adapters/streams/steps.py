@@ -20,7 +20,7 @@ from .. import internals
 from ..internals import FormattedStep, Keyed, MappedStep, Step, Stream
 from ..options import stream_options
 from ..options.stream_options import keywords_of
-from ..writing import calls, data_files, frame_results, job, narrow_inputs
+from ..writing import calls, data_files, frame_results, job
 from . import stream_rows
 
 
@@ -261,25 +261,31 @@ def with_row_wrapper(self: MappedStep) -> MappedStep:
 
 class _RowCall(calls.Call[Row]):
     def __init__(self, step: MappedStep) -> None:
-        super().__init__(step.input_columns, known_features(step.ex_iterable), step.features)
         rows = _row_formatter(step.formatting, step.ex_iterable)
+        super().__init__(rows.formatter, step.input_columns, known_features(step.ex_iterable), step.features)
         self.format = partial(rows.format, batched=step.batched)
-        # An earlier `map` may have changed the type of any other column.
-        decoded = {name: each for name, each in known_features(step.ex_iterable).items() if require_decoding(each)}
-        sure = step.ex_iterable.features or decoded
-        self.narrow = narrow_inputs.for_format(step.formatting.format_type, keywords_of(step.formatting), sure)
+        self.removed = set(step.remove_columns or ())
 
     def read(self, source: Row, names: Sequence[str] | None) -> Row:
         return {name: self.format(name, source[name]) for name in names or source}
 
-    def finish(self, source: Row, inputs: object, notes: calls.Notes, output: object) -> object:
+    def finish(self, source: Row, handed: calls.Handed, output: object) -> object:
         if not isinstance(output, Mapping):
             return output
+        # As in stock, an input that was edited in place goes on edited, also if it is not returned.
+        unreturned = {name: value for name, value in handed.values.items() if name not in output}
+        candidates = {name: value for name, value in unreturned.items() if name not in self.removed}
+        candidates.update(output)
         # A number travels as a Python value, which any feature can encode. A decoded value does not.
-        compared = (notes.keys() & output.keys()) - (self.retyped & self.media)
-        kept = self.left_alone(source, notes, output, compared)
-        values = {name: source[name] if name in kept else value for name, value in output.items()}
-        if output is not inputs:
+        compared = (handed.notes.keys() & candidates.keys()) - (self.retyped & self.media & output.keys())
+        kept = self.left_alone(source, handed.notes, candidates, compared)
+        values = {}
+        for name in {**output, **candidates}:
+            if name not in kept:
+                values[name] = self.narrowed(handed, name, candidates[name])
+            elif name in output:
+                values[name] = source[name]
+        if output is not handed.inputs:
             return values
         source.clear()  # `remove_columns` applies to a function's result only if that is its input
         source.update(values)
@@ -288,17 +294,17 @@ class _RowCall(calls.Call[Row]):
 
 class _FrameCall(calls.Call[pa.Table]):
     def __init__(self, step: MappedStep) -> None:
-        super().__init__(None, known_features(step.ex_iterable), step.features)
-        self.format = get_formatter(step.formatting.format_type).format_batch
+        formatter = get_formatter(step.formatting.format_type)
+        super().__init__(formatter, None, known_features(step.ex_iterable), step.features)
         self.mask_name: str | None = getattr(step, "mask_column_name", None)
 
     def read(self, source: pa.Table, names: Sequence[str] | None) -> object:
-        return self.format(source)
+        return self.formatter.format_batch(source)
 
-    def finish(self, source: pa.Table, inputs: object, notes: calls.Notes, output: object) -> object:
+    def finish(self, source: pa.Table, handed: calls.Handed, output: object) -> object:
         if self.mask_name is not None and isinstance(output, pa.Table):
             return source.append_column(self.mask_name, output[self.mask_name])
-        return frame_results.to_table(output, source, self.format, self.retyped)
+        return frame_results.to_table(output, source, self.formatter.format_batch, self.retyped)
 
 
 def with_frame_wrapper(self: MappedStep) -> MappedStep:

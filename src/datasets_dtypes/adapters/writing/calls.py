@@ -5,31 +5,54 @@ Datasets and streams share this. They differ in their source, which is what a fu
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
+from ...arrays.plan import Leaf
 from ...features import comparing, kinds
 from ...features.kinds import ByName
-from . import narrow_inputs
+from ...features.narrowing import Narrowing
+from ...mode import changes, flag, notices
+from .. import internals
+from ..reading import formatter
 
 
 Source = TypeVar("Source")
 Notes = dict[str, object]  # for each column, what is known of the value that the function got
 
 
+class Handed(NamedTuple):
+    """What a function got in one call."""
+
+    inputs: Any  # the row or batch, which the function may change
+    notes: Notes
+    values: Mapping[str, object] = {}  # the objects that were in it
+    promoted: Mapping[str, Leaf] = {}  # by path
+
+
 class Call(Generic[Source]):
-    def __init__(self, input_columns: Sequence[str] | None, features: ByName, target: ByName | None) -> None:
+    def __init__(
+        self,
+        function_formatter: internals.Formatter,
+        input_columns: Sequence[str] | None,
+        features: ByName,
+        target: ByName | None,
+    ) -> None:
+        formatter.promote(function_formatter)
+        self.formatter = function_formatter
+        self.promotes = formatter.is_tensor_formatter(function_formatter) and flag.declared()
         self.input_columns = input_columns
-        self.narrow: narrow_inputs.NarrowInputs | None = None
+        self.narrows = target is None and flag.writes_exactly()
+        self.tries_old_type = True
         self.media = {name for name, feature in features.items() if kinds.has_media(feature)}
         # Under a new feature, a value is encoded afresh.
         self.retyped = {name for name, feature in (target or {}).items() if features.get(name, feature) != feature}
 
     def read(self, source: Source, names: Sequence[str] | None) -> Any:
-        """These columns of the source, or all of them, as the function sees them."""
+        """Return these columns of the source, or all of them, as the function sees them."""
         raise NotImplementedError
 
-    def finish(self, source: Source, inputs: object, notes: Notes, output: object) -> object:
-        """What `datasets` gets in place of the function's output."""
+    def finish(self, source: Source, handed: Handed, output: object) -> object:
+        """Return what `datasets` gets in place of the function's output."""
         raise NotImplementedError
 
     def same(self, name: str, returned: object, before: object) -> bool:
@@ -38,44 +61,59 @@ class Call(Generic[Source]):
     def note(self, name: str, value: object) -> object:
         return comparing.outline(value) if name in self.media else value
 
-    def hand_over(self, source: Source) -> tuple[Any, Notes]:
+    def hand_over(self, source: Source) -> Handed:
+        promoted: dict[str, Leaf] = {}
+        if self.promotes:
+            promoted = formatter.conversion_for(self.formatter).reader.promoted
+            promoted.clear()
         inputs = self.read(source, self.input_columns)
         if type(inputs) is not dict:
-            return inputs, {}
-        return inputs, {name: self.note(name, value) for name, value in inputs.items()}
+            return Handed(inputs, {})
+        if promoted and notices.is_due("promotion"):
+            self._give_notice(promoted.values())
+        notes = {name: self.note(name, value) for name, value in inputs.items()}
+        return Handed(inputs, notes, dict(inputs), dict(promoted))
+
+    def _give_notice(self, promoted: Iterable[Leaf]) -> None:
+        backend = formatter.conversion_for(self.formatter).reader.backend
+        for leaf in promoted:
+            if leaf.dtype != backend.default_dtype(leaf.stored):
+                changes.notice_promotion(backend.name, leaf.path, leaf.stored, leaf.dtype)
 
     def wrap(self, function: Callable[..., Any]) -> Callable[..., object]:
-        narrow = self.narrow
-
         def arguments(inputs: Any) -> list[object]:
-            if narrow is not None:
-                narrow.hand_over(inputs)
             return [inputs] if self.input_columns is None else [inputs[name] for name in self.input_columns]
 
-        def finish(source: Source, inputs: object, notes: Notes, output: object) -> object:
-            if narrow is not None:
-                output = narrow.take_back(inputs, output)
-            return self.finish(source, inputs, notes, output)
-
         def wrapper(source: Source, /, *extra: object, **kwargs: object) -> object:
-            inputs, notes = self.hand_over(source)
-            try:
-                output = function(*arguments(inputs), *extra, **kwargs)
-            except Exception as error:
-                narrow_inputs.hide_checks(error.__traceback__)
-                raise
-            return finish(source, inputs, notes, output)
+            handed = self.hand_over(source)
+            output = function(*arguments(handed.inputs), *extra, **kwargs)
+            return self.finish(source, handed, output)
 
         async def async_wrapper(source: Source, /, *extra: object, **kwargs: object) -> object:
-            inputs, notes = self.hand_over(source)
-            try:
-                output = await function(*arguments(inputs), *extra, **kwargs)
-            except Exception as error:
-                narrow_inputs.hide_checks(error.__traceback__)
-                raise
-            return finish(source, inputs, notes, output)
+            handed = self.hand_over(source)
+            output = await function(*arguments(handed.inputs), *extra, **kwargs)
+            return self.finish(source, handed, output)
 
         return async_wrapper if inspect.iscoroutinefunction(function) else wrapper
+
+    def narrowed(self, handed: Handed, name: str, value: object) -> object:
+        """Return a value in the narrow dtype of the column that it overwrites, or of the input that it is."""
+        if not (self.narrows and handed.promoted):
+            return value
+        origin = next((other for other, given in handed.values.items() if given is value), name)
+        if origin != name and handed.values.get(name) is not value:
+            return self._as_read(handed).apply(origin, value)
+        if name not in handed.values or not self.tries_old_type:
+            return value
+        stored = {path: (leaf.dtype, leaf.stored) for path, leaf in handed.promoted.items()}
+        return Narrowing(stored, may_round=True).apply(name, value)
+
+    def _as_read(self, handed: Handed) -> Narrowing:
+        backend = formatter.conversion_for(self.formatter).reader.backend
+        if flag.has_part("narrow") or flag.has_part(backend.name):  # so a read is promoted too
+            return Narrowing({}, may_round=False)
+        dtypes = {path: (leaf.dtype, backend.default_dtype(leaf.stored)) for path, leaf in handed.promoted.items()}
+        return Narrowing(dtypes, may_round=False)
 
     def left_alone(self, source: Source, notes: Notes, values: Mapping[str, object], names: Iterable[str]) -> set[str]:
         """Those of `names` whose values are what the function got."""

@@ -21,7 +21,7 @@ from ...arrays import interop, layout
 from ...arrays.backends import BACKENDS
 from ...features import comparing, kinds
 from .. import internals
-from . import calls, frame_results, narrow_inputs
+from . import calls, frame_results
 from .job import Effect, Job, LeftAlone
 
 
@@ -107,7 +107,9 @@ class _NotingFormatter:
 class _DatasetCall(calls.Call[LazyDict]):
     def __init__(self, job: Job, shard: internals.Dataset, watched: set[str], arguments: Mapping[str, Any]) -> None:
         features = job.source
-        super().__init__(arguments["input_columns"], features, job.target)
+        formatter = get_formatter(shard._format_type, features=shard._info.features, **shard._format_kwargs)
+        super().__init__(formatter, arguments["input_columns"], features, job.target)
+        self.tries_old_type = job.tries_old_type
         self.job = job
         self.format = shard._format_type
         self.batched: bool = arguments["batched"]
@@ -115,17 +117,15 @@ class _DatasetCall(calls.Call[LazyDict]):
         self.remove_columns = set(arguments["remove_columns"] or ())
         self.decoded = {name for name, feature in features.items() if require_decoding(feature)}
         self.images = {name for name in self.media if kinds.has_part(features[name], _is_image)}
-        self.formatter = get_formatter(self.format, features=shard._info.features, **shard._format_kwargs)
-        self.narrow = narrow_inputs.for_format(self.format, shard._format_kwargs, features)
         table = shard._data.table
         self.breaks_writing = cache(lambda name: any(map(layout.breaks_writing, table[name].chunks)))
 
-    def hand_over(self, source: LazyDict) -> tuple[Any, calls.Notes]:
+    def hand_over(self, source: LazyDict) -> calls.Handed:
         if self.format is not None or self.input_columns is not None:
             return super().hand_over(source)
         notes: calls.Notes = {}
         source.formatter = _NotingFormatter(source.formatter, self, notes)
-        return source, notes
+        return calls.Handed(source, notes)
 
     def note(self, name: str, value: object) -> object:
         if self.format is None and name in self.watched and name not in self.media:
@@ -147,11 +147,11 @@ class _DatasetCall(calls.Call[LazyDict]):
             return True
         return comparing.same(_files(returned), _files(before), key_order_counts=True)
 
-    def finish(self, source: LazyDict, inputs: object, notes: calls.Notes, output: object) -> object:
+    def finish(self, source: LazyDict, handed: calls.Handed, output: object) -> object:
         """Put the function's values into the lazy row. `map` takes the unread columns from its table."""
-        is_source = inputs is source
+        is_source = handed.inputs is source
         if type(output) is dict and is_source and self.job.effect is Effect.WRITES:
-            self._forget_reads(source, notes, output)
+            self._forget_reads(source, handed.notes, output)
             is_unread = source.keys_to_format.issuperset(self.watched) and self.watched.isdisjoint(output)
             if is_unread and not (self.batched or self.remove_columns):
                 return output
@@ -162,13 +162,15 @@ class _DatasetCall(calls.Call[LazyDict]):
             return output  # for `map` to refuse
         # The python format keeps what is done to the input itself, and a frame only what is returned.
         values = {**_read_so_far(source), **returned}
-        removed = self.remove_columns if isinstance(inputs, Mapping) else set(source.pa_table.column_names)
+        removed = self.remove_columns if isinstance(handed.inputs, Mapping) else set(source.pa_table.column_names)
         if not isinstance(output, LazyDict):
             removed = removed - returned.keys()
         for name in removed:
             values.pop(name, None)
             source.data.pop(name, None)
-        self._mark(source, notes, values)
+        self._mark(source, handed.notes, values)
+        if handed.promoted:
+            values = {name: self.narrowed(handed, name, value) for name, value in values.items()}
         source.data.update(values)
         source.keys_to_format.difference_update(values)
         if not self.batched:
