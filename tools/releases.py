@@ -17,6 +17,7 @@ from datasets_dtypes.seams.table import GROUPS, without_writing
 from . import edits, environments, release
 
 
+DIGESTS = release.PACKAGE / "seams" / digests.FILE_NAME
 MODULES = sorted({module for group in GROUPS for module in group.modules})
 # The behaviour in NumPy, torch and pandas, without workers.
 QUICK = "not (jax or tensorflow or _tf or processes or workers or ranks or the_variable or dtype_hint)"
@@ -71,10 +72,10 @@ def passes(version: str) -> bool:
 
 
 def record(version: str, package: Path) -> None:
-    tested = json.loads(edits.read(digests.FILE))
+    tested = json.loads(edits.read(DIGESTS))
     tested[version] = {module: digests.digest(package, module) for module in MODULES}
     in_order = {each: tested[each] for each in sorted(tested, key=digests.release_of)}
-    edits.write(digests.FILE, json.dumps(in_order, indent=1) + "\n")
+    edits.write(DIGESTS, json.dumps(in_order, indent=1) + "\n")
 
 
 def main() -> int:

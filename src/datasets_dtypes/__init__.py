@@ -4,7 +4,7 @@ Installing the package is enough. These functions are for training batches, for 
 import hook cannot run.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, MutableMapping
 from typing import TYPE_CHECKING, Any
 
 from .activation import Status, install, status, uninstall
@@ -64,7 +64,7 @@ def collator(
     pad_axis: int | None = None,
     masks: Mapping[str, str] | None = None,
     format: str = "torch",
-) -> Callable[[Any], dict[str, Any]]:
+) -> Callable[[Any], MutableMapping[str, Any]]:
     """A function that makes a padded batch of a list of rows, or of a dict of columns, for `Trainer` or any loop.
 
     `pad` maps each ragged column to the value that it is padded with. A tokenizer in its place gives the batches of

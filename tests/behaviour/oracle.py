@@ -133,6 +133,12 @@ def promoted(type):
     return pa.float32() if type == pa.float16() else type
 
 
+def as_scalar(item):
+    """As in stock, a column gives one bool or time as an array of no dimension."""
+    assert not isinstance(item, (np.bool_, np.datetime64))
+    return item[()] if isinstance(item, np.ndarray) and not item.ndim and item.dtype.kind in "bM" else item
+
+
 def exactly(value):
     """A NumPy result as plain data that compares equal only with the same containers, dtypes, shapes and values."""
     if isinstance(value, dict):
@@ -173,7 +179,9 @@ def loosely(value, widen=None):
         value = np.asarray(value)
     if isinstance(value, np.ndarray):
         if value.size == 0 and value.dtype.kind not in "OU":
-            return value.shape, (widen or {}).get(value.dtype.name, value.dtype.name)
+            dtype = (widen or {}).get(value.dtype.name, value.dtype.name)
+            is_open = value.shape[0] == 0 and 0 in value.shape[1:] and value.dtype.kind in "biuf"
+            return (0,) if is_open and widen else value.shape, dtype  # only torch widens, and has no such shape
         return [loosely(item, widen) for item in value] if value.ndim else loosely(value[()], widen)
     if isinstance(value, (str, bytes)):
         return str(value).encode() if isinstance(value, str) else value  # TensorFlow has one type for both

@@ -1,6 +1,7 @@
 """`ds["c"]` and `ds["c"]["field"]`."""
 
 import gc
+import pickle
 import weakref
 
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from datasets import Dataset, List, Value, concatenate_datasets
+from datasets import Array2D, Dataset, List, Value, concatenate_datasets
 
 from . import oracle, strategies
 from .helpers import check, column, mode, need, seeded
@@ -24,7 +25,7 @@ def test_a_field_reads_as_a_column(fmt, dataset):
     field = dataset.with_format(fmt)["x"]["a"]
     oracle.assert_reads_as(field[:], oracle.batch(type, rows), fmt)
     oracle.assert_reads_as(field[[]], oracle.batch(type, []), fmt)
-    oracle.assert_reads_as(field[0], oracle.batch(type, rows[:1])[0], fmt)
+    oracle.assert_reads_as(oracle.as_scalar(field[0]), oracle.batch(type, rows[:1])[0], fmt)
     if fmt == "numpy":
         oracle.assert_reads_as(np.asarray(field), oracle.batch(type, rows), fmt)
 
@@ -33,7 +34,7 @@ def test_a_column_as_an_array(fmt):
     dataset = column([[1, 2]], List(Value("int16")))
     check(np.asarray(dataset.with_format(fmt)["x"]), [[1, 2]], "int16")
     check(np.asarray(dataset.with_format(fmt)["x"], dtype="float32"), [[1, 2]], "float32")
-    check(np.asarray(dataset.with_format(fmt).select([])["x"]), np.empty((0, 0)), "int16")
+    check(np.asarray(dataset.with_format(fmt).select([])["x"]), np.empty(0 if fmt == "torch" else (0, 0)), "int16")
     with mode(True):
         assert not hasattr(dataset.with_format(fmt)["x"], "__array_interface__")
 
@@ -76,7 +77,7 @@ def test_a_column_yields_the_rows_that_it_gives_one_by_one(dataset, format, is_s
         assume(format is not None)
         raise
     assert list(map(describe, dataset["x"])) == rows
-    assert [describe(dataset["x"][number]) for number in range(-len(dataset), 0)] == rows
+    assert [describe(oracle.as_scalar(dataset["x"][number])) for number in range(-len(dataset), 0)] == rows
 
 
 @pytest.mark.parametrize("format", [None, "numpy"])
@@ -114,3 +115,53 @@ def test_torch_takes_a_column_for_a_list(torch):
     assert torch.arange(10, 15)[column([4, 0])["x"]].tolist() == [14, 10]
     with mode(True), pytest.raises(TypeError):
         torch.cat(ragged["x"])
+
+
+@pytest.mark.parametrize("format", [None, "numpy", "torch", "custom"])
+@pytest.mark.parametrize("values", [[3, 1], [[3], [1]]])
+def test_torchs_constructors_outrank_stack(torch, format, values):
+    dataset = column(values)
+    if format == "custom":
+        dataset = dataset.with_transform(lambda batch: {"x": torch.tensor(batch["x"])})
+    else:
+        dataset = dataset.with_format(format)
+    assert torch.FloatTensor(dataset["x"]).flatten().tolist() == [3, 1]
+    with pytest.raises(TypeError):
+        torch.stack(dataset["x"])
+
+
+def test_the_rows_of_a_loop_are_apart_in_torch(torch):
+    first, second, *_ = column(np.ones((50, 100), "float32")).with_format("torch")["x"]
+    weight = torch.ones(100, requires_grad=True)
+    loss = (first * weight).sum()
+    second.mul_(2)
+    loss.backward()
+    assert weight.grad.sum() == 100 and len(pickle.dumps(first)) < 1000
+
+
+@pytest.mark.parametrize("values", [[[0.5]], [[0.5], [None]], [{"a": 1}]])
+def test_a_loop_keeps_the_format_that_it_began_with(torch, values):
+    dataset = column(values * 40).with_format("torch")
+    expected = repr(list(dataset["x"]))
+    assert repr([dataset.set_format("numpy") or row for row in dataset["x"]]) == expected
+
+
+def test_numpy_gets_nan_where_it_would_drop_a_mask():
+    dataset = Dataset.from_dict({"x": [[1, None]], "s": [{"a": None}], "n": np.int8([1])})
+    dataset = dataset.cast_column("s", {"a": Value("int8")}).with_format("numpy", nulls="mask")
+    check(np.asarray(dataset["x"]), [[1, np.nan]], "float64")
+    check(np.asarray(dataset["s"]["a"]), [np.nan], "float64")
+    check(np.asarray(dataset["n"]), [1], "int8")
+    assert dataset["x"][:].tolist() == [[1, None]]
+
+
+@pytest.mark.parametrize(
+    "feature", [List(List(Value("int16"))), Array2D((None, 2), "int16"), Array2D((1, 2), "int16")]
+)
+def test_nothing_joins_something_in_torch(torch, feature):
+    dataset = column([[[1, 2]]], feature).with_format("torch")
+    check(torch.cat([dataset[:0]["x"], dataset[:]["x"]]), [[[1, 2]]], "int16")
+
+
+def test_an_empty_row_joins_other_rows_in_torch(torch):
+    check(torch.cat(list(column([[], [[1, 2]]]).with_format("torch")["x"])), [[1, 2]], "int64")

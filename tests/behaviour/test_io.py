@@ -197,7 +197,11 @@ def test_files_as_people_save_them(tmp_path_factory, rows, mark, start, between,
             outcome()
         assert str(caught.value.__cause__) == str(refusal.__cause__)
     else:
-        assert outcome() == stock
+        features, text = stock
+        if "big" in features:  # which stock rounds
+            features["big"] = Value("uint64")
+            text = text.replace(repr(2.0**64), str(2**64 - 1))
+        assert outcome() == (features, text)
 
 
 def test_to_csv_writes_every_value():

@@ -5,11 +5,12 @@ from decimal import Decimal
 
 import dill
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from datasets import Array2D, ClassLabel, Dataset, LargeList, List, Value, concatenate_datasets, interleave_datasets
 
-from .helpers import column, generated, mode
+from .helpers import column, generated, mode, stored
 
 
 each_join = pytest.mark.parametrize("join", [concatenate_datasets, interleave_datasets])
@@ -128,3 +129,25 @@ def test_arrays_of_other_shapes_are_not_joined(kind):
     parts = [column(np.ones((1, *shape), "int8"), Array2D(shape, "int8")) for shape in [(1, 2), (2, 1)]]
     with pytest.raises(ValueError, match="'x'"):
         concatenate_datasets(list(map(kind, parts)))
+
+
+@pytest.mark.parametrize("features_of", [lambda stream: stream.features, lambda stream: stream.info.features])
+def test_the_features_of_joined_streams_are_plain_and_the_stream_stays_exact(features_of):
+    first = generated([{"x": np.float32(0.5)}] * 5 + [{"x": 0.1}])
+    joined = concatenate_datasets([first, first])
+    features = features_of(joined)
+    assert vars(features["x"]) == vars(Value("float32"))
+    assert list(generated([{"x": 0.1}], features)) == [{"x": 0.1}]
+    assert stored(column([0.1]).cast(features)) == [float(np.float32(0.1))]
+    derived = [
+        joined.shuffle(seed=0).with_format("numpy"),
+        joined.shard(2, 1).rename_column("x", "y"),
+        pickle.loads(pickle.dumps(joined.filter(bool))),
+        concatenate_datasets([joined, joined]),
+    ]
+    for stream in derived:
+        with pytest.raises(pa.ArrowInvalid, match="0.1 is not exact in float32"):
+            list(stream)
+    declared_later = joined.take(1).map(lambda _: {"x": 0.1}, features=features).with_format("numpy")
+    assert list(declared_later) == [{"x": np.float32(0.1)}]
+    assert list(joined.cast_column("x", Value("float64")))[-1] == {"x": 0.1}

@@ -161,7 +161,10 @@ def test_a_load_gives_what_the_files_hold(tmp_path, kind, seed):
         with mode(True):
             stock = outcome(kind, paths, tmp_path / "stock", options, streaming)
         print(options, streaming, cells, stock)
-        check(kind, cells, outcome(kind, paths, tmp_path / "ours", options, streaming), stock)
+        ours = outcome(kind, paths, tmp_path / "ours", options, streaming)
+        check(kind, cells, ours, stock)
+        if not streaming:
+            assert repr(outcome(kind, paths, tmp_path / "stock", options, streaming)) == repr(ours)
 
 
 @pytest.mark.parametrize("streaming", [False, True])

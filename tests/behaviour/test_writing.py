@@ -396,3 +396,29 @@ def test_images_in_a_frame_need_their_feature():
         Dataset.from_pandas(frame)
     declared = Dataset.from_pandas(frame, Features({"x": datasets.Image()}))
     assert np.asarray(declared[0]["x"]).tolist() == [[9, 9]]
+
+
+def in_place(features):
+    features["y"] = Value("int8")
+    return features
+
+
+@pytest.mark.parametrize("format", [None, "numpy"])
+@pytest.mark.parametrize("batched", [False, True])
+@pytest.mark.parametrize("declared", [None, Features(x=Value("int64"), y=Value("int64"))])
+@pytest.mark.parametrize("change", [in_place, lambda features: Features({**features, "y": Value("int8")}), None])
+def test_features_that_another_library_gives_the_writer(monkeypatch, change, declared, batched, format):
+    original = datasets.arrow_writer.ArrowWriter.__init__
+
+    def patched(self, schema=None, features=None, *args, **kwargs):
+        original(self, schema, features and change(features) if change else features, *args, **kwargs)
+        if change is None and features:
+            self._features = Features({**features, "y": Value("int8")})
+
+    def job():
+        return dataset.map(lambda item: {**item, "y": [7] if batched else 7}, batched=batched, features=features)
+
+    dataset = column([1]).with_format(format)
+    features = declared and declared.copy()
+    monkeypatch.setattr(datasets.arrow_writer.ArrowWriter, "__init__", patched)
+    assert as_stock(job) == [1] and job().features["y"] == Value("int8")

@@ -150,3 +150,13 @@ def test_the_status_command(monkeypatch, variable, value, status, text):
     monkeypatch.setenv(variable, value)
     done = subprocess.run([sys.executable, "-m", "datasets_dtypes", "status"], capture_output=True, text=True)
     assert done.returncode == status and text in done.stdout and "pyarrow" in done.stdout
+
+
+def test_a_zipped_install_works(tmp_path):
+    source = ROOT / "src" / "datasets_dtypes"
+    archive = shutil.make_archive(str(tmp_path / "package"), "zip", source.parent, source.name)
+    script = """
+        import datasets, datasets_dtypes
+        print(".zip" in datasets_dtypes.__file__, datasets_dtypes.status().active, datasets_dtypes.status().off)
+    """
+    assert run_script(tmp_path, script, PYTHONPATH=archive).split() == ["True", "True", "{}"]

@@ -210,3 +210,30 @@ def test_the_collators_errors_name_the_fix(rows, keywords, message):
 def test_dataloader_sends_a_format_option_to_with_format(torch):
     with pytest.raises(TypeError, match=r"with_format\('torch', float_dtype='float32'\)"):
         dataloader(column([1]), float_dtype="float32")
+
+
+@pytest.mark.one_environment
+def test_the_collator_follows_its_tokenizer_and_trainer_saves_that(tmp_path):
+    transformers = need("transformers")
+    tokenizer = transformers.BertTokenizer(vocab={"[PAD]": 0, "[UNK]": 1, "[SEP]": 2})
+    tokenizer.pad_token = None
+    collate = collator(pad=tokenizer)
+    loader = dataloader(Dataset.from_dict({"input_ids": [[5, 6], [8]]}), 2, pad=tokenizer)
+    tokenizer.pad_token = "[SEP]"
+    tokenizer.padding_side = "left"
+    batch = collate([{"input_ids": [5, 6]}, {"input_ids": [8]}]).to("cpu")
+    assert batch.input_ids.tolist() == next(iter(loader))["input_ids"].tolist() == [[5, 6], [2, 8]]
+    assert collator(pad=tokenizer, pad_side="right")({"input_ids": [[5, 6], [8]]})["input_ids"][1, 1] == 2
+
+    sizes = {"hidden_size": 4, "intermediate_size": 4, "num_hidden_layers": 1, "num_attention_heads": 1}
+    model = transformers.BertModel(transformers.BertConfig(vocab_size=9, **sizes))
+    transformers.Trainer(model, transformers.TrainingArguments(tmp_path), data_collator=collate).save_model()
+    assert transformers.AutoTokenizer.from_pretrained(tmp_path).pad_token == "[SEP]"
+
+
+@pytest.mark.parametrize(
+    "labels, shape", [([[7, 8], [9, 5]], (2, 2)), ([[7, 8, 9], [5]], (2, 4)), ([[7] * 5, [5] * 5], (2, 5))]
+)
+def test_only_labels_that_follow_the_tokens_are_rounded_up(labels, shape):
+    collate = collator(pad=SimpleNamespace(pad_token_id=0), pad_to_multiple_of=4, format="numpy")
+    assert collate({"input_ids": [[1, 2, 3], [4]], "labels": labels})["labels"].shape == shape

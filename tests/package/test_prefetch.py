@@ -77,6 +77,9 @@ def test_the_size_of_the_files_decides(tmp_path, monkeypatch, hints, limit, sett
     "line, files",
     [
         ("0::/pod/job", {"pod/memory.max": "5000", "pod/job/memory.max": "max"}),
+        ("0::/job", {"job/memory.max": "9000", "job/memory.high": "5000"}),
+        ("4:cpu,memory:/job", {"cpu,memory/job/memory.limit_in_bytes": "5000"}),
+        ("4:cpu,memory:/job", {"memory/job/memory.limit_in_bytes": "5000"}),
         ("0::/elsewhere", {"memory.max": "5000"}),
         ("4:memory:/job\n3:cpu:/", {"memory/job/memory.limit_in_bytes": "5000"}),
     ],

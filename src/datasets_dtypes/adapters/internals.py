@@ -57,6 +57,7 @@ class Column(Protocol):
     column_name: str
     features: object
 
+    def __iter__(self) -> Iterator[Any]: ...
     def __getitem__(self, key: Any) -> Any: ...
 
 
@@ -79,10 +80,15 @@ class Builder(Protocol):
     _fs: "AbstractFileSystem"
     _output_dir: str
     _cache_dir: str
+    _cache_downloaded_dir: str
+    base_path: str | None
+    token: object
+    storage_options: dict[str, Any]
     _legacy_relative_data_dir: str | None
     _generate_tables: Callable[..., Keyed]
     _cast_table: Callable[..., pa.Table]
 
+    def as_dataset(self) -> Any: ...
     def _build_cache_dir(self) -> str: ...
     def _relative_data_dir(self) -> str: ...
     def _split_generators(self, dl_manager: object) -> "list[SplitGenerator]": ...
@@ -141,7 +147,7 @@ class Stream(Protocol):
     _info: Info
     _state_dict: State
     _starting_state_dict: State | None
-    _token_per_repo_id: object
+    _token_per_repo_id: dict[str, Any]
     column_names: list[str] | None
 
     def __iter__(self) -> Iterator[Any]: ...

@@ -127,9 +127,12 @@ class Torch(_Framework):
     def tensor(self, values: Any, asked: str | None = None) -> object:
         torch = sys.modules["torch"]
         dtype = None if asked is None else getattr(torch, asked)
+        values = np.asarray(values)
+        if not values.size and not len(values) and 0 in values.shape[1:]:
+            values = values.reshape(0)  # no row tells their length, and `torch.cat` takes only this shape beside any
         if self.kwargs:
-            return torch.tensor(np.asarray(values), dtype=dtype, **self.kwargs)
-        return torch.as_tensor(np.asarray(values), dtype=dtype)
+            return torch.tensor(values, dtype=dtype, **self.kwargs)
+        return torch.as_tensor(values, dtype=dtype)
 
     def adopt(self, tensor: Any) -> object:
         tensor = tensor.detach().to(self.kwargs.get("device") or tensor.device, copy=True)

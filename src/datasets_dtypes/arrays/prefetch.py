@@ -9,6 +9,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -18,8 +19,8 @@ from .extents import Ranges
 
 VARIABLE = "DATASETS_DTYPES_PREFETCH"
 _MAX_HINT_BYTES = 128 << 10  # Linux cuts a longer hint down to the disk's read-ahead
-# By the controllers that /proc/self/cgroup names for each version of cgroups: their folder, and the limit's file.
-_LIMIT_FILES = {"": ("", "memory.max"), "memory": ("memory", "memory.limit_in_bytes")}
+_LIMIT_FILES = ("memory.max", "memory.high")  # beyond the second, the page cache is reclaimed too
+_LIMIT_FILES_V1 = ("memory.limit_in_bytes",)
 
 
 def is_wanted(files: Iterable[str]) -> bool:
@@ -47,10 +48,13 @@ def _limit_files(root: Path) -> Iterator[Path]:
     groups = root / "proc/self/cgroup"
     for line in groups.read_text(encoding="utf-8").splitlines() if groups.exists() else ():
         _, controllers, group = line.split(":", 2)
-        if controllers in _LIMIT_FILES:
-            folder, name = _LIMIT_FILES[controllers]
-            own = Path(group.lstrip("/"))
-            yield from (root / "sys/fs/cgroup" / folder / each / name for each in (own, *own.parents))
+        if controllers and "memory" not in controllers.split(","):  # version 2 names none
+            continue
+        own = Path(group.lstrip("/"))
+        mounts = {controllers, "memory"} if controllers else {""}  # controllers that share a folder may have links too
+        names = _LIMIT_FILES_V1 if controllers else _LIMIT_FILES
+        for mount, folder, name in product(mounts, (own, *own.parents), names):
+            yield root / "sys/fs/cgroup" / mount / folder / name
 
 
 @cache

@@ -3,7 +3,8 @@
 import marshal
 import sys
 from collections.abc import Mapping
-from typing import Any
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -30,6 +31,25 @@ class Serialized(bytes):
             return cls(marshal.dumps(value, 2))  # this version ignores identity
         except ValueError:
             return None
+
+
+class Snapshot(NamedTuple):
+    """The content of a small array or torch tensor. Taking it is far quicker than reading its column again."""
+
+    kind: type
+    dtype: object
+    shape: tuple[int, ...]
+    data: bytes
+
+    @classmethod
+    def of(cls, value: Any) -> "Snapshot | None":
+        array = value
+        if type(value) is getattr(sys.modules.get("torch"), "Tensor", None):
+            with suppress(RuntimeError, TypeError):  # it is on a GPU, has a gradient, or has a dtype that NumPy lacks
+                array = value.numpy()
+        if type(array) is not np.ndarray or array.dtype.kind not in "biuf" or array.nbytes > _MAX_COPIED_BYTES:
+            return None
+        return cls(type(value), array.dtype, array.shape, array.tobytes())
 
 
 def outline(value: Any) -> object:

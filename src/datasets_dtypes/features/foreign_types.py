@@ -12,14 +12,34 @@ from ..arrays import layout
 from ..arrays.layout import ArrowColumn
 from ..mode import flag
 from . import kinds, shapes
-from .kinds import Feature
+from .kinds import ByName, Feature
 
 
 def is_foreign(type: pa.DataType) -> bool:
     if isinstance(type, pa.FixedShapeTensorType):
         return flag.declared()
-    is_uuid = isinstance(type, pa.BaseExtensionType) and type.extension_name == "arrow.uuid"
-    return (is_uuid or isinstance(type, pa.MapType)) and flag.writes_exactly()
+    return (_is_uuid(type) or isinstance(type, pa.MapType)) and flag.writes_exactly()
+
+
+def _is_uuid(type: pa.DataType) -> bool:
+    return isinstance(type, pa.BaseExtensionType) and type.extension_name == "arrow.uuid"
+
+
+def with_raw_uuids(table: pa.Table, known: ByName) -> pa.Table:
+    """Return the table with bytes for the UUIDs of each column that holds bytes so far, as stock casts them."""
+
+    def raw(values: pa.Array) -> pa.Array:
+        return layout.unwrap(values).cast(pa.binary()) if _is_uuid(values.type) else values
+
+    for position, field in enumerate(table.schema):
+        if field.name not in known or not layout.holds_extension(field.type):
+            continue
+        before = dict(layout.leaf_types(get_nested_type(known[field.name])))
+        paths = [path for path, type in layout.leaf_types(field.type) if type == pa.binary(16)]
+        if any(layout.is_bytes(before.get(path, pa.null())) for path in paths):
+            chunks = [layout.rebuilt(chunk, raw, _is_uuid) for chunk in layout.chunks_of(table.column(position))]
+            table = table.set_column(position, field.name, pa.chunked_array(chunks))
+    return table
 
 
 def feature_for(type: pa.DataType) -> Feature:

@@ -1,6 +1,6 @@
 """Features that a stream took from its first rows. Nobody declared them, so a later value may not round to them.
 
-The mark is a plain attribute of each `Value`, which copies and pickles keep, and stock ignores.
+The mark is a plain attribute of each `Value`, which stock ignores. Only the private features of a step have it.
 """
 
 import copy

@@ -18,6 +18,7 @@ from ..mode import flag
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
 _KEYWORD_AS_KEY = re.compile(r'"(?:null|true|false)":')
 _LONE_SURROGATE = re.compile(r"\\ud[89ab]..(?!\\ud[c-f])|(?<!\\ud[89ab]..)\\ud[c-f]")
+_NOT_BLANK = re.compile(r"\S")
 _keeps_text = ContextVar("keeps_text", default=False)
 _CONSTANTS = {"NaN": None, "Infinity": math.inf, "-Infinity": -math.inf}
 
@@ -43,6 +44,20 @@ def dumps(value: object) -> str:
     if "\\ud" in text and _LONE_SURROGATE.search(text):
         pd.io.json.ujson_dumps(value)  # for it to refuse what it could not read back
     return text.replace("/", "\\/")
+
+
+def documents(text: bytes) -> Iterator[Any]:
+    """Yield the values of JSON Lines with each digit of their ints. As for Arrow, a value may span lines."""
+    decoded = text.decode("utf-8-sig", "replace")
+    decoder = json.JSONDecoder(strict=False)
+    start = 0
+    while found := _NOT_BLANK.search(decoded, start):
+        value, start = decoder.raw_decode(decoded, found.start())
+        yield value
+
+
+def keeps_text() -> bool:
+    return _keeps_text.get()
 
 
 @contextmanager

@@ -51,6 +51,10 @@ def is_text(feature: Feature | None) -> bool:
     return isinstance(feature, Value) and layout.is_text(feature.pa_type)
 
 
+def is_narrow_float(feature: Feature | None) -> bool:
+    return getattr(feature, "dtype", None) in ("float16", "float32")
+
+
 def is_plain(feature: Feature | None) -> bool:
     """Whether the feature's own level needs no encoder. Images, Json and class labels do."""
     return isinstance(feature, (dict, List, LargeList, Value)) or is_array(feature)

@@ -1,14 +1,9 @@
 """The arguments that `dataloader` and `collator` share, checked."""
 
 from collections.abc import Mapping, Sequence
-from typing import Protocol, TypeAlias
+from typing import TypeAlias
 
-from .padding import IGNORED_LABEL, Padding
-
-
-class Tokenizer(Protocol):
-    @property
-    def pad_token_id(self) -> int | None: ...
+from .padding import Padding, Tokenizer
 
 
 Pad: TypeAlias = Mapping[str, float] | Tokenizer | Sequence[Mapping[str, float] | Tokenizer] | None
@@ -23,9 +18,7 @@ def padding_for(
     masks: Mapping[str, str] | None,
 ) -> Padding:
     named, tokenizer = _split(pad)
-    if side is None:
-        side = getattr(tokenizer, "padding_side", "right")
-    if side not in ("left", "right"):
+    if side not in (None, "left", "right"):
         raise ValueError(f"pad_side={side!r} is unknown. Use 'left' or 'right'.")
     for option, value in {"pad_to_multiple_of": multiple, "pad_to": length}.items():
         if value is not None and not (isinstance(value, int) and value > 0):
@@ -40,13 +33,12 @@ def padding_for(
         raise ValueError("pad_to= and masks= apply to the columns that pad= names, as in pad={'input_ids': 0}.")
     return Padding(
         named=named,
-        of_tokenizer={} if tokenizer is None else _values_for(tokenizer),
-        side=side,
+        tokenizer=tokenizer,
+        named_side=side,
         multiple=multiple or 1,
         length=length,
         axis=axis,
         masks=dict(masks or {}),
-        makes_attention_mask=tokenizer is not None and _takes_attention_mask(tokenizer),
     )
 
 
@@ -64,19 +56,3 @@ def _split(pad: Pad) -> tuple[dict[str, float], Tokenizer | None]:
                 "or be a list of one tokenizer and such a dict."
             )
     return named, tokenizer
-
-
-def _takes_attention_mask(tokenizer: Tokenizer) -> bool:
-    return "attention_mask" in getattr(tokenizer, "model_input_names", ["attention_mask"])
-
-
-def _values_for(tokenizer: Tokenizer) -> dict[str, float]:
-    if tokenizer.pad_token_id is None:
-        raise ValueError("The tokenizer has no pad token. Give it one: tokenizer.pad_token = tokenizer.eos_token.")
-    return {
-        "input_ids": tokenizer.pad_token_id,
-        "token_type_ids": getattr(tokenizer, "pad_token_type_id", 0),
-        "attention_mask": 0,
-        "special_tokens_mask": 1,
-        "labels": IGNORED_LABEL,
-    }

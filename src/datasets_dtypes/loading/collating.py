@@ -1,6 +1,7 @@
 """The rows or columns of a batch -> one tensor a column, with ragged columns padded."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import sys
+from collections.abc import Iterator, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
@@ -18,23 +19,33 @@ from ..arrays.gather import TableIndex
 from ..arrays.options import Options
 from ..features.reader import Reader
 from . import advice, nests, rows
-from .padding import Padded, Padding
+from .padding import Padded, Padding, Tokenizer
 
 
 Batch = dict[str, Any]
 FORMATS = ("torch", "numpy", "jax")
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Collator(access.Columns):
     """It takes any rows, and reads those of a `dataloader`'s own dataset whole."""
 
     padding: Padding
     format: str = "torch"
     is_for_loader: bool = False  # whose batches equal those of torch's default collate
-    _multi_hot_sizes: set[int] = field(default_factory=set)
+    _sizes_of_other_labels: set[int] = field(default_factory=set)
 
-    def __call__(self, batch: Sequence[Mapping[str, object]] | Mapping[str, object]) -> Batch:
+    @property
+    def tokenizer(self) -> Tokenizer | None:
+        """`Trainer` saves this with the model."""
+        return self.padding.tokenizer
+
+    @tokenizer.setter
+    def tokenizer(self, tokenizer: Tokenizer | None) -> None:
+        self.padding.tokenizer = tokenizer
+
+    def __call__(self, batch: Sequence[Mapping[str, object]] | Mapping[str, object]) -> MutableMapping[str, Any]:
+        self.padding.follow_tokenizer()
         columns = dict(batch if isinstance(batch, Mapping) else rows.columns_of(batch, self))
         for name in ("label", "label_ids") if self._is_as_transformers else ():
             if name in columns:
@@ -46,6 +57,9 @@ class Collator(access.Columns):
         result = {name: done[name] for name in columns}
         self.padding.check_names(_paths(result))
         self._add_masks(result, padded)
+        if self._is_as_transformers and self.format == "torch" and "transformers" in sys.modules:
+            encoding: MutableMapping[str, Any] = sys.modules["transformers"].BatchEncoding(result)  # which has `.to`
+            return encoding
         return result
 
     @property
@@ -110,7 +124,7 @@ class Collator(access.Columns):
         return path in self.padding.named or path in self.padding.of_tokenizer or advice.are_lists_of_numbers(values)
 
     def _are_token_labels(self, values: Any, tokens: Padded | None) -> bool:
-        """And not one number a row, several floats, or a 0 or a 1 for each class."""
+        """Return False for one number a row, several floats, or lists of one length that do not follow the tokens."""
         if type(values[0]) is int or not advice.are_lists_of_numbers(values):
             return False
         lengths = list(map(len, values))
@@ -122,11 +136,13 @@ class Collator(access.Columns):
             return True
         if nests.dtype_of(stacked).kind not in "iu":
             return False
-        if stacked.ndim > 2 or stacked.min() < 0 or stacked.max() > 1:
+        is_multi_hot = stacked.ndim == 2 and stacked.min() >= 0 and stacked.max() <= 1
+        if self.padding.length is not None and not is_multi_hot:  # each batch must have that shape
             return True
-        if tokens is None or tokens.lengths.tolist() != lengths:
-            self._multi_hot_sizes.add(lengths[0])  # a later batch may have as many tokens by chance
-        return lengths[0] not in self._multi_hot_sizes
+        size = stacked.shape[-1]
+        if tokens is None or (tokens.lengths != size).any():
+            self._sizes_of_other_labels.add(size)  # a later batch may have as many tokens by chance
+        return size not in self._sizes_of_other_labels
 
     def _stacked(self, path: str, values: Any) -> object:
         if _is_stacked(values):

@@ -25,7 +25,7 @@ def build(
     _check(ds, shuffle, keywords)
     collate_fn = keywords.pop("collate_fn", None)
     if collate_fn is not None:
-        if padding.named or padding.of_tokenizer:
+        if padding.named or padding.tokenizer is not None:
             raise ValueError("collate_fn= makes the batch, so pad= would do nothing. Pass one of the two.")
         return DataLoader(ds, batch_size, shuffle, collate_fn=collate_fn, **keywords)
     if batch_size is None:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -24,17 +24,45 @@ class Padded:
     rows: list[nests.Nest] | None = None  # if they have several axes
 
 
-@dataclass(frozen=True)
+class Tokenizer(Protocol):
+    @property
+    def pad_token_id(self) -> int | None: ...
+
+
+@dataclass
 class Padding:
     named: Mapping[str, float]  # by column, or by the dotted name of a field
-    of_tokenizer: Mapping[str, float]  # these columns may be absent
-    side: str
+    tokenizer: Tokenizer | None
+    named_side: str | None
     multiple: int
     length: int | None
     axis: int | None
     masks: Mapping[str, str]
-    makes_attention_mask: bool
+    # These three follow the tokenizer.
+    of_tokenizer: Mapping[str, float] = field(default_factory=dict)  # these columns may be absent
+    side: str = "right"
+    makes_attention_mask: bool = False
     _ragged_axes: dict[str, set[int]] = field(default_factory=lambda: defaultdict(set))
+
+    def follow_tokenizer(self) -> None:
+        """Read its settings anew for each batch, since scripts change them after the collator is made."""
+        tokenizer = self.tokenizer
+        self.side = self.named_side or getattr(tokenizer, "padding_side", "right")
+        if self.side not in ("left", "right"):
+            raise ValueError(f"The tokenizer's padding_side={self.side!r} is unknown. Use 'left' or 'right'.")
+        if tokenizer is None:
+            return
+        pad_id = tokenizer.pad_token_id
+        if pad_id is None:
+            raise ValueError("The tokenizer has no pad token. Give it one: tokenizer.pad_token = tokenizer.eos_token.")
+        self.makes_attention_mask = "attention_mask" in getattr(tokenizer, "model_input_names", ["attention_mask"])
+        self.of_tokenizer = {
+            "input_ids": pad_id,
+            "token_type_ids": getattr(tokenizer, "pad_token_type_id", 0),
+            "attention_mask": 0,
+            "special_tokens_mask": 1,
+            "labels": IGNORED_LABEL,
+        }
 
     def check_names(self, known: Iterable[str]) -> None:
         known = list(known) if self.named else []

@@ -5,10 +5,11 @@ import json
 import re
 from collections.abc import Iterable
 from functools import cache
+from importlib import resources
 from pathlib import Path
 
 
-FILE = Path(__file__).with_name("tested.json")
+FILE_NAME = "tested.json"
 Release = tuple[int, ...]
 
 
@@ -19,7 +20,7 @@ def release_of(version: str) -> Release:
 @cache
 def tested() -> dict[str, dict[str, str]]:
     """By version and by module, with the oldest release first."""
-    digests: dict[str, dict[str, str]] = json.loads(FILE.read_bytes())
+    digests: dict[str, dict[str, str]] = json.loads(resources.files(__package__).joinpath(FILE_NAME).read_bytes())
     return digests
 
 

@@ -159,6 +159,7 @@ def _streams() -> list[Seam]:
             Prepare(_STREAM, "MappedExamplesIterable._iter", ("self",), steps.with_row_wrapper),
             Decorate(_STREAM, "IterableDataset.iter", slices.yields_unsliced_batches),
         ),
+        Prepare(_STREAM, "FormattedExamplesIterable.__init__", ("features",), combining.with_marks),
         Prepare(_STREAM, "FormattedExamplesIterable._iter_arrow", ("self",), steps.with_encoded_rows),
         Decorate(_STREAM, "MappedExamplesIterable._iter_arrow", slices.maps_tables),
         Prepare(_STREAM, "StepExamplesIterable._iter_arrow", ("self",), slices.with_unsliced_source, since=(4, 8)),
@@ -183,6 +184,12 @@ def _files() -> list[Seam]:
     return [
         Prepare("builder", "DatasetBuilder.__init__", ("info",), loaders.note_declaration),
         Decorate("builder", "DatasetBuilder.download_and_prepare", prepared.prepares_apart),
+        Decorate("builder", "DatasetBuilder._use_legacy_cache_dir_if_possible", prepared.finds_own_folder),
+        *(
+            Prepare(_LOADERS[name], f"{name.title()}._cast_table", ("pa_table",), data_files.checked_for_cast)
+            for name in ("arrow", "json", "parquet")
+        ),
+        Decorate(_LOADERS["csv"], "Csv._generate_tables", data_files.checks_csv_floats),
         Prepare("builder", "DatasetBuilder.as_dataset", ("self",), prepared.with_own_folder),
         Decorate("builder", "ArrowBasedBuilder._prepare_split_single", builders.runs_a_job),
         Prepare("builder", steps_of_a_split, ("split_generator",), data_files.note_first_files),
@@ -212,7 +219,6 @@ def _text() -> list[Seam]:
         Decorate(loader, "pandas_read_json", json_files.reads_exactly),
         Setting(loader, "paj", json_files.arrow_json),
         Decorate(loader, "Json._generate_tables", json_files.shares_features),
-        Prepare(loader, "Json._cast_table", ("pa_table",), json_files.with_exact_text),
         Decorate("io.json", "JsonDatasetWriter._batch_json", exports.writes_all_digits),
         Decorate("io.csv", "CsvDatasetWriter._batch_csv", exports.writes_all_values),
     ]

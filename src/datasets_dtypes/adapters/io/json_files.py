@@ -2,9 +2,10 @@
 
 import io
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from functools import wraps
+from itertools import chain
 from types import ModuleType
 from typing import Any
 
@@ -16,6 +17,7 @@ from ...arrays import layout
 from ...features import json_text, kinds
 from ...mode import changes, flag
 from .. import internals
+from . import load_errors
 
 
 # Attributes of builders.
@@ -73,14 +75,61 @@ class _ArrowJson:
 
     def read_json(self, source: io.BytesIO, **options: Any) -> pa.Table:
         table = pyarrow.json.read_json(source, **options)
+        if not flag.writes_exactly():
+            return table
         found = pa.struct(list(table.schema))
-        if (declared := _as_declared(found, _features.get())) == found:
+        exact = _as_declared(found, _features.get())
+        for name, column in zip(table.column_names, table.columns):
+            if any(load_errors.has_long_floats(values) for _, values in _float_leaves(column)):
+                exact = _with_long_ints(exact, json_text.documents(source.getvalue()), name)
+        if exact == found:
             return table
         source.seek(0)
-        parse_options = pyarrow.json.ParseOptions(
-            explicit_schema=pa.schema(map(declared.field, range(declared.num_fields)))
-        )
+        parse_options = pyarrow.json.ParseOptions(explicit_schema=pa.schema(map(exact.field, range(exact.num_fields))))
         return pyarrow.json.read_json(source, **{**options, "parse_options": parse_options})
+
+
+def _float_leaves(column: pa.ChunkedArray) -> Iterable[tuple[str, pa.Array]]:
+    has_floats = any(type == pa.float64() for _, type in layout.leaf_types(column.type))
+    return layout.leaves(column) if has_floats else ()
+
+
+def _with_long_ints(rows_type: pa.DataType, rows: Iterable[Any], name: str) -> pa.DataType:
+    """Return the type of these rows with uint64 where Arrow has rounded such ints in one column, or raise."""
+    assert isinstance(rows_type, pa.StructType)
+    cells = [row.get(name) for row in rows]
+    exact = _for_long_ints(rows_type.field(name).type, cells, _declared_feature(name), name)
+    return pa.struct([field.with_type(exact) if field.name == name else field for field in rows_type])
+
+
+def _for_long_ints(type: pa.DataType, values: list[Any], declared: Any, name: str) -> pa.DataType:
+    values = [value for value in values if value is not None]
+    if isinstance(type, pa.StructType):
+        fields = []
+        for field in type:
+            within = [value.get(field.name) for value in values]
+            feature = kinds.fields_of(declared).get(field.name)
+            fields.append(field.with_type(_for_long_ints(field.type, within, feature, name)))
+        return pa.struct(fields)
+    if layout.is_list(type):
+        items = list(chain.from_iterable(values))
+        return pa.list_(_for_long_ints(type.value_type, items, kinds.item_of(declared), name))
+    if type != pa.float64() or (rounded := _first_rounded(values, declared)) is None:
+        return type
+    if all(isinstance(value, int) and 0 <= value < 2**64 for value in values):
+        return pa.uint64()
+    raise load_errors.for_long_int(name, rounded)
+
+
+def _declared_feature(name: str) -> Any:
+    return None if json_text.keeps_text() else (_features.get() or {}).get(name)
+
+
+def _first_rounded(values: Iterable[Any], declared: Any) -> int | None:
+    """Return an int that float64 lacks, unless the user has asked for floats."""
+    if "float" in str(getattr(declared, "dtype", "")):
+        return None
+    return next(filter(load_errors.is_rounded_in_floats, values), None)
 
 
 def arrow_json(_loader: ModuleType) -> _ArrowJson:
@@ -130,16 +179,14 @@ def _exact_columns(frame: pd.DataFrame, text: str) -> Iterator[tuple[int, Any]]:
         elif dtype.kind in "iuf" or kinds.is_text(feature):
             try:
                 array = pa.array(cells, from_pandas=True)
-            except (pa.ArrowException, OverflowError):  # numbers among text, or beyond int64
+            except (pa.ArrowException, OverflowError):  # numbers among text, or long ints
+                numbers = [None if cell != cell else cell for cell in cells]
+                found = pa.float64() if dtype.kind == "f" else pa.null()
+                if _for_long_ints(found, numbers, _declared_feature(str(name)), str(name)) == pa.uint64():
+                    yield position, pd.arrays.ArrowExtensionArray(pa.array(numbers, pa.uint64()))
                 continue
             if array.type in (pa.int64(), pa.float64()) or (array.type == pa.string() and kinds.is_text(feature)):
                 yield position, pd.arrays.ArrowExtensionArray(array)
-
-
-def with_exact_text(self: internals.Builder, pa_table: pa.Table) -> pa.Table:
-    if not (flag.writes_exactly() and self.info.features):
-        return pa_table
-    return with_objects_as_text(pa_table, self.info.features)
 
 
 def with_objects_as_text(table: pa.Table, features: kinds.ByName) -> pa.Table:

@@ -1,5 +1,6 @@
 """`ds["c"]` and `ds["c"]["field"]`: read with no dataset made for each access, and taken by NumPy and torch."""
 
+import copy
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
@@ -43,6 +44,12 @@ def can_read(column: internals.Column, key: Any = None) -> bool:
 
 
 def getitem(column: internals.Column, key: Any) -> Any:
+    item = _item(column, key)
+    # Stock gives these as arrays of no dimension, and `pd.DataFrame` takes a column only if its first row is one.
+    return np.asarray(item) if isinstance(item, (np.bool_, np.datetime64)) else item
+
+
+def _item(column: internals.Column, key: Any) -> Any:
     dataset, (name, *fields) = _origin(column)
     if dataset._format_type is None:
         return _python_item(dataset, name, key)
@@ -85,12 +92,22 @@ def can_iterate(column: internals.Column) -> bool:
 
 
 def iterate(column: internals.Column) -> Iterator[Any]:
-    dataset, (name,) = _origin(column)
+    column = _with_source(column, copy.copy(column.source))  # a loop keeps the format that it began with
+    dataset = column.source
+    name = column.column_name
     rows_of = _python_rows if dataset._format_type is None else _tensor_rows
     blocks = _blocks(dataset, name)
     return chain.from_iterable(
-        rows_of(dataset, name, block) or map(column.__getitem__, rows) for rows, block in blocks
+        rows_of(dataset, name, block) or map(partial(_item, column), rows) for rows, block in blocks
     )
+
+
+def _with_source(column: internals.Column, dataset: internals.Dataset) -> internals.Column:
+    """Return the same column or field of another dataset."""
+    result = copy.copy(column)
+    is_field = isinstance(column.source, datasets.Column)
+    result.source = _with_source(column.source, dataset) if is_field else dataset
+    return result
 
 
 def _blocks(dataset: internals.Dataset, name: str) -> Iterator[tuple[range, pa.ChunkedArray]]:
@@ -126,13 +143,22 @@ def _tensor_rows(dataset: internals.Dataset, name: str, block: pa.ChunkedArray) 
     leaf = plan.innermost(node)
     if not isinstance(leaf, plan.Leaf) or leaf.kind != "number" or leaf.asked or leaf.nulls == "mask":
         return None
-    return None if any(map(layout.has_null, layout.chunks_of(block))) else iter(reader.batch(node, block))
+    if any(map(layout.has_null, layout.chunks_of(block))):
+        return None
+    batch: Any = reader.batch(node, block)
+    if not interop.is_instance(batch, "torch", "Tensor"):
+        rows: Iterator[Any] = iter(batch)
+        return rows
+    # A view would pickle with its whole block, and share the version that autograd checks with each other row.
+    return (row.clone() for row in batch) if batch.numel() else None
 
 
 def array_interface(column: internals.Column) -> dict[str, Any]:
     """NumPy reads a column through this, in one copy. Without it, as in the other formats, NumPy reads the rows."""
     if _origin(column)[0]._format_type is not None and can_read(column):
         values = column[:]
+        if np.ma.is_masked(values):  # NumPy would drop the mask
+            values = _without_masks(column)[:]
         if not isinstance(values, list) or not values or isinstance(values[0], str):
             array = np.ascontiguousarray(interop.unpack(values) if interop.is_array(values) else values)
             if array.dtype.kind in "biufOMmSU":
@@ -141,11 +167,24 @@ def array_interface(column: internals.Column) -> dict[str, Any]:
     raise AttributeError("__array_interface__")
 
 
-def torch_function(_column: internals.Column) -> Callable[..., Any]:
-    """With this attribute, `torch.stack` and `torch.cat` take a column as they take a list."""
-    if not flag.declared():
-        raise AttributeError("__torch_function__")
-    return _with_lists
+def _without_masks(column: internals.Column) -> internals.Column:
+    dataset = copy.copy(_origin(column)[0])
+    dataset._format_kwargs = {**dataset._format_kwargs, "nulls": "nan"}
+    return _with_source(column, dataset)
+
+
+def torch_function(column: internals.Column) -> Callable[..., Any]:
+    """With this attribute, `torch.stack` and `torch.cat` take a column, but `torch.LongTensor` and its like do not.
+
+    So a column has it only where those fail anyway, which is where a row is a tensor of several values.
+    """
+    if flag.declared() and _origin(column)[0]._format_type in ("torch", "custom"):
+        for row in column:
+            if not (interop.is_instance(row, "torch", "Tensor") and row.ndim):
+                break
+            if row.numel() > 1:
+                return _with_lists
+    raise AttributeError("__torch_function__")
 
 
 def _with_lists(function: Callable[..., Any], _types: object, args: tuple[Any, ...] = (), kwargs: Any = None) -> Any:

@@ -2,9 +2,10 @@
 
 import inspect
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial, wraps
+from typing import Any
 
 import pyarrow as pa
 
@@ -15,8 +16,13 @@ from ...arrays import layout
 from ...features import inferred, mismatches, widening
 from ...features.kinds import NULL, ByName, Feature
 from ...mode import flag
-from ..internals import Stream
+from ..internals import Step, Stream
 from ..options import stream_options
+
+
+# A key of a stream's `_token_per_repo_id`, the one private thing that `datasets` hands to each stream derived from it.
+# No repository has a space in its name.
+_INFERRED = "inferred features"
 
 
 def combines_any_types(combine: Callable[..., Stream]) -> Callable[..., Stream]:
@@ -31,19 +37,46 @@ def combines_any_types(combine: Callable[..., Stream]) -> Callable[..., Stream]:
             bound.arguments[first_parameter] = _widened(streams)
         result = combine(*bound.args, **bound.kwargs)
         if flag.writes_exactly():
-            _mark_inferred(streams, result)
+            _note_inferred(streams, result)
         stream_options.keep_shared_format(streams, result)
         return result
 
     return wrapper
 
 
-def _mark_inferred(streams: Sequence[Stream], result: Stream) -> None:
-    """A stream with features may count on their cast, as after `cast_column`. Beside it only floats are marked."""
-    declared = {name for stream in streams for name in stream._info.features or ()}
-    if any(stream._info.features is None for stream in streams):
-        features = result._info.features.items()
-        result._info.features = Features({name: inferred.marked(each, name in declared) for name, each in features})
+def _note_inferred(streams: Sequence[Stream], result: Stream) -> None:
+    """A stream with features may count on their cast, as after `cast_column`. Beside it only floats are held exact."""
+    undeclared: set[str] = set()
+    declared: set[str] = set()
+    for stream in streams:
+        if stream._info.features is None:
+            undeclared.update(result._info.features)
+            continue
+        inherited = _inferred_columns(stream._ex_iterable, stream._info.features, stream._token_per_repo_id)
+        undeclared.update(inherited)
+        declared.update(name for name in stream._info.features if inherited.get(name, True))
+    result._token_per_repo_id.pop(_INFERRED, None)
+    if undeclared:
+        features = result._info.features.copy()
+        result._token_per_repo_id[_INFERRED] = {name: (features[name], name in declared) for name in undeclared}
+
+
+def _inferred_columns(step: Any, features: ByName, token_per_repo_id: Mapping[str, Any]) -> dict[str, bool]:
+    """Return the columns that come from a join in their inferred feature, each with whether only its floats count."""
+    noted = token_per_repo_id.get(_INFERRED, {})
+    while noted and hasattr(step, "ex_iterable") and not hasattr(step, "function"):
+        step = step.ex_iterable
+    if not noted or not hasattr(step, "ex_iterables"):
+        return {}
+    return {name: only_floats for name, (feature, only_floats) in noted.items() if features.get(name) == feature}
+
+
+def with_marks(ex_iterable: Step, features: Features | None, token_per_repo_id: Mapping[str, Any]) -> Features | None:
+    """Return the features for a step that applies them. Its own copy marks those that nobody declared."""
+    columns = _inferred_columns(ex_iterable, features, token_per_repo_id) if features and token_per_repo_id else {}
+    if not features or not columns:
+        return features
+    return Features({**features, **{name: inferred.marked(features[name], columns[name]) for name in columns}})
 
 
 def _widened(streams: Sequence[Stream]) -> list[Stream]:

@@ -19,7 +19,7 @@ from ...features import kinds
 from ...features.pieces import Pieces
 from ...features.widening import NoExactType, Rules, Widener
 from ..internals import Builder
-from . import arrow_files, csv_text, data_files, loaders
+from . import arrow_files, csv_text, data_files, loaders, prepared
 from .dataset_map import Progress, arguments_of
 from .job import Effect, Job, JobFeatures, effect_of_mode
 
@@ -90,19 +90,44 @@ def widens_files(download_and_prepare: Callable[..., None]) -> Callable[..., Non
     def wrapper(self: Builder, dl_manager: object, *args: object, **kwargs: object) -> None:
         job = _job(self, str(kwargs.get("file_format", "arrow")))
         prepare = partial(download_and_prepare, self, dl_manager, *args, **kwargs)
-        prepare()
         if job is None or job.effect is not Effect.WRITES or job.target is not None:
-            return
-        widener = Widener(replace(job.rules, new_keys_as_json=False))
-        try:
-            _check_casts(self)
-            _widen(self, widener, prepare)
-        except NoExactType as error:
-            if not loaders.infers_features(self):
-                raise DatasetGenerationError(str(error)) from error
-            raise data_files.Reading(self).search(widener, dl_manager, error) from error
+            prepare()
+        else:
+            _prepare_with_long_ints(self, dl_manager, partial(_prepare_and_widen, self, job, prepare, dl_manager))
+        prepared.note_fresh_load(self)
 
     return wrapper
+
+
+def _prepare_and_widen(builder: Builder, job: Job, prepare: Callable[[], None], dl_manager: object) -> None:
+    prepare()
+    widener = Widener(replace(job.rules, new_keys_as_json=False))
+    try:
+        _check_casts(builder)
+        _widen(builder, widener, prepare)
+    except NoExactType as error:
+        if not loaders.infers_features(builder):
+            raise DatasetGenerationError(str(error)) from error
+        raise data_files.Reading(builder).search(widener, dl_manager, error) from error
+
+
+def _prepare_with_long_ints(builder: Builder, dl_manager: object, prepare: Callable[[], None]) -> None:
+    """pandas reads short ints beside an empty cell as floats. If long ones follow, the load starts again with ints."""
+    as_ints: dict[str, kinds.Feature] = {}
+    while True:
+        try:
+            return prepare()
+        except DatasetGenerationError as error:
+            name = getattr(error, "column", None)
+            if builder.name != "csv" or name is None or name in as_ints:
+                raise
+            first = data_files.Reading(builder).first_features(dl_manager)
+            if first.get(name) != datasets.Value("float64"):
+                raise
+        as_ints[name] = datasets.Value("int64")
+        builder.info.features = Features({**first, **as_ints})
+        for file in builder._fs.ls(builder._output_dir, detail=False):
+            builder._fs.rm_file(file)
 
 
 def _check_casts(builder: Builder) -> None:

@@ -59,7 +59,7 @@ class Call(Generic[Source]):
         return comparing.same(returned, before)
 
     def note(self, name: str, value: object) -> object:
-        return comparing.outline(value) if name in self.media else value
+        return comparing.outline(value) if name in self.media else comparing.Snapshot.of(value) or value
 
     def hand_over(self, source: Source) -> Handed:
         promoted: dict[str, Leaf] = {}
@@ -116,22 +116,27 @@ class Call(Generic[Source]):
         return Narrowing(dtypes, may_round=False)
 
     def left_alone(self, source: Source, notes: Notes, values: Mapping[str, object], names: Iterable[str]) -> set[str]:
-        """Those of `names` whose values are what the function got."""
+        """Return those of `names` whose values are what the function got."""
         kept = set()
-        mutable = []
+        doubtful = []
         for name in names:
-            before = notes.get(name, source)
-            if name in self.media:
-                if comparing.are_the_objects(values[name], before):
-                    mutable.append(name)
-            elif isinstance(before, comparing.Serialized):
-                if before == comparing.Serialized.of(values[name]):
-                    kept.add(name)
-            elif not comparing.is_immutable(before):
-                mutable.append(name)
-            elif self.same(name, values[name], before):
+            is_same = self._compare_with_note(name, values[name], notes.get(name, source))
+            if is_same is None:
+                doubtful.append(name)
+            elif is_same:
                 kept.add(name)
-        if mutable:  # read again, since the function may have changed them in place
-            fresh = self.read(source, mutable)
-            kept.update(name for name in mutable if self.same(name, values[name], fresh[name]))
+        if doubtful:  # read again, since the function may have changed them in place
+            fresh = self.read(source, doubtful)
+            kept.update(name for name in doubtful if self.same(name, values[name], fresh[name]))
         return kept
+
+    def _compare_with_note(self, name: str, value: object, note: object) -> bool | None:
+        """Return whether a value is what the function got, or None if the note cannot tell."""
+        if name in self.media:
+            return None if comparing.are_the_objects(value, note) else False
+        if type(note) is comparing.Serialized:
+            return note == comparing.Serialized.of(value)
+        if type(note) is comparing.Snapshot and type(value) is note.kind:
+            snapshot = comparing.Snapshot.of(value)
+            return None if snapshot is None else snapshot == note
+        return self.same(name, value, note) if comparing.is_immutable(note) else None

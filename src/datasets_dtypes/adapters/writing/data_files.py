@@ -4,21 +4,25 @@ import copy
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import astuple
+from functools import wraps
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 import datasets
 from datasets.exceptions import DatasetGenerationError
-from datasets.features.features import Features
+from datasets.features.features import Features, get_nested_type
 from datasets.table import table_cast
 from datasets.utils.track import tracked_list
 
-from ...features import kinds, pieces
+from ...arrays import layout
+from ...features import foreign_types, kinds, pieces
 from ...features.kinds import ByName
 from ...features.widening import Column, NoExactType, Rules, Widener
+from ...mode import flag
 from ..internals import ArrowStep, Builder, Keyed
-from ..io import json_files
+from ..io import json_files, load_errors
 from . import csv_text, loaders
 
 
@@ -83,10 +87,14 @@ class Reading:
         return cast
 
     def error(self, cause: NoExactType) -> DatasetGenerationError:
-        return DatasetGenerationError(
-            f"Column {cause.column!r} cannot be loaded, as {self.file} shows: {cause.reason}. "
-            "Declare its type with features=."
-        )
+        return load_errors.for_column(cause.column, cause.reason, self.file)
+
+    def first_features(self, dl_manager: object) -> ByName:
+        """Return the features of the first table."""
+        first_split = self.builder._split_generators(dl_manager)[0]
+        for _, table in self.own_tables(first_split.gen_kwargs, dict):
+            return _features_of(table.schema)  # type: ignore[no-any-return]
+        return {}
 
     def search(self, widener: Widener, dl_manager: object, cause: NoExactType) -> DatasetGenerationError:
         """The error for files that were read apart, and whose names are not known any more."""
@@ -102,19 +110,19 @@ class Reading:
 
     def own_tables(self, arguments: Mapping[str, Any], known: Callable[[], ByName]) -> Keyed:
         """Each table in its own types. Where the `known` features are text, so is the table."""
-        name = _file_list_in(arguments)
-        files = arguments[name]
-        if type(files) is list:
-            files = tracked_list(files)
+        arguments = dict(arguments)
+        files = _with_tracked_files(arguments)
         twin = loaders.twin_of(self.builder)
         twin._cast_table = loaders.with_features(self.builder, None)._cast_table
         vars(twin)[json_files.KNOWN_FEATURES] = known
         with closing(csv_text.SecondReading(self.builder)) as second_reading:
-            for key, table in twin._generate_tables(**{**arguments, name: files}):
+            for key, table in twin._generate_tables(**arguments):
                 self.file = _current(files)
                 if self.builder.name == "csv":
                     texts = {column for column, feature in known().items() if kinds.is_text(feature)}
-                    table = second_reading.with_text(table, texts, self.file, _chunk_number(key))
+                    table = second_reading.exact(table, texts, self.file, _chunk_number(key))
+                else:
+                    table = foreign_types.with_raw_uuids(table, known())
                 yield key, table
 
     def _is_new(self, schema: pa.Schema) -> bool:
@@ -182,6 +190,14 @@ def _file_list_in(arguments: Mapping[str, object]) -> str:
     return next(name for name in _FILE_LISTS if name in arguments)
 
 
+def _with_tracked_files(arguments: dict[str, Any]) -> object:
+    """Make the list of files among these arguments remember the one that is being read, and return it."""
+    name = _file_list_in(arguments)
+    if type(arguments[name]) is list:
+        arguments[name] = tracked_list(arguments[name])
+    return arguments[name]
+
+
 def _chunk_number(key: Any) -> int:
     """Within its file."""
     _, number = key if isinstance(key, tuple) else astuple(key)
@@ -211,3 +227,64 @@ def with_watched_files(self: ArrowStep) -> ArrowStep:
     twin = copy.copy(self)
     twin.generate_tables_fn = reading.checked_tables
     return twin
+
+
+def checked_for_cast(self: Builder, pa_table: pa.Table) -> pa.Table:
+    """Return a table that a Parquet, Arrow or JSON loader is about to cast, unless that would damage it silently."""
+    features = self.info.features
+    if not (features and flag.writes_exactly()):
+        return pa_table
+    if self.name == "json":
+        pa_table = json_files.with_objects_as_text(pa_table, features)
+    if not loaders.is_upstreams(self):
+        return pa_table
+    if not json_files.is_undeclared(self):
+        _check_overflow(pa_table, features)
+    elif self.name == "parquet" and not loaders.infers_features(self):
+        _check_unless_refused(self, pa_table)
+    return pa_table
+
+
+def _check_overflow(table: pa.Table, features: ByName) -> None:
+    for name, column in zip(table.column_names, table.columns):
+        if kinds.has_part(features.get(name), kinds.is_narrow_float):
+            load_errors.check_overflow(name, column, get_nested_type(features[name]))
+
+
+def _check_unless_refused(builder: Builder, table: pa.Table) -> None:
+    """Under `on_bad_files=`, stock skips a file that its cast refuses. The other files must fit exactly."""
+    features = builder.info.features
+    if table.schema.equals(features.arrow_schema):
+        return
+    try:
+        table_cast(table, features.arrow_schema)
+    except (pa.ArrowException, TypeError, ValueError):
+        return
+    try:
+        Reading(builder)._check_fit(Widener(features=features), foreign_types.with_raw_uuids(table, features))
+    except NoExactType as loss:
+        raise load_errors.for_column(loss.column, loss.reason) from None
+
+
+def checks_csv_floats(generate_tables: Callable[..., Keyed]) -> Callable[..., Keyed]:
+    """pandas parses a CSV cell straight into its declared float, so only the text shows that it has overflowed."""
+
+    def checked(builder: Builder, names: list[str], arguments: dict[str, Any]) -> Keyed:
+        files = _with_tracked_files(arguments)
+        with closing(csv_text.SecondReading(builder)) as second_reading:
+            for key, table in generate_tables(builder, **arguments):
+                for name in names:
+                    if any(np.isinf(layout.filled(chunk)[0]).any() for chunk in table[name].chunks):
+                        texts = second_reading.as_text(_current(files), _chunk_number(key))[name]
+                        load_errors.check_overflow(name, texts, table[name].type)
+                yield key, table
+
+    @wraps(generate_tables)
+    def wrapper(self: Builder, *args: object, **kwargs: object) -> Keyed:
+        features = self.config.features or {}
+        names = [name for name, feature in features.items() if kinds.is_narrow_float(feature)]
+        if names and not args and flag.writes_exactly() and loaders.is_upstreams(self):
+            return checked(self, names, kwargs)
+        return generate_tables(self, *args, **kwargs)
+
+    return wrapper

@@ -18,7 +18,7 @@ from ...features.widening import Rules
 from ...mode import changes, flag, notices
 from ..internals import Dataset
 from . import casting, dataset_call
-from .job import Effect, Job, JobFeatures, JobInfo, effect_of_mode
+from .job import Effect, Job, JobFingerprint, JobInfo, effect_of_mode
 
 
 Progress = tuple[int | None, bool, object]  # the shard's rank, whether it is done, and a count or its result
@@ -105,7 +105,8 @@ def runs_the_job(map_single: Callable[..., Iterator[Progress]]) -> Callable[...,
         arguments["function"] = casting.checked_function(arguments["function"])
         dataset_call.wrap_function(job, twin, arguments)
         if job.effect is not Effect.KEEPS_COLUMNS:
-            _hand_to_writer(job, twin, arguments)
+            arguments["new_fingerprint"] = JobFingerprint(arguments["new_fingerprint"])
+            arguments["new_fingerprint"].job = job
 
         def with_shard(rank: int | None, is_done: bool, content: object) -> Progress:
             if is_done and job.widened_buffer is not None:
@@ -129,13 +130,6 @@ def _drop_unread_columns(shard: Dataset, arguments: Mapping[str, Any]) -> None:
         return
     unread = set(arguments["remove_columns"]) - set(arguments["input_columns"])
     shard._data = shard._data.select([name for name in shard._data.table.column_names if name not in unread])
-
-
-def _hand_to_writer(job: Job, twin: Dataset, arguments: dict[str, Any]) -> None:
-    if job.target is None:
-        twin._info.features = JobFeatures(job.source, job)
-    else:
-        arguments["features"] = JobFeatures(job.target, job)
 
 
 def ignores_format(method: Callable[..., Dataset]) -> Callable[..., Dataset]:

@@ -1,7 +1,7 @@
 """One write: its input, its target features, and whether it is a dry run.
 
 A job reaches the code that needs it on the objects that `datasets` hands there anyway: the info of the mapped dataset,
-and the features of a writer. So nothing of it shows inside a user's function.
+the fingerprint of its writer, and the features of a builder. So nothing of it shows inside a user's function.
 """
 
 from collections.abc import Iterator, Mapping
@@ -50,6 +50,14 @@ class Job:
     def widener(self) -> widening.Widener:
         return widening.Widener(self.rules, self.first_features)
 
+    def follow(self, features: ByName) -> None:
+        """Take the features that another library has given the writer, in place of those that it was to get."""
+        if self.target is not None or not self.source:
+            self.target = features
+        else:
+            self.source = features
+            self.rules = replace(self.rules, previous=features)
+
     def named_files_of(self, result: internals.Dataset) -> list[str]:
         """The files that this job has written under a name of the user's choice."""
         files = [each["filename"] for each in result.cache_files]
@@ -89,8 +97,14 @@ class LeftAlone:
         return self
 
 
+class JobFingerprint(str):
+    """The fingerprint of a shard of a `map`, which hands the job to the shard's writer."""
+
+    job: Job
+
+
 class JobFeatures(Features):  # type: ignore[misc]
-    """Features that hand a job to the writer which is given them. Their deep copies and pickles are plain."""
+    """A builder's features, which hand a job to its writer. Their deep copies and pickles are plain."""
 
     def __init__(self, features: ByName, job: Job) -> None:
         super().__init__(features)

@@ -1,16 +1,17 @@
-"""Where a load is prepared. One that stock can have damaged gets a folder of its own, beside stock's."""
+"""Where a load is prepared. One that stock damages, or may damage, gets a folder of its own beside stock's."""
 
 import inspect
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import wraps
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from datasets import config
+from datasets import DownloadMode, config
 from datasets.features.features import Features, get_nested_type
 from datasets.info import DatasetInfo
 from datasets.utils._filelock import FileLock
@@ -21,35 +22,60 @@ from ...features import kinds
 from ...mode import flag
 from ..internals import Builder
 from ..io import json_files
-from . import loaders
+from . import loaders, verifying
 
 
 _OWN = "-exact"  # ends the name of our folder
-_AGREE = ".schemas-agree"  # ends the name of an empty file, which saves reading each footer again
+_VERIFIED = ".verified-1"  # an empty file in a folder that holds what a fresh load gives. Stock's next load drops it
 
 
 def _is_prepared(folder: str) -> bool:
     return os.path.exists(os.path.join(folder, config.DATASET_INFO_FILENAME))
 
 
-def _has_stocks_folder(builder: Builder) -> bool:
-    """And not ours, one that the user named, a remote one, or one of the releases before 2.16."""
-    is_plain = builder._legacy_relative_data_dir is None and builder._output_dir == builder._cache_dir
-    return flag.writes_exactly() and is_plain and not is_remote_url(builder._cache_dir)
+def _is_in_own_folder(builder: Builder) -> bool:
+    return (builder._legacy_relative_data_dir or "").endswith(_OWN)
 
 
-def _move(builder: Builder, relative_folder: str | None) -> None:
-    builder._legacy_relative_data_dir = relative_folder  # which overrides the usual one, in fingerprints too
+def _has_usual_folder(builder: Builder) -> bool:
+    """Return False for a folder that the user named, a remote one, and one of the releases before 2.16."""
+    is_usual = builder._legacy_relative_data_dir is None or _is_in_own_folder(builder)
+    is_usual = is_usual and builder._output_dir == builder._cache_dir
+    return flag.writes_exactly() and is_usual and not is_remote_url(builder._cache_dir)
+
+
+def _move(builder: Builder, to_own_folder: bool) -> None:
+    builder._legacy_relative_data_dir = None  # which overrides the usual folder, in fingerprints too
+    if to_own_folder:
+        builder._legacy_relative_data_dir = builder._relative_data_dir() + _OWN
     builder._cache_dir = builder._build_cache_dir()
     builder._output_dir = builder._cache_dir
 
 
 def with_own_folder(self: Builder) -> Builder:
-    """If we have prepared this load before. That also serves the builder which opens a Hub dataset offline."""
-    if _has_stocks_folder(self) and _is_prepared(self._cache_dir + _OWN):
-        _move(self, self._relative_data_dir() + _OWN)
+    """Point a builder at our folder, if there is one. That also serves the one which opens a Hub dataset offline."""
+    if _has_usual_folder(self) and not _is_in_own_folder(self) and _is_prepared(self._cache_dir + _OWN):
+        _move(self, to_own_folder=True)
         self.info = DatasetInfo.from_directory(self._cache_dir)
     return self
+
+
+def finds_own_folder(choose_folder: Callable[..., None]) -> Callable[..., None]:
+    """For the last step of `load_dataset_builder`."""
+
+    @wraps(choose_folder)
+    def wrapper(self: Builder, *args: object, **kwargs: object) -> None:
+        choose_folder(self, *args, **kwargs)
+        with_own_folder(self)
+
+    return wrapper
+
+
+def note_fresh_load(builder: Builder) -> None:
+    """Mark the folder that we have just filled, while it still counts as incomplete."""
+    if flag.writes_exactly() and loaders.is_upstreams(builder) and not is_remote_url(builder._cache_dir):
+        if Path(builder._output_dir) == Path(f"{builder._cache_dir}.incomplete").absolute():
+            Path(builder._output_dir, _VERIFIED).touch()
 
 
 def prepares_apart(download_and_prepare: Callable[..., None]) -> Callable[..., None]:
@@ -57,73 +83,85 @@ def prepares_apart(download_and_prepare: Callable[..., None]) -> Callable[..., N
 
     @wraps(download_and_prepare)
     def wrapper(self: Builder, *args: object, **kwargs: object) -> None:
-        has_output_dir = signature.bind(self, *args, **kwargs).arguments.get("output_dir") is not None
-        if has_output_dir or not _has_stocks_folder(with_own_folder(self)) or not loaders.is_upstreams(self):
+        bound = signature.bind(self, *args, **kwargs)
+        is_ours = bound.arguments.get("output_dir") is None and _has_usual_folder(self) and loaders.is_upstreams(self)
+        if not is_ours or _can_be_served(with_own_folder(self), bound.arguments):
             return download_and_prepare(self, *args, **kwargs)
-        stocks = self._cache_dir
+        stocks = self._cache_dir.removesuffix(_OWN)
         os.makedirs(os.path.dirname(stocks), exist_ok=True)
-        with FileLock(f"{stocks}{_OWN}.lock"):  # ranks that load at once must agree on the folder
-            if _has_stocks_folder(with_own_folder(self)) and _needs_own_folder(self):
-                _leave_stocks_folder(self)
-            download_and_prepare(self, *args, **kwargs)
-            # What JSON files hold is known only now. Without floats they need no second copy.
-            is_shared = self.name == "json" and not _may_hold_floats(self, self.info.features)
-            if is_shared and self._cache_dir != stocks and not os.path.exists(stocks):
-                shutil.move(self._cache_dir, stocks)
-                _move(self, None)
+        with FileLock(f"{stocks}_builder.lock"):  # stock's own. Ranks that load at once must agree on the folder
+            if _needs_own_load(with_own_folder(self), bound.arguments):
+                has_fallback = _reuses(bound.arguments) and _is_prepared(self._cache_dir)
+                if has_fallback:
+                    bound.arguments["download_mode"] = DownloadMode.REUSE_CACHE_IF_EXISTS
+                try:
+                    return _load_apart(self, lambda: download_and_prepare(*bound.args, **bound.kwargs), stocks)
+                except PermissionError:
+                    if not has_fallback:
+                        raise
+                _move(self, to_own_folder=_is_prepared(stocks + _OWN))
+        download_and_prepare(self, *args, **kwargs)
 
     return wrapper
 
 
-def _leave_stocks_folder(builder: Builder) -> None:
+def _reuses(arguments: Mapping[str, Any]) -> bool:
+    usual = DownloadMode.REUSE_DATASET_IF_EXISTS
+    return bool(DownloadMode(arguments.get("download_mode") or usual) == usual)
+
+
+def _can_be_served(builder: Builder, arguments: Mapping[str, Any]) -> bool:
+    """Return whether its folder is known to be right, or is all that a user without write access can get."""
+    folder = builder._cache_dir
+    if not (_reuses(arguments) and _is_prepared(folder)):
+        return False
+    return Path(folder, _VERIFIED).exists() or not os.access(os.path.dirname(folder), os.W_OK)
+
+
+def _needs_own_load(builder: Builder, arguments: Mapping[str, Any]) -> bool:
+    folder = builder._cache_dir
+    if _can_be_served(builder, arguments):  # by now
+        return False
+    if not (_reuses(arguments) and _is_prepared(folder)):
+        return _is_in_own_folder(builder) or _may_differ_from_stock(builder)
+    builder.info = DatasetInfo.from_directory(folder)
+    try:
+        if not verifying.holds_a_fresh_load(builder, arguments):
+            return True
+    except verifying.FilesOutOfReach:
+        return False
+    with suppress(OSError):
+        Path(folder, _VERIFIED).touch()
+    return False
+
+
+def _may_differ_from_stock(builder: Builder) -> bool:
+    """Judge a load that is not prepared yet. Remote files are not fetched for that."""
+    if builder.name == "json":
+        return not _is_prepared(builder._cache_dir) or _may_hold_floats(builder, builder.info.features)
+    if not loaders.infers_features(builder):
+        return False  # we give stock's result, or an error
+    return builder.name == "csv" or (verifying.are_local(builder) and not verifying.schemas_agree(builder))
+
+
+def _load_apart(builder: Builder, prepare: Callable[[], None], stocks: str) -> None:
     if _is_prepared(builder._cache_dir):  # so the builder has taken its info from there
         builder.info.splits = None
         if json_files.is_undeclared(builder):
             builder.info.features = None
-    _move(builder, builder._relative_data_dir() + _OWN)
+    _move(builder, to_own_folder=True)
+    prepare()
+    # What JSON files hold is known only now. Without floats they need no second copy.
+    is_shared = builder.name == "json" and not _may_hold_floats(builder, builder.info.features)
+    if is_shared and not os.path.exists(stocks):
+        shutil.move(builder._cache_dir, stocks)
+        _move(builder, to_own_folder=False)
 
 
-def _needs_own_folder(builder: Builder) -> bool:
-    files = [str(file) for split in (builder.config.data_files or {}).values() for file in split]
-    are_local = not any(map(is_remote_url, files))
-    is_prepared = _is_prepared(builder._cache_dir)
-    if is_prepared and config.HF_HUB_OFFLINE and not are_local:
-        return False
-    if builder.name == "json":
-        return not is_prepared or _may_hold_floats(builder, DatasetInfo.from_directory(builder._cache_dir).features)
-    if not json_files.is_undeclared(builder):
-        return False
-    return builder.name == "csv" or (are_local and _schemas_differ(builder, files))
-
-
-def _may_hold_floats(builder: Builder, features: Features) -> bool:
+def _may_hold_floats(builder: Builder, features: Features | None) -> bool:
     """Under `field=`, stock makes ints of the floats that it has rounded to whole numbers."""
-    if kinds.has_part(dict(features), kinds.is_json):
+    if features is None or kinds.has_part(dict(features), kinds.is_json):
         return True
     types = [type for _, type in layout.leaf_types(get_nested_type(features))]
     has_ints = any(map(pa.types.is_integer, types))
     return any(map(pa.types.is_floating, types)) or (has_ints and builder.config.field is not None)
-
-
-def _schemas_differ(builder: Builder, files: list[str]) -> bool:
-    note = Path(builder._cache_dir + _AGREE)
-    if len(files) < 2 or note.exists():
-        return False
-    read_schema = pq.read_schema if builder.name == "parquet" else _arrow_schema
-    try:
-        first = read_schema(files[0])
-        features = Features.from_arrow_schema(first)
-        for schema in map(read_schema, files[1:]):
-            if not schema.equals(first, check_metadata=True) and Features.from_arrow_schema(schema) != features:
-                return True
-    except (OSError, ValueError):  # a packed or a bad file, which is the loader's to deal with
-        return True
-    note.touch()
-    return False
-
-
-def _arrow_schema(file: str) -> pa.Schema:
-    with open(file, "rb") as source:
-        is_file_format = source.read(6) == b"ARROW1"
-        source.seek(0)
-        return (pa.ipc.open_file if is_file_format else pa.ipc.open_stream)(source).schema

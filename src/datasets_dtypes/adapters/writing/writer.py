@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
@@ -16,23 +17,26 @@ from ...features.kinds import Feature
 from ...mode import changes
 from . import arrow_files
 from .batches import Batches
-from .job import Job, JobFeatures, LeftAlone, dry_run
+from .job import Job, JobFeatures, JobFingerprint, LeftAlone, dry_run
 
 
 KeyedRow = tuple[Mapping[str, object], object]
 
 
-def adopt(self: ArrowWriter, features: Features | None) -> tuple[ArrowWriter, Features | None]:
-    """Make a new writer ours if its features carry a job. Returns the arguments for its `__init__`."""
-    if not isinstance(features, JobFeatures) or type(self) is not ArrowWriter:
+def adopt(
+    self: ArrowWriter, features: Features | None, fingerprint: str | None
+) -> tuple[ArrowWriter, Features | None]:
+    """Make a new writer ours if its arguments carry a job. Return the arguments for its `__init__`."""
+    carrier = fingerprint if isinstance(fingerprint, JobFingerprint) else features
+    if not isinstance(carrier, (JobFingerprint, JobFeatures)) or type(self) is not ArrowWriter:
         return self, features
-    job = features.job
+    job = carrier.job
     writer: Any = self
     writer.__class__ = DryRunWriter if job.is_dry_run else ExactWriter
     writer.begin(job)
-    if not job.is_dry_run:
+    if not job.is_dry_run or carrier is fingerprint:
         return self, features
-    return self, Features(features) if job.source or job.target is not None else None
+    return self, None if job.target is None else Features(features)
 
 
 def _has_rows(batch: Mapping[str, Any]) -> bool:
@@ -55,12 +59,19 @@ class ExactWriter(ArrowWriter):  # type: ignore[misc]
 
     def begin(self, job: Job) -> None:
         self.job = job
-        self.batches = Batches(job)
+        self.planned_features = dict(job.target or job.source or job.widener.features)
         self.stream_schema: pa.Schema | None = None
         self.needs_rewriting = False
         self.first_features: Features | None = None  # those of the first stream, if there is a second
         self.rows_at_last_check = 0
         self.error_at_start = sys.exc_info()[1]
+
+    @cached_property
+    def batches(self) -> Batches:
+        """These are made at the first write, since a library that wraps `__init__` may have set other features."""
+        if self.planned_features and self._features and self._features != self.planned_features:
+            self.job.follow(Features(self._features))
+        return Batches(self.job)
 
     def write_examples_on_file(self) -> None:
         rows = [row for row, _ in self.current_examples]
@@ -81,7 +92,7 @@ class ExactWriter(ArrowWriter):  # type: ignore[misc]
 
     def write_table(self, pa_table: pa.Table, writer_batch_size: int | None = None) -> None:
         self.write_rows_on_file()
-        if self.job.target is not None:
+        if self.batches.job.target is not None:
             self._append(pa_table)
         elif len(pa_table) or not pa_table.num_columns:
             self._append(self.batches.from_table(pa_table))

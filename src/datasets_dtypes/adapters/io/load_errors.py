@@ -1,0 +1,58 @@
+"""The errors for values that a loader would change. None is a `ValueError`, which loaders catch and skip."""
+
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+
+from datasets.exceptions import DatasetGenerationError
+
+from ...arrays import casts, layout
+from ...features import fit
+
+
+LONG = 2**53  # from here on, float64 lacks some ints
+
+
+def for_column(name: str, reason: str, file: object = None) -> DatasetGenerationError:
+    evidence = "" if file is None else f", as {file} shows"
+    error = DatasetGenerationError(
+        f"Column {name!r} cannot be loaded{evidence}: {reason}. Declare its type with features=."
+    )
+    error.column = name
+    return error
+
+
+def for_long_int(name: str, value: int, file: object = None) -> DatasetGenerationError:
+    return for_column(name, f"{value} is not exact in float64, the type of the values beside it", file)
+
+
+def has_long_floats(values: pa.Array | pa.ChunkedArray) -> bool:
+    """Return whether any of these values may be an int that was rounded when it was parsed."""
+    if values.type != pa.float64():
+        return False
+    return any((np.abs(layout.filled(chunk)[0]) >= LONG).any() for chunk in layout.chunks_of(values))
+
+
+def is_rounded_in_floats(value: object) -> bool:
+    return type(value) is int and abs(value) > LONG and (abs(value) >= 2**1023 or float(value) != value)
+
+
+def check_overflow(name: str, column: pa.ChunkedArray, declared: pa.DataType) -> None:
+    """Raise if a finite value would be infinite in the declared type."""
+    if column.type == declared:
+        return
+    targets = dict(layout.leaf_types(declared))
+    for path, values in layout.leaves(column):
+        target = targets.get(path)
+        if target not in (pa.float16(), pa.float32()):
+            continue
+        if layout.number_dtype(values.type) is None:
+            with suppress(pa.ArrowException):  # text and decimals
+                values = values.cast(pa.float64())
+        if layout.number_dtype(values.type) is not None:
+            dtype = np.dtype(layout.number_dtype(target))
+            try:
+                casts.cast(layout.filled(values)[0], dtype)
+            except casts.ValueDoesNotFit as unfit:
+                raise for_column(name, f"{fit.at(path)}{unfit.value!r} does not fit {dtype}") from None
