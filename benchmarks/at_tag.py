@@ -39,8 +39,10 @@ def _dataset(name: str, folder: Path) -> datasets.Dataset:
     return dataset.rename_column("x", "input_ids") if name in ("tokens", "ragged") else dataset
 
 
-def read(name: str, how: str, folder: Path):
-    dataset = _dataset(name, folder).with_format("numpy" if name == "sound" else "torch")
+def read(name: str, format: str, how: str, folder: Path):
+    dataset = _dataset(name, folder).with_format(format)
+    if how == "DataLoader":
+        return _epoch(dataset.select(range(ROWS // 2)))
     order = np.random.default_rng(0).permutation(len(dataset))[:ROWS]
     keys = {
         "rows": range(ROWS // 8),
@@ -56,6 +58,14 @@ def read(name: str, how: str, folder: Path):
     return run
 
 
+def _epoch(dataset: datasets.Dataset):
+    """The rows are not collated, since the default collate takes no ragged ones."""
+    import torch
+
+    loader = torch.utils.data.DataLoader(dataset, BATCH, shuffle=True, collate_fn=len)
+    return lambda: sum(loader)
+
+
 def filtered_stream(format: str, how: str, folder: Path):
     stream = datasets.load_from_disk(data.save(folder, "floats")).select(range(500)).to_iterable_dataset()
     stream = stream.filter(lambda row: row["x"] > 0.1).with_format(format)
@@ -65,17 +75,19 @@ def filtered_stream(format: str, how: str, folder: Path):
 DATA = {
     "fixed tokens": "tokens",
     "ragged tokens": "ragged",
+    "flat numbers": "scores",
     "tokens in one large chunk": "one chunk",
     "strings": "strings",
     "structs": "structs",
     "images": "pictures",
-    "ragged sound, in NumPy": "sound",
+    "ragged sound": "sound",
 }
-WAYS = ("rows", "batches", "shuffled")
+READS = {f"{label}, in {format}": (name, format) for format in ("torch", "numpy") for label, name in DATA.items()}
+WAYS = ("rows", "batches", "shuffled", "DataLoader")
 CASES = {
-    f"at the tag, {label}, {how}": Case(partial(read, name, how), trees=PULL_REQUEST, is_comparable=False)
-    for label, name in DATA.items()
-    for how in WAYS
+    f"at the tag, {label}, {how}": Case(partial(read, name, format, how), trees=PULL_REQUEST, is_comparable=False)
+    for label, (name, format) in READS.items()
+    for how in (WAYS if format == "torch" and name in ("tokens", "ragged", "scores") else WAYS[:3])
 }
 
 

@@ -1,5 +1,6 @@
 """Time stock, this project, its peers and the limit on the same data, and check that their results are equal."""
 
+import math
 import sys
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -12,7 +13,8 @@ from .case import FIRST, OURS, PULL_REQUEST, STOCK, Case
 from .worker import Worker
 
 
-ROUNDS, BUDGET = 3, 0.15
+BUDGET = 0.06
+LONGEST_CALLS = (math.inf, 3, 1, *[0.25] * 5)  # in seconds, that take part in each round
 MIN_PEAK = 8 << 20
 
 
@@ -52,9 +54,9 @@ def measure(folder: Path, names: list[str]) -> dict[str, Result]:
                     raise SystemExit(f"{name}: {contender} gives a different result")
             # The contenders take turns, so that a busy moment on the machine does not fall on one alone.
             seconds = dict.fromkeys(workers, float("inf"))
-            for round in range(ROUNDS):
+            for longest in LONGEST_CALLS:
                 for contender, worker in workers.items():
-                    if round == 0 or seconds[contender] < (3 if round == 1 else 1):
+                    if seconds[contender] <= longest:
                         seconds[contender] = min(seconds[contender], worker.ask("time", contender, BUDGET))
             results[name] = Result(case, seconds)
             print(name, {key: f"{value * 1e3:.3f} ms" for key, value in seconds.items()}, file=sys.stderr)

@@ -105,10 +105,12 @@ def _pull_request(results: dict[str, Result]) -> str:
 
     columns = {name: each for name, each in results.items() if each.case.whole_column}
     whole = [[name, *(times(each.ratio(STOCK, tree)) for tree in PULL_REQUEST)] for name, each in columns.items()]
-    reads = _grid(results, "at the tag", [*at_tag.DATA, *at_tag.STREAMS], at_tag.WAYS, cell)
-    title = "The pull request: time of commit 1, and of all three, in times the release's"
+    reads = _grid(results, "at the tag", [*at_tag.READS, *at_tag.STREAMS], at_tag.WAYS, cell)
+    title = "The pull request: time at the first tag, and at the second, in times the release's"
     tables = [
-        _table("The pull request: faster than the release", ["Work", "Commit 1", "All three"], whole),
+        _table(
+            "The pull request: faster than the release", ["Work", "At `pull-request-1`", "At `pull-request`"], whole
+        ),
         _table(title, ["Data", *at_tag.WAYS], reads),
     ]
     return "\n".join(filter(None, tables))

@@ -86,6 +86,24 @@ def insert_after(file: Path, statement: ast.stmt, code: str) -> None:
     insert(file, statement.end_lineno or statement.lineno, _indented(code, statement))
 
 
+def put_in_place(file: Path, statements: list[Any], code: str) -> None:
+    """Replace statements that follow each other."""
+    lines = read(file).split("\n")
+    new = [_indented(code, statements[0])] if code else []
+    write(file, "\n".join([*lines[: statements[0].lineno - 1], *new, *lines[statements[-1].end_lineno :]]))
+
+
+def lines_of(file: Path, name: str) -> str:
+    """Return a function, or a constant with its comment. Of a function named `in_...`, return only the body."""
+    lines = read(file).split("\n")
+    for node in ast.parse(read(file)).body:
+        if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == name:
+            return "\n".join(lines[line_before(file, node) : node.end_lineno])
+    function = find(file, name)
+    start = function.lineno if name.startswith("in_") else function.lineno - 1
+    return textwrap.dedent("\n".join(lines[start : function.end_lineno]))
+
+
 def start_with(file: Path, names: str, code: str) -> None:
     """Make `code` the first statement of a function or class."""
     node = find(file, names)

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from . import environments, release, the_fix, upstream_tests
-from .pull_request import FIRST_TAG, FORK, TAG, check_out, git
+from .pull_request import COMMITS, FIRST_TAG, FORK, TAG, check_out, git
 from .upstream_tests import PYTEST, Outcomes
 
 
@@ -54,9 +54,10 @@ def main() -> None:
         "TAG_SOURCE": str(check_out(TAG, TREE) / "src"),
     }
     run(sys.executable, "-m", "pytest", "-q", release.ROOT / "tests" / "pull_request", **sources)
-    for label, revision in {"first": FIRST_TAG, "second": f"{TAG}~", "third": TAG}.items():
+    for label, revision in zip(["first", "second", "third", "fourth"], COMMITS):
         variables = at(revision)
-        run(sys.executable, "-m", "pytest", "-q", *(name for name in OWN_TESTS if (TREE / name).exists()), **variables)
+        if own_tests := [name for name in OWN_TESTS if (TREE / name).exists()]:
+            run(sys.executable, "-m", "pytest", "-q", *own_tests, **variables)
         runs[label] = run_upstream_tests(label, variables)
     runs["last"] = run_upstream_tests("last", at("main"))
     compare_with_stock(runs)

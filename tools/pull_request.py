@@ -17,9 +17,9 @@ BASE = "release"
 FIRST_TAG = "pull-request-1"
 TAG = "pull-request"
 DIFF = release.ROOT / "docs" / "pull-request.diff"
-MAX_FIRST_LINES = 50
-MAX_SOURCE_LINES = 135
-COMMITS = (FIRST_TAG, f"{TAG}~", TAG)
+MAX_FIRST_LINES = 65
+MAX_SOURCE_LINES = 150
+COMMITS = (f"{FIRST_TAG}~", FIRST_TAG, f"{TAG}~", TAG)
 
 
 def git(repo: Path, *arguments: object) -> str:
@@ -57,6 +57,8 @@ def commit(message: str) -> None:
 
 def build() -> None:
     start_repo(FORK)
+    the_fix.cut_the_fixed_costs(FORK)
+    commit(the_fix.FIXED_COSTS)
     the_fix.add_the_fast_path(FORK)
     commit(the_fix.FAST_PATH)
     git(FORK, "tag", FIRST_TAG)
@@ -79,11 +81,11 @@ def source_lines(revision: str) -> int:
 def check_size() -> str:
     counts = list(map(source_lines, COMMITS))
     size = f"The commits add {' + '.join(map(str, counts))} = {sum(counts)} source lines."
-    if counts[0] > MAX_FIRST_LINES or sum(counts) > MAX_SOURCE_LINES:
-        raise SystemExit(f"{size} The limits are {MAX_FIRST_LINES} for the first, and {MAX_SOURCE_LINES} for all.")
+    if sum(counts[:2]) > MAX_FIRST_LINES or sum(counts) > MAX_SOURCE_LINES:
+        raise SystemExit(f"{size} The limits are {MAX_FIRST_LINES} up to {FIRST_TAG}, and {MAX_SOURCE_LINES} for all.")
     edited = git(FORK, "diff", "--name-only", "--diff-filter=a", BASE, FIRST_TAG).split()
-    if edited != ["src/datasets/formatting/formatting.py"]:
-        raise SystemExit(f"The first commit may edit formatting.py alone, and edits {edited}.")
+    if not all(name.startswith(("src/datasets/formatting/", "src/datasets/table.py")) for name in edited):
+        raise SystemExit(f"Up to {FIRST_TAG}, only the formatters and table.py may change, and not all of {edited}.")
     return size
 
 

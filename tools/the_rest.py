@@ -28,7 +28,16 @@ _PINS = {
 }
 _PAGES = ("reference.md", "reading.md", "writing.md", "loading.md", "training.md", "recipes.md")
 # The pull request's tests of what it leaves unfixed, and of its own page.
-_OUTDATED = {"test_paths_that_keep_the_casts", "test_the_page"}
+_OUTDATED = {
+    "test_paths_that_keep_the_casts",
+    "test_other_dtypes_on_the_page",
+    "test_python_rows_keep_the_casts_unless_they_declare_narrow_ints_or_float64",
+    "test_python_rows_that_do_not_fit_their_feature_are_not_changed",
+    "test_arrow_tables_need_no_features_but_python_rows_and_batched_functions_do",
+    "test_the_variable_reaches_a_new_process",
+    "test_an_assignment_does_not_reach_a_spawned_worker",
+    "test_the_page",
+}
 
 
 def add(fork: Path) -> None:

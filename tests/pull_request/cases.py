@@ -127,6 +127,28 @@ def reads(dataset, name, format, rng):
 
     sizes = {"batched": batched, "batch_size": 2}
     generator = datasets.IterableDataset.from_generator(dataset.__iter__, dataset.features)
+    sources = {
+        "tables": stream,
+        "tables with no features": datasets.IterableDataset(stream._ex_iterable),
+        "Python rows": generator,
+        "Python rows with no features": datasets.IterableDataset.from_generator(dataset.__iter__),
+    }
+    steps = {
+        "alone": lambda source: source,
+        "map": lambda source: source.map(lambda item: {name: item[name]}, **sizes),
+        "map with features": lambda source: source.map(lambda item: item, features=dataset.features, **sizes),
+        "filter": lambda source: source.filter(keep, **sizes),
+    }
+
+    def streamed(source, step, read, is_formatted_first):
+        source = sources[source].with_format(format if is_formatted_first else None)
+        return lambda: read(steps[step](source).with_format(format))
+
+    streams = {
+        f"{source} and {step}": streamed(source, step, rng.choice([rows, batches]), rng.random() < 0.6)
+        for source in sources
+        for step in rng.sample(list(steps), 2)
+    }
     return {
         "rows": lambda: rows(formatted),
         "batches": lambda: batches(formatted),
@@ -142,6 +164,7 @@ def reads(dataset, name, format, rng):
         "stream filter": lambda: rows(stream.with_format(format).filter(keep, **sizes)),
         "stream rename": lambda: batches(stream.rename_column(name, "y").rename_column("y", name).with_format(format)),
         "generator": lambda: batches(generator.with_format(format)),
+        **streams,
     }
 
 

@@ -46,7 +46,7 @@ def pairs(outcomes):
     found = [
         (label, values, old, outcomes["tag"][label][1]) for label, (values, old, _) in release if isinstance(old, list)
     ]
-    assert len(found) > 8 * COUNT
+    assert len(found) > 14 * COUNT
     return found
 
 

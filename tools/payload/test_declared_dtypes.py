@@ -1,11 +1,15 @@
 import doctest
+import multiprocessing
+import os
+import subprocess
+import sys
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 import pytest
 
-from datasets import Array2D, Dataset, Features, List, Value, load_from_disk
+from datasets import Array2D, Dataset, Features, IterableDataset, List, Value, load_from_disk
 from datasets.fingerprint import fingerprint_transform
 
 
@@ -34,7 +38,7 @@ def test_list_keeps_its_dtype(format_type, values):
 @pytest.mark.parametrize("dtype", ["bool", "int8", "uint8", "int32", "float16", "float32"])
 def test_no_rows_keep_their_dtype_and_shape(format_type, dtype):
     features = [Value(dtype), List(Value(dtype)), List(Value(dtype), 2), Array2D((2, 3), dtype)]
-    for feature, shape in zip(features, [(0,), (0, 0), (0, 2), (0, 2, 3)]):
+    for feature, shape in zip(features, [(0,), (0,), (0, 2), (0, 2, 3)]):
         column = np.asarray(make_dataset([], feature).with_format(format_type)[:]["x"])
         assert (column.dtype, column.shape) == (dtype, shape)
 
@@ -112,6 +116,120 @@ def test_a_stream_with_features_keeps_its_dtypes(step, is_formatted_first):
     assert [str(batch[name].dtype) for name in ("x", "input_ids")] == ["torch.int8", "torch.int64"]
 
 
+def make_stream(row, **features):
+    return IterableDataset.from_generator(lambda: iter([row, row]), features=Features(features) or None)
+
+
+@pytest.mark.parametrize("batched", [False, True])
+@pytest.mark.parametrize("values", [np.uint8([200]), np.uint8([[200]]), np.float16([[2048]])])
+@pytest.mark.parametrize("source", ["dataset", "arrow stream", "generator"])
+def test_functions_get_int64_and_float32(format_type, source, values, batched):
+    dataset = Dataset.from_dict({"x": values})
+    sources = {
+        "dataset": dataset,
+        "arrow stream": dataset.to_iterable_dataset(),
+        "generator": make_stream(dataset[0], **dataset.features),
+    }
+    formatted = sources[source].with_format(format_type)
+    mapped = formatted.map(lambda item: {"y": item["x"] + 101}, batched=batched)
+    assert np.asarray(next(iter(mapped))["y"]).item() == values.item() + 101
+    assert list(
+        formatted.filter(lambda item: np.asarray(item["x"] + 101).ravel() == values.item() + 101, batched=batched)
+    )
+
+
+def test_a_function_gets_float64_and_its_column_stays_narrow():
+    dataset = Dataset.from_dict({"x": np.uint8([[200]]), "time": [[1700000000.123]]}).with_format("numpy")
+    mapped = dataset.map(lambda row: {"x": row["x"] + 1, "time": row["time"] + 0})
+    assert mapped.features == dataset.features and mapped.to_dict() == {"x": [[201]], "time": [[1700000000.123]]}
+
+
+def test_dtype_none_gives_each_column_as_stored():
+    dataset = Dataset.from_dict({"input_ids": [[1]], "x": np.uint8([[200]])}).with_format("numpy", dtype=None)
+    assert dataset[0]["input_ids"].dtype == np.int32
+    assert dataset.map(lambda row: {"y": row["x"] + 100}).to_dict()["y"] == [[44]]
+
+
+def test_other_dtypes_on_the_page():
+    torch = pytest.importorskip("torch")
+    columns = {
+        "nulls": [2**53, None],
+        "unsigned": np.uint32([1, 2]),
+        "struct": [{"number": np.int8(1), "list": np.int8([1])}] * 2,
+        "label": [0, 1],
+    }
+    batch = Dataset.from_dict(columns).class_encode_column("label").with_format("torch")[:]
+    assert batch["nulls"].dtype == torch.float64 and batch["nulls"][0].item() == 2**53
+    assert batch["unsigned"].dtype == batch["label"].dtype == batch["struct"][0]["number"].dtype == torch.int64
+    assert batch["struct"][0]["list"].dtype == torch.int8
+    assert make_dataset([], Value("timestamp[s]")).with_format("numpy")[:]["x"].dtype.kind == "f"
+
+
+def test_jax_and_to_tf_dataset_keep_their_limits():
+    pytest.importorskip("jax")
+    pytest.importorskip("tensorflow")
+    dataset = Dataset.from_dict({"x": [0.1], "n": np.int8([1])})
+    assert dataset.with_format("jax")[:]["x"].dtype == np.float32
+    assert [spec.dtype.name for spec in dataset.to_tf_dataset(1).element_spec.values()] == ["float32", "int64"]
+
+
+def test_lists_of_lists_and_of_arrays():
+    values = [[[[1, 2]]], [[[3, 4]]]]
+    for feature in (List(List(List(Value("int8")))), List(Array2D((1, 2), "int8"))):
+        assert make_dataset(values, feature).with_format("numpy")[:]["x"].tolist() == values
+
+
+@pytest.mark.parametrize(
+    "feature, dtype",
+    [
+        ("int8", "int8"),
+        ("uint32", "int64"),
+        ("float64", "float64"),
+        ("float16", "float32"),
+        ("float32", "float32"),
+        (None, "float32"),
+    ],
+)
+def test_python_rows_keep_the_casts_unless_they_declare_narrow_ints_or_float64(feature, dtype):
+    row = {"x": [1] if "int" in dtype else [0.1]}
+    stream = make_stream(row, x=List(Value(feature))) if feature else make_stream(row)
+    np.testing.assert_array_equal(
+        next(stream.with_format("numpy").iter(1))["x"], np.array([row["x"]], dtype), strict=True
+    )
+
+
+@pytest.mark.parametrize("values", [[1, 300], [1, 2.5]])
+def test_python_rows_that_do_not_fit_their_feature_are_not_changed(values):
+    features = Features(x=List(Value("int8")))
+    stream = make_stream({"x": [0]}).map(lambda _: {"x": values}, features=features).with_format("numpy")
+    assert next(iter(stream))["x"].tolist() == values
+
+
+def test_arrow_tables_need_no_features_but_python_rows_and_batched_functions_do(tmp_path):
+    torch = pytest.importorskip("torch")
+    (tmp_path / "a.csv").write_text("x\n0.1\n")
+    stream = IterableDataset.from_csv(str(tmp_path / "a.csv")).with_format("torch")
+    assert stream.features is None and next(stream.iter(1))["x"].dtype == torch.float64
+    assert next(stream.map(lambda row: row).iter(1))["x"].dtype == torch.float64
+    assert next(stream.map(lambda batch: batch, batched=True).iter(1))["x"].dtype == torch.float32
+    python_rows = stream.with_format(None).map(lambda row: row)
+    assert next(python_rows.with_format("torch").iter(1))["x"].dtype == torch.float32
+
+
+def test_rows_that_add_column_wrote_are_cached_apart():
+    dataset = make_dataset([0.1, 0.2], Value("float64")).select([1, 0]).with_format("numpy")
+    with patch("datasets.config.LEGACY_DTYPES", True):
+        legacy = dataset.add_column("k", [0, 1])
+    assert dataset.add_column("k", [0, 1])._fingerprint != legacy._fingerprint
+
+
+@pytest.mark.parametrize("value, expected", [("1", True), ("0", False), ("warn", False), ("narrow", False)])
+def test_the_variable_reaches_a_new_process(value, expected):
+    command = [sys.executable, "-c", "import datasets; print(datasets.config.LEGACY_DTYPES)"]
+    printed = subprocess.check_output(command, env={**os.environ, "HF_DATASETS_LEGACY_DTYPES": value}, text=True)
+    assert printed.split() == [str(expected)]
+
+
 def test_other_uses_of_fingerprint_transform_ignore_the_flag():
     class Other:
         _fingerprint = "other"
@@ -123,6 +241,11 @@ def test_other_uses_of_fingerprint_transform_ignore_the_flag():
     with patch("datasets.config.LEGACY_DTYPES", True):
         legacy = Other().filter()
     assert Other().filter() == legacy
+
+
+def test_an_assignment_does_not_reach_a_spawned_worker():
+    with patch("datasets.config.LEGACY_DTYPES", "assigned"), multiprocessing.get_context("spawn").Pool(1) as pool:
+        assert isinstance(pool.apply(eval, ["__import__('datasets').config.LEGACY_DTYPES"]), bool)
 
 
 def test_the_page():

@@ -30,8 +30,8 @@ def test_rows_of_one_shape_become_a_writable_array(dtype, make_feature, shape, r
     feature = make_feature(dtype)
     expected = np.arange(rows * np.prod(shape, dtype=int)).astype(dtype).reshape(rows, *shape)
     result = extract(expected.tolist(), feature)
-    if rows == 0 and shape == (2,) and getattr(feature, "length", -1) < 0:
-        expected = expected.reshape(0, 0)  # no row tells the length
+    if rows == 0 and len(shape) == 1 and getattr(feature, "length", -1) < 0:
+        expected = expected.reshape(0)  # no row tells the length
     np.testing.assert_array_equal(result, expected, strict=True)
     assert result.flags.writeable
 
@@ -41,6 +41,22 @@ def test_ragged_and_null_rows_stay_objects(values):
     result = extract(values, List(Value("int32")))
     assert result.dtype == object
     assert [None if row is None else row.tolist() for row in result] == values
+
+
+@pytest.mark.parametrize("lengths", [[1, 3], [0, 0, 1], [5000, 1, 5000]])
+def test_short_and_long_ragged_rows(lengths):
+    values = [list(range(length)) for length in lengths]
+    assert [row.tolist() for row in extract(values, List(Value("int32")))] == values
+
+
+def test_no_strings_stay_strings():
+    assert extract([], Value("string")).dtype.kind == "U"
+
+
+@pytest.mark.parametrize("key", [[2, 0, 2], np.array([1]), slice(1, None), range(2, -1, -1), []])
+def test_shuffled_rows(key):
+    dataset = Dataset.from_dict({"x": [10, 20, 30]}).select([2, 0, 1])
+    assert dataset[key]["x"] == np.array([30, 10, 20])[key if isinstance(key, slice) else list(key)].tolist()
 
 
 def test_a_null_number_is_nan():

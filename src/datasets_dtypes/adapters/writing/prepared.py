@@ -11,7 +11,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from datasets import DownloadMode, config
+from datasets import config
+from datasets.download.download_manager import DownloadMode
 from datasets.features.features import Features, get_nested_type
 from datasets.info import DatasetInfo
 from datasets.utils._filelock import FileLock

@@ -7,7 +7,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from datasets import DownloadConfig, DownloadManager, config
+from datasets import config
+from datasets.download.download_config import DownloadConfig
+from datasets.download.download_manager import DownloadManager
 from datasets.exceptions import DatasetGenerationError
 from datasets.features.features import Features
 from datasets.table import table_cast
