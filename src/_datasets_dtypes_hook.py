@@ -1,7 +1,8 @@
 """Apply datasets-dtypes when `datasets` is imported.
 
 A `.pth` file runs this at every start of Python, so it imports only what Python has loaded by then. It is a module
-of its own because `datasets_dtypes` may be halfway through its own import when `datasets` is first asked for.
+of its own because `datasets_dtypes` may be halfway through its own import when `datasets` is first asked for. The
+package never imports it, and turns it off through the variable.
 """
 
 import os
@@ -31,15 +32,15 @@ class _Loader:
         module.__loader__ = module.__spec__.loader = self.loader
         self.loader.exec_module(module)
         # A project's own folder named `datasets` is none of our business.
-        if hasattr(module, "Dataset") and "datasets.arrow_dataset" in sys.modules and _FINDER in sys.meta_path:
-            from datasets_dtypes import install
+        if hasattr(module, "Dataset") and "datasets.arrow_dataset" in sys.modules:
+            from datasets_dtypes.activation import install
 
             install()
 
 
 class _Finder:
     def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "ModuleSpec | None":
-        if name != "datasets":
+        if name != "datasets" or os.environ.get(DISABLE, "").strip().lower() in ("1", "true", "yes", "on"):
             return None
         # Only the finders behind this one, since one in front may be the caller.
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :] if self in sys.meta_path else ():
@@ -54,15 +55,6 @@ class _Finder:
 _FINDER = _Finder()
 
 
-def is_set(variable: str) -> bool:
-    return os.environ.get(variable, "").strip().lower() in ("1", "true", "yes", "on")
-
-
 def start() -> None:
-    if _FINDER not in sys.meta_path and not is_set(DISABLE):
+    if _FINDER not in sys.meta_path:
         sys.meta_path.insert(0, _FINDER)
-
-
-def stop() -> None:
-    if _FINDER in sys.meta_path:
-        sys.meta_path.remove(_FINDER)

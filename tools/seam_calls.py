@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from datasets_dtypes.seams.kinds import Decorate, Guard, Method, Prepare, Property, Seam, Setting
+from datasets_dtypes.adapters.seam_kinds import Decorate, Guard, Method, Prepare, Property, Seam, Setting
 
 from . import edits, release
 

@@ -4,7 +4,6 @@ import re
 import shutil
 from pathlib import Path
 
-import datasets  # noqa: F401 - first, since its import hook loads the table of seams
 from datasets_dtypes.seams.table import GROUPS
 
 from . import edits, release, seam_calls, the_fix

@@ -28,7 +28,7 @@ MATRIX = {
 
 
 # Other processes, JAX and TensorFlow take most of the time, and depend least on the releases that a row pins.
-_IN_PROCESSES = "processes or workers or ranks or test_activation or shards_decide or reported_faults"
+_IN_PROCESSES = "processes or workers or ranks or test_activation or shards_decide"
 SUBSET = ("-k", f"not ({_IN_PROCESSES} or jax or tensorflow or _tf)")
 
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from datasets import Dataset, IterableDataset
 
     from .auditing.report import Report
-    from .loading.arguments import Pad
+    from .training.arguments import Pad
 
 __all__ = ["Status", "audit", "collator", "dataloader", "install", "status", "uninstall"]
 
@@ -49,7 +49,7 @@ def dataloader(
     It pads as `collator` does, but keeps the names and dtypes of the columns. The other keywords are those of
     `DataLoader`. With no format and no `collate_fn`, `ds` is read as torch.
     """
-    from .loading import arguments, loader
+    from .training import arguments, loader
 
     padding = arguments.padding_for(pad, pad_side, pad_to_multiple_of, pad_to, pad_axis, masks)
     return loader.build(ds, batch_size, shuffle, padding, kwargs)
@@ -71,7 +71,7 @@ def collator(
     transformers' `DataCollatorWithPadding`, and a list of the two pads the columns of both. `masks` maps a padded
     column to the name of a new one, which is true where that is not padding. `format` is "torch", "numpy" or "jax".
     """
-    from .loading import arguments, collating
+    from .training import arguments, collating
 
     if format not in collating.FORMATS:
         raise ValueError(f"format={format!r} is unknown. Use one of {', '.join(map(repr, collating.FORMATS))}.")

@@ -10,31 +10,29 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
 
-import _datasets_dtypes_hook
-
-from .mode import cache, flag
-from .seams import binding, digests
+from .mode import flag, groups
+from .seams import choosing, digests, originals
 
 
 _PACKAGES = ("datasets-dtypes", "datasets", "pyarrow", "numpy", "pandas", "torch", "jax", "tensorflow", "polars")
 _MODES = {False: "declared", True: "legacy", "warn": "warn"}
 _NOT_STARTED = "the import hook did not run (pip install --target, or python -S); call datasets_dtypes.install()"
 _HOLDING_DATASETS = tuple(
-    f"{__package__}.{name}"
-    for name in ("features", "adapters", "auditing", "loading", "seams.table", "seams.choosing", "seams.self_checks")
+    f"{__package__}.{name}" for name in ("features", "adapters", "auditing", "training", "seams.binding")
 )
 BUILT_IN_FLAG = "datasets.dtypes.mode.flag"  # in a `datasets` that has the change built in
 BIND_UNTESTED = "DATASETS_DTYPES_BIND_UNTESTED"
+_DISABLE = "DATASETS_DTYPES_DISABLE"  # the import hook reads it too
+
+
+def _is_set(variable: str) -> bool:
+    return os.environ.get(variable, "").strip().lower() in ("1", "true", "yes", "on")
+
 
 _lock = threading.RLock()
 _datasets: ModuleType | None = None  # the one that was last bound
-_bindings: list[binding.Binding] = []
-_off: dict[str, str] = {}
-_reason = (
-    f"{_datasets_dtypes_hook.DISABLE} is set"
-    if _datasets_dtypes_hook.is_set(_datasets_dtypes_hook.DISABLE)
-    else _NOT_STARTED
-)
+_bindings: list[originals.Binding] = []
+_reason = f"{_DISABLE} is set" if _is_set(_DISABLE) else _NOT_STARTED
 
 
 @dataclass(frozen=True)
@@ -61,10 +59,10 @@ def install() -> bool:
             return True
         _datasets = datasets
         _bind_groups(datasets)
-        if _off or not _bindings:
+        if groups.off or not _bindings:
             _warn(f"datasets-dtypes {'is only partly active' if _bindings else 'is not active'}: {_reason}")
         if _bindings:
-            os.environ.pop(_datasets_dtypes_hook.DISABLE, None)  # workers must agree with this process
+            os.environ.pop(_DISABLE, None)  # workers must agree with this process
             flag.tell_workers(_start_in_worker)
         return bool(_bindings)
 
@@ -80,13 +78,13 @@ def _start_in_worker() -> None:
     if "datasets" in sys.modules:
         install()
     else:
-        os.environ.pop(_datasets_dtypes_hook.DISABLE, None)
-        _datasets_dtypes_hook.start()
+        os.environ.pop(_DISABLE, None)
 
 
 def _forget_datasets() -> None:
     """`datasets` was purged and imported again, and our modules still hold the old one."""
     _bindings.clear()
+    groups.bound.clear()
     for name in [name for name in sys.modules if name.startswith(_HOLDING_DATASETS)]:
         del sys.modules[name]
         parent, _, child = name.rpartition(".")
@@ -100,16 +98,14 @@ def _bind_groups(datasets: ModuleType) -> None:
     if digests.release_of(version) < (4,):
         _reason = f"datasets {version} is not supported: this release works with datasets>=4.0"
         return
-    from .seams import choosing
-
     # Binding imports `datasets.io`, which `from datasets import *` would then put in place of Python's.
     vars(datasets).setdefault("__all__", [name for name in vars(datasets) if not name.startswith("_")])
     installed = digests.Installed(Path(datasets.__path__[0]), version)
-    outcome = choosing.bind(installed, _datasets_dtypes_hook.is_set(BIND_UNTESTED))
+    outcome = choosing.bind(installed, _is_set(BIND_UNTESTED))
     _bindings[:] = outcome.all_bindings()
-    _off.clear()
-    _off.update(outcome.off)
-    cache.unbound[:] = _off
+    groups.off.clear()
+    groups.off.update(outcome.off)
+    groups.bound.update(outcome.bindings)
     _reason = _describe(version, is_tested=version in digests.tested() and not outcome.changed)
 
 
@@ -118,30 +114,25 @@ def _describe(version: str, is_tested: bool) -> str:
     if not is_tested:
         which = "this copy of datasets" if version in digests.tested() else "datasets"
         parts.append(f"{which} {version} is not tested, and the newest tested release is {[*digests.tested()][-1]}")
-    for cause in dict.fromkeys(_off.values()):
-        names = [name for name in _off if _off[name] == cause]
+    for cause in dict.fromkeys(groups.off.values()):
+        names = [name for name in groups.off if groups.off[name] == cause]
         parts.append(f"plain datasets runs in place of {', '.join(names)}, since {cause}")
     return "; ".join(parts)
-
-
-def is_bound(group: str) -> bool:
-    """Whether this package has bound that group of seams."""
-    return bool(_bindings) and group not in _off
 
 
 def uninstall() -> None:
     """Put stock's own functions back, and keep the hook from applying the change here or in new workers."""
     global _reason
     with _lock:
-        _datasets_dtypes_hook.stop()
-        os.environ[_datasets_dtypes_hook.DISABLE] = "1"
+        os.environ[_DISABLE] = "1"
         flag.tell_workers(uninstall)
-        binding.revert(_bindings)
-        binding.update_importers(_bindings)
+        originals.revert(_bindings)
+        originals.update_importers(_bindings)
         if _bindings and _datasets is not None:
             vars(_datasets.config).pop("LEGACY_DTYPES", None)
         _bindings.clear()
-        _off.clear()
+        groups.bound.clear()
+        groups.off.clear()
         _reason = "uninstall() was called"
 
 
@@ -152,14 +143,14 @@ def status() -> Status:
         datasets = importlib.import_module("datasets")
         is_built_in = BUILT_IN_FLAG in sys.modules
         if not is_built_in and not _bindings:
-            return Status(False, _reason, "stock", versions, dict(_off))
+            return Status(False, _reason, "stock", versions, dict(groups.off))
         if not is_built_in and datasets is not _datasets:
             return Status(False, "datasets was imported again; call datasets_dtypes.install()", "stock", versions)
-        mode = importlib.import_module(BUILT_IN_FLAG if is_built_in else f"{__package__}.mode.flag").mode()
+        mode = importlib.import_module(BUILT_IN_FLAG if is_built_in else f"{__package__}.mode.flag").mode().value
     except (ImportError, ValueError, KeyError) as error:  # Arrow's KeyError, if it is imported twice
         return Status(False, f"datasets cannot be used: {error}", "stock", versions)
     reason = "this datasets has the change built in" if is_built_in else _reason
-    return Status(True, reason, _MODES.get(mode, f"declared, with legacy {mode}"), versions, dict(_off))
+    return Status(True, reason, _MODES.get(mode, f"declared, with legacy {mode}"), versions, dict(groups.off))
 
 
 def _versions() -> dict[str, str]:

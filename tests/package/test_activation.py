@@ -51,7 +51,11 @@ def test_no_framework_is_imported_unless_used(tmp_path):
     assert run_script(tmp_path, script).split() == FIXED
 
 
-@pytest.mark.parametrize("first", ["datasets_dtypes", "datasets_dtypes.mode.flag", "datasets.features"])
+@pytest.mark.parametrize(
+    "first",
+    ["datasets_dtypes", "datasets.features"]
+    + [f"datasets_dtypes.{name}" for name in ("mode.flag", "seams.table", "activation", "training.collating", "cli")],
+)
 def test_any_order_of_imports(tmp_path, first):
     script = f"\n    import pickle, {first}{REPORTS}    pickle.dumps(datasets.__spec__)"
     assert run_script(tmp_path, script).split() == FIXED

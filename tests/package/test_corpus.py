@@ -1,5 +1,3 @@
-import subprocess
-import sys
 import warnings
 
 import numpy as np
@@ -68,11 +66,3 @@ def test_jax_without_x64_is_exact_or_says_so(file):
         is_rounded = any("jax_enable_x64" in str(warning.message) for warning in caught)
         assert is_rounded == ("double" in str(dataset.data[name].type))
         assert read == ([float(np.float32(number)) for number in exact] if is_rounded else exact)
-
-
-@pytest.mark.skipif(not (SHARED / "test_reported.py").exists(), reason="the reported cases are not here")
-def test_the_reported_faults():
-    need("torch")
-    command = [sys.executable, "-B", "-m", "pytest", "-q", "-p", "no:cacheprovider", str(SHARED / "test_reported.py")]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout

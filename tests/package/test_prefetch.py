@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import datasets
-from datasets_dtypes.arrays import prefetch
+from datasets_dtypes.arrays.gather import prefetch
 
 from ..behaviour import oracle, strategies
 from ..behaviour.helpers import column, seeded

@@ -12,9 +12,9 @@ import pytest
 import datasets
 import datasets_dtypes
 from datasets.arrow_writer import ArrowWriter
+from datasets_dtypes.adapters.seam_kinds import Decorate, Guard, Prepare
 from datasets_dtypes.adapters.writing.job import LeftAlone
-from datasets_dtypes.seams import binding, digests
-from datasets_dtypes.seams.kinds import Decorate, Guard, Prepare
+from datasets_dtypes.seams import binding, digests, originals
 from datasets_dtypes.seams.table import GROUPS, without_writing
 from tools import edits, releases
 
@@ -259,7 +259,7 @@ def test_legacy_mode_calls_the_original_and_nothing_else(seam):
         with pytest.raises(AssertionError, match="our code ran"):
             datasets.naming.camelcase_to_snakecase(name="AbCd")
     finally:
-        binding.revert(bindings)
+        originals.revert(bindings)
 
 
 @pytest.mark.parametrize("column", [lambda marker: marker, lambda marker: [marker], lambda marker: [{"a": marker}, 1]])

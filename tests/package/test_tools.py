@@ -1,8 +1,8 @@
 import pytest
 
 from datasets_dtypes.adapters.reading import fingerprints, formatter
+from datasets_dtypes.adapters.seam_kinds import Guard, Prepare
 from datasets_dtypes.mode import flag
-from datasets_dtypes.seams.kinds import Guard, Prepare
 from tools import edits, pull_request, seam_calls, upstream_tests
 
 
@@ -11,9 +11,9 @@ SOURCE = 'import os\n\n\nclass A:\n    def read(self, table):\n        """Doc.""
 
 def test_a_seam_becomes_a_plain_call(tmp_path):
     (tmp_path / "a.py").write_text(SOURCE)
-    edited = seam_calls.write_seam(tmp_path, Guard("a", "A.read", flag.declared, formatter.format_row)).read_text()
+    edited = seam_calls.write_seam(tmp_path, Guard("a", "A.read", flag.is_declared, formatter.format_row)).read_text()
     assert (
-        '"""Doc."""\n        if dtypes.flag.declared():\n            return dtypes.formatter.format_row(self, table)\n'
+        '"""Doc."""\n        if dtypes.flag.is_declared():\n            return dtypes.formatter.format_row(self, table)\n'
         in edited
     )
 
@@ -21,8 +21,8 @@ def test_a_seam_becomes_a_plain_call(tmp_path):
 @pytest.mark.parametrize(
     "seam, message",
     [
-        (Guard("a", "A.gone", flag.declared, None), "a.py has no A.gone"),
-        (Guard("b", "A.read", flag.declared, None), "b.py is missing"),
+        (Guard("a", "A.gone", flag.is_declared, None), "a.py has no A.gone"),
+        (Guard("b", "A.read", flag.is_declared, None), "b.py is missing"),
         (Prepare("a", "A.read", ("config_kwargs",), fingerprints.salt_generator), "A.read.*config_kwargs"),
     ],
 )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from . import layout, leaf_values
+from . import arrow_bugs, contents, layout, leaf_values
 from .casts import Array, objects
 from .plan import Leaf, Lists, Node, Struct
 
@@ -53,7 +53,7 @@ def _structs(node: Struct, chunks: list[pa.Array], pack_text: bool) -> Array:
         # What lies under a null struct must not reach the dtype of its fields.
         missing = np.concatenate([layout.missing(chunk) for chunk in chunks])
         result = np.full(len(missing), None, dtype=object)
-        present = [layout.take(chunk, pa.array(np.flatnonzero(~layout.missing(chunk)))) for chunk in chunks]
+        present = [arrow_bugs.take(chunk, pa.array(np.flatnonzero(~layout.missing(chunk)))) for chunk in chunks]
         result[~missing] = _structs(node, present, pack_text)
         return result
     if not node.fields:
@@ -101,9 +101,7 @@ def _has_large_rows(node: Lists, array: pa.Array | pa.ChunkedArray) -> bool:
     if not (isinstance(node.item, Leaf) and node.item.kind == "number" and len(array) > 1):
         return False
     first: Any = array.chunk(0) if isinstance(array, pa.ChunkedArray) else array
-    if first.buffers()[-1] is None:  # no values, and Arrow crashes when it counts the bytes of those
-        return False
-    return bool(first.nbytes > _LARGE_ROW_BYTES * len(first) > 0)
+    return arrow_bugs.count_bytes(first) > _LARGE_ROW_BYTES * len(first) > 0
 
 
 def _row_by_row(node: Lists, chunks: list[pa.Array]) -> Array | None:
@@ -122,11 +120,11 @@ def _descend(node: Lists, lists: pa.Array, expand_to: int | None) -> tuple[Array
     """The lengths of `lists`, and the values within them."""
     lists = layout.unwrap(lists)
     lengths = layout.lengths(lists)
-    values = layout.flatten(lists)
+    values = arrow_bugs.flatten(lists)
     if lists.null_count and expand_to is not None:
         present = lengths >= 0
         lengths[~present] = expand_to
-        values = layout.spread(values, np.repeat(present, lengths))
+        values = contents.spread(values, np.repeat(present, lengths))
     elif lists.null_count and node.nulls == "raise":
         raise leaf_values.refuse_nulls(node.path)
     return lengths, values

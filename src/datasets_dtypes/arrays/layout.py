@@ -1,4 +1,4 @@
-"""Arrow's memory layouts, seen from NumPy. `copiers` and `compacting` work on the buffers themselves."""
+"""Arrow's types and memory layouts, seen from NumPy."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -7,7 +7,7 @@ from typing import TypeAlias, TypeGuard
 import numpy as np
 import pyarrow as pa
 
-from .casts import Array, DType, ValueDoesNotFit, cast
+from .casts import Array, DType
 
 
 ArrowColumn: TypeAlias = pa.Array | pa.ChunkedArray
@@ -16,7 +16,6 @@ ListArray: TypeAlias = pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray
 
 MAX_OFFSET = np.iinfo(np.int32).max
 _SLAB = 1 << 16
-_WITHOUT_KERNELS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 _NUMBERS: dict[int, DType] = {
     pa.from_numpy_dtype(dtype).id: dtype for dtype in map(np.dtype, "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8".split())
 }
@@ -140,20 +139,8 @@ def rebuilt(
     return pa.Array.from_buffers(_holding(type, values.type), len(array), buffers, -1, array.offset, [values])
 
 
-def leaves(array: pa.Array | pa.ChunkedArray, path: str = "") -> Iterator[tuple[str, pa.Array]]:
-    """The innermost values of each chunk, with the path of their field, such as ".a.b"."""
-    for chunk in map(unwrap, chunks_of(array)):
-        if is_list(chunk.type):
-            yield from leaves(flatten(chunk), path)
-        elif isinstance(chunk.type, pa.StructType):
-            for field, child in zip(chunk.type, as_struct(chunk).flatten()):
-                yield from leaves(child, f"{path}.{field.name}")
-        else:
-            yield path, chunk
-
-
 def leaf_types(type: pa.DataType, path: str = "") -> Iterator[tuple[str, pa.DataType]]:
-    """The types of `leaves`."""
+    """Yield the innermost types, with the path of their field, such as ".a.b"."""
     type = getattr(type, "storage_type", type)
     if is_list(type):
         yield from leaf_types(type.value_type, path)
@@ -164,114 +151,20 @@ def leaf_types(type: pa.DataType, path: str = "") -> Iterator[tuple[str, pa.Data
         yield path, type
 
 
+def has_part(type: pa.DataType, matches: Callable[[pa.DataType], bool]) -> bool:
+    """Return whether the type, or any type within it or behind its extension, matches."""
+    if matches(type):
+        return True
+    type = getattr(type, "storage_type", type)
+    return any(has_part(type.field(index).type, matches) for index in range(type.num_fields))
+
+
 def holds_extension(type: pa.DataType) -> bool:
-    within = (type.field(index).type for index in range(type.num_fields))
-    return isinstance(type, pa.BaseExtensionType) or any(map(holds_extension, within))
-
-
-def holds_arrayxd(type: pa.DataType) -> bool:
-    within = (type.field(index).type for index in range(type.num_fields))
-    return hasattr(type, "ndims") or any(map(holds_arrayxd, within))
-
-
-def has_null_in_arrayxd(array: pa.Array | pa.ChunkedArray) -> bool:
-    """`datasets` reads the ints of Array2D to Array5D as floats in each chunk that has a null."""
-    if not holds_arrayxd(array.type):
-        return False
-    return any(has_null(chunk) for chunk in chunks_of(array))
-
-
-def has_null(array: pa.Array) -> bool:
-    array = unwrap(array)
-    if array.null_count:
-        return True
-    if isinstance(array, pa.StructArray):
-        return any(map(has_null, array.flatten()))
-    return is_list(array.type) and has_null(flatten(array))
-
-
-def has_null_int_field(array: pa.Array | pa.ChunkedArray, is_field: bool = False) -> bool:
-    """pandas reads the ints of a struct as floats in each chunk that has a null among them."""
-    if not any(path and pa.types.is_integer(type) for path, type in leaf_types(array.type, "." * is_field)):
-        return False
-    for chunk in map(unwrap, getattr(array, "chunks", [array])):
-        if isinstance(chunk, pa.StructArray):
-            found = any(has_null_int_field(chunk.field(number), True) for number in range(chunk.type.num_fields))
-        else:
-            found = has_null_int_field(flatten(chunk), is_field) if is_list(chunk.type) else chunk.null_count > 0
-        if found:
-            return True
-    return False
-
-
-def loses_in_floats(column: pa.ChunkedArray) -> bool:
-    """Whether it holds ints with nulls, which pandas makes float64, and one of them is not exact in that."""
-    if not (column.null_count or column.type.num_fields):
-        return False
-    paths = {path for path, type in leaf_types(column.type) if type in (pa.int64(), pa.uint64())}
-    found = [(path, values) for path, values in leaves(column) if path in paths] if paths else []
-    with_nulls = {path for path, values in found if values.null_count}
-    try:
-        for values in (values for path, values in found if path in with_nulls):
-            cast(filled(values)[0], np.dtype("float64"), exact=True)
-    except ValueDoesNotFit:
-        return True
-    return False
-
-
-def breaks_writing(array: pa.Array) -> bool:
-    """Whether this valid array may trip Arrow up: lists that start above 0 (before 21.0), or no values."""
-    array = getattr(array, "storage", array)
-    if isinstance(array, pa.StructArray):
-        return any(breaks_writing(array.field(index)) for index in range(array.type.num_fields))
-    if not is_list(array.type):
-        return False
-    values = as_lists(array).values
-    if len(array) == 0 or len(values) == 0:
-        return True
-    return (list_size(array.type) is None and int(offsets_in(array)[0]) > 0) or breaks_writing(values)
-
-
-def repacked(array: pa.Array | pa.ChunkedArray) -> pa.ChunkedArray:
-    """The same values in new buffers that hold nothing else."""
-    chunks = array.chunks if isinstance(array, pa.ChunkedArray) else [array]
-    return pa.chunked_array([take(chunk, pa.array(np.arange(len(chunk)))) for chunk in chunks], array.type)
+    return has_part(type, lambda part: isinstance(part, pa.BaseExtensionType))
 
 
 def without_extensions(array: pa.Array) -> pa.Array:
     return rebuilt(array, lambda values: values)
-
-
-def with_kernels(array: pa.Array) -> pa.Array:
-    """`array` in a type that `take`, `filter` and `fill_null` accept, which the view types are not."""
-    return rebuilt(array, lambda values: values.cast(_WITHOUT_KERNELS.get(values.type, values.type)))
-
-
-def misleads_take(type: pa.DataType) -> bool:
-    """On a slice of fixed-size lists within fixed-size lists, Arrow's `take` and `filter` pick the wrong values."""
-    type = getattr(type, "storage_type", type)
-    if isinstance(type, pa.FixedSizeListType) and list_size(type.value_type) is not None:
-        return True
-    return any(misleads_take(type.field(index).type) for index in range(type.num_fields))
-
-
-def take(array: pa.Array, positions: pa.Array) -> pa.Array:
-    """`Array.take` for any type."""
-    if misleads_take(array.type):
-        array = pa.concat_arrays([array])  # a copy, which is no slice
-    try:
-        return array.take(positions)
-    except pa.ArrowNotImplementedError:
-        return with_kernels(array).take(positions).cast(array.type)
-
-
-def flatten(lists: pa.Array) -> pa.Array:
-    """The values of the lists that are not null."""
-    # Arrow fails to make an empty array of an extension type.
-    is_empty = len(lists) == 0 or (lists.null_count and lengths(lists).max() <= 0)
-    if is_empty:
-        return as_lists(lists).values.slice(0, 0)
-    return as_lists(lists).flatten()
 
 
 def chunks_of(array: pa.Array | pa.ChunkedArray) -> list[pa.Array]:
@@ -437,10 +330,3 @@ def is_overflow(error: Exception) -> bool:
     if isinstance(error, (TooManyValues, pa.ArrowCapacityError)):
         return True
     return any(words in str(error) for words in ("offset overflow", "There was an overflow"))
-
-
-def spread(values: pa.Array, present: Array) -> pa.Array:
-    """`values` at the places where `present` is true, and nulls between."""
-    if len(values) == 0:
-        return nulls(len(present), values.type)
-    return take(values, from_values(np.cumsum(present) - 1, ~present))

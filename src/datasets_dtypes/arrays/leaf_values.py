@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from . import layout
+from . import arrow_bugs, layout
 from .casts import Array, ValueDoesNotFit, cast, has_nan, objects
 from .plan import Leaf, UnusableFill
 
@@ -25,7 +25,7 @@ def read(leaf: Leaf, array: pa.Array | pa.ChunkedArray) -> Array:
         if leaf.fill is None and leaf.nulls == "raise":
             raise refuse_nulls(leaf.path)
         if leaf.fill is not None and leaf.kind != "number":
-            array = layout.chunked([layout.with_kernels(chunk) for chunk in layout.chunks_of(array)])
+            array = layout.chunked([arrow_bugs.with_kernels(chunk) for chunk in layout.chunks_of(array)])
             array = array.fill_null(leaf.fill)
     if leaf.kind == "number":
         return _numbers_with_nulls(leaf, array) if array.null_count else _numbers(leaf, array)

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 
-from . import layout
+from . import arrow_bugs, layout
 from .backends import Backend
 from .casts import PROMOTED, DType, Limits, ValueDoesNotFit, cast
 from .options import AS_STORED, Options
@@ -272,7 +272,7 @@ class Planner:
                     leaf.limits.check(np.asarray([fill]))
                 return cast(np.asarray([fill]), leaf.dtype)[0]
             if leaf.kind in ("temporal", "object") or (leaf.kind != "number" and _suits(fill, leaf)):
-                return layout.with_kernels(
+                return arrow_bugs.with_kernels(
                     pa.array(np.array([fill]) if isinstance(fill, np.generic) else [fill]).cast(leaf.type)
                 )[0]
         except (ValueDoesNotFit, pa.ArrowException):

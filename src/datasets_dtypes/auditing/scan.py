@@ -13,7 +13,7 @@ from datasets.formatting import get_format_type_from_alias, get_formatter
 from datasets.utils import tqdm
 
 from ..activation import BUILT_IN_FLAG
-from ..arrays import layout, plan
+from ..arrays import arrow_bugs, contents, layout, plan
 from ..arrays.backends import BACKENDS, Backend
 from ..arrays.layout import ArrowColumn
 from ..arrays.options import AS_STORED, Options
@@ -76,10 +76,10 @@ def _small_parts(table: pa.Table) -> Iterator[pa.Table]:
 
 def _padded_text_bytes(table: pa.Table) -> int:
     """NumPy makes each string of an array as wide as its longest, at four bytes a character."""
-    leaves = (values for column in table.columns for _, values in layout.leaves(column))
+    leaves = (values for column in table.columns for _, values in contents.leaves(column))
     texts = [each for each in leaves if layout.is_text(each.type) or layout.is_bytes(each.type)]
     longest = max(
-        (pc.max(pc.call_function("binary_length", [layout.with_kernels(each)])).as_py() or 0 for each in texts),
+        (pc.max(pc.call_function("binary_length", [arrow_bugs.with_kernels(each)])).as_py() or 0 for each in texts),
         default=0,
     )
     return 4 * longest * sum(map(len, texts))
@@ -95,7 +95,10 @@ def _without_decoded(array: pa.Array, feature: Feature) -> pa.Array | None:
         }
         kept = {name: values for name, values in fields.items() if values is not None}
         return pa.StructArray.from_arrays(list(kept.values()), list(kept), mask=array.is_null()) if kept else None
-    if layout.is_list(array.type) and (values := _without_decoded(layout.flatten(array), feature.feature)) is not None:
+    if (
+        layout.is_list(array.type)
+        and (values := _without_decoded(arrow_bugs.flatten(array), feature.feature)) is not None
+    ):
         return layout.from_lengths(layout.lengths(array), values)
     return None
 

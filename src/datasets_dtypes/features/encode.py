@@ -18,7 +18,7 @@ from datasets.features.features import ClassLabel, Value, cast_to_python_objects
 from ..arrays import from_numpy, interop, layout
 from ..arrays.casts import Array
 from ..arrays.layout import ArrowColumn
-from . import fit, inferred, kinds
+from . import fit, inferred_marks, kinds
 from .kinds import ByName, Feature
 
 
@@ -85,8 +85,8 @@ class Encoder:
     def column_value(self, feature: Feature, value: Any) -> object:
         encoded = self.encode(feature, value)
         is_as_given = encoded is value and type(value) is not float
-        if self.casts and not is_as_given and inferred.is_marked(feature):
-            inferred.check(feature, value, encoded)
+        if self.casts and not is_as_given and inferred_marks.is_marked(feature):
+            inferred_marks.check(feature, value, encoded)
         return encoded
 
     def encode(self, feature: Feature | None, value: Any) -> object:

@@ -20,7 +20,7 @@ from datasets.features.features import (
 )
 from datasets.table import cast_array_to_feature
 
-from ..arrays import layout
+from ..arrays import arrow_bugs, contents, layout
 from ..arrays.casts import Array, ValueDoesNotFit, cast
 from ..arrays.layout import ArrowColumn
 from . import json_text, kinds, shapes
@@ -144,7 +144,7 @@ class Fitter:
 
     def _lists(self, array: pa.Array, feature: List | LargeList, path: str) -> pa.Array:
         lengths = layout.lengths(array)
-        values = layout.joined(self.fit(layout.flatten(array), feature.feature, path))
+        values = layout.joined(self.fit(arrow_bugs.flatten(array), feature.feature, path))
         size = getattr(feature, "length", -1)
         wrong = lengths[(lengths != size) & (lengths >= 0)] if size >= 0 else None
         if wrong is not None and len(wrong) == 0:
@@ -197,7 +197,7 @@ def _without_nan(floats: pa.Array) -> pa.Array:
 
 def _as_json(array: pa.Array, target: pa.DataType, path: str) -> pa.Array:
     """Each value as JSON, and text as a JSON string."""
-    for inner, leaf in layout.leaves(array, path):
+    for inner, leaf in contents.leaves(array, path):
         if pa.types.is_floating(leaf.type):
             values, _ = layout.filled(leaf)
             if not np.isfinite(values).all():
@@ -227,12 +227,12 @@ def _as_declared(array: pa.Array, target: pa.DataType, path: str) -> pa.Array:
 
 def _reversibly(array: pa.Array, target: pa.DataType, path: str) -> pa.Array:
     """A cast that could be undone: 42 may become "42", and "007" may not become 7."""
-    array = layout.with_kernels(array)
+    array = arrow_bugs.with_kernels(array)
     if mixes_numbers_and_times(array.type, target):
         raise DoesNotFit(array.drop_null()[0].as_py(), target, path)
     try:
         result = _by_value(array, target)
-        changed = _changed(array, layout.with_kernels(result))
+        changed = _changed(array, arrow_bugs.with_kernels(result))
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         changed = array.drop_null()
     if len(changed) > 1:  # to find the one at fault
@@ -293,7 +293,7 @@ def at(path: str) -> str:
 def _fixed_lists(values: pa.Array, lengths: Array, size: int) -> pa.Array:
     present = lengths >= 0
     if not present.all():  # a null list takes up its slots too
-        values = layout.spread(values, np.repeat(present, size))
+        values = contents.spread(values, np.repeat(present, size))
     validity = None if present.all() else pa.array(present).buffers()[1]
     return pa.Array.from_buffers(pa.list_(values.type, size), len(lengths), [validity], children=[values])
 

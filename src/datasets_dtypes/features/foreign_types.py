@@ -17,8 +17,8 @@ from .kinds import ByName, Feature
 
 def is_foreign(type: pa.DataType) -> bool:
     if isinstance(type, pa.FixedShapeTensorType):
-        return flag.declared()
-    return (_is_uuid(type) or isinstance(type, pa.MapType)) and flag.writes_exactly()
+        return flag.mode().is_declared
+    return (_is_uuid(type) or isinstance(type, pa.MapType)) and flag.mode().writes_exactly
 
 
 def _is_uuid(type: pa.DataType) -> bool:
@@ -71,7 +71,7 @@ def casts_any_type(cast_array_to_feature: Callable[..., ArrowColumn]) -> Callabl
     def wrapper(array: ArrowColumn, feature: Feature, *args: object, **kwargs: object) -> ArrowColumn:
         if is_foreign(array.type):
             array = layout.chunked([_converted(chunk, feature) for chunk in layout.chunks_of(array)])
-        if kinds.is_array(feature) and flag.writes_exactly() and array.type != feature():
+        if kinds.is_array(feature) and flag.mode().writes_exactly and array.type != feature():
             for chunk in layout.chunks_of(array):
                 shapes.check_shape(chunk, feature.shape)
         if layout.list_size(array.type) == 0 and array.type == get_nested_type(feature):

@@ -73,7 +73,7 @@ def keeping_text(is_on: bool = True) -> Iterator[None]:
 def encodes_text_as_text(json_encode_field: Callable[..., object]) -> Callable[..., object]:
     @wraps(json_encode_field)
     def wrapper(example: object, json_field_path: list[str]) -> object:
-        if not json_field_path and example is not None and flag.writes_exactly():
+        if not json_field_path and example is not None and flag.mode().writes_exactly:
             # Stock tries to parse each value, which only text can pass.
             if _keeps_text.get() or not isinstance(example, (str, bytes)):
                 return dumps(example)
@@ -105,6 +105,6 @@ def dumps_exactly(ujson_dumps: Callable[..., str]) -> Callable[..., str]:
 def _in_place_of(stock: Callable[..., Any], exact: Callable[[Any], Any]) -> Callable[..., Any]:
     @wraps(stock)
     def wrapper(value: Any, **options: Any) -> Any:
-        return exact(value) if not options and flag.writes_exactly() else stock(value, **options)
+        return exact(value) if not options and flag.mode().writes_exactly else stock(value, **options)
 
     return wrapper

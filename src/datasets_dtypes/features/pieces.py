@@ -11,7 +11,7 @@ import pyarrow as pa
 from datasets.features.features import ClassLabel, Features, Value, get_nested_type
 
 from ..arrays import layout
-from . import evidence, fit, kinds, widening
+from . import fit, inference, kinds, widening
 from .kinds import NULL, ByName, Feature
 from .widening import Column, NoExactType, Rules, Widener
 
@@ -36,7 +36,7 @@ def _clashes(first: Feature, later: Feature) -> Iterator[Clash]:
 
 
 def _is_all_nan(feature: Feature) -> bool:
-    return isinstance(feature, evidence.Weak) and pa.types.is_floating(feature.pa_type)
+    return isinstance(feature, inference.Weak) and pa.types.is_floating(feature.pa_type)
 
 
 def _are_of_one_kind(first: pa.DataType, later: pa.DataType) -> bool:
@@ -61,7 +61,7 @@ def check_fit(widener: Widener, name: str, column: Column) -> None:
     feature = widener.features.get(name)
     if feature is None or feature == column.feature:
         return
-    clashes = list(_clashes(feature, evidence.of(layout.chunks_of(column.array), column.feature, None)))
+    clashes = list(_clashes(feature, inference.inferred_type(layout.chunks_of(column.array), column.feature, None)))
     for clash in clashes:
         if _changes_meaning(*clash):
             raise _refusal(name, *clash)
@@ -82,26 +82,26 @@ class Pieces:
         self.has_widened = False
         self.first_cast: NoExactType | None = None  # the error that it becomes once anything is widened
 
-    def meet(self, table: pa.Table, features: ByName) -> pa.Table:
+    def include(self, table: pa.Table, features: ByName) -> pa.Table:
         """The table in the features that the load has now."""
         before = dict(self.widener.features)
         if before and table.num_columns and before.keys().isdisjoint(table.column_names):
             raise NoExactType(table.column_names[0], f"the file has none of the columns before it, {list(before)}")
         columns = zip(table.column_names, table.columns)
-        arrays = {name: self._meet_column(name, Column(array, features[name])) for name, array in columns}
+        arrays = {name: self._include_column(name, Column(array, features[name])) for name, array in columns}
         if before and before != self.widener.features:
             self.has_widened = True
         return self.widener.cast(pa.table(arrays) if features != before and arrays else table)
 
-    def _meet_column(self, name: str, column: Column) -> layout.ArrowColumn:
+    def _include_column(self, name: str, column: Column) -> layout.ArrowColumn:
         current = self.widener.features.get(name, column.feature)
         if current != column.feature:
-            found = evidence.of(layout.chunks_of(column.array), column.feature, None)
+            found = inference.inferred_type(layout.chunks_of(column.array), column.feature, None)
             if (kept := self._in_current_type(name, column, found)) is not None:
                 column = Column(kept, current)
             else:
                 self._check_widening(name, column, found)
-        self.widener.meet_column(name, column)
+        self.widener.include_column(name, column)
         return column.array
 
     def _in_current_type(self, name: str, column: Column, found: Feature) -> layout.ArrowColumn | None:
@@ -123,7 +123,7 @@ class Pieces:
 
     def _check_widening(self, name: str, column: Column, found: Feature) -> None:
         as_json = Rules(mixed_as_json=True)
-        for first, later in _clashes(self.widener.evidence_of(name), found):
+        for first, later in _clashes(self.widener.inferred_so_far(name), found):
             if self.widener.rules.mixed_as_json and kinds.is_json(widening.common(first, later, as_json)):
                 continue
             check_fit(self.widener, name, column)  # whose error names a value

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from datasets.features import features
 
-from ..arrays import layout
+from ..arrays import arrow_bugs, contents, layout
 from .kinds import Feature
 
 
@@ -37,7 +37,7 @@ def as_lists(array: pa.FixedShapeTensorArray) -> pa.Array:
         order = np.arange(len(values)).reshape(count, *type.shape)
         values = values.take(order.transpose(0, *(axis + 1 for axis in type.permutation)).ravel())
     lists = layout.nested(values, [count, *_logical_shape(type)])
-    return layout.spread(lists, ~layout.missing(storage)) if storage.null_count else lists
+    return contents.spread(lists, ~layout.missing(storage)) if storage.null_count else lists
 
 
 def has_shape(array: pa.Array, shape: Sequence[int | None]) -> bool:
@@ -52,7 +52,7 @@ def has_shape(array: pa.Array, shape: Sequence[int | None]) -> bool:
         is_open = size is None or size < 0
         if not is_open and ((lengths != size) & (lengths >= 0)).any():
             return False
-        array = layout.flatten(array)
+        array = arrow_bugs.flatten(array)
     return len(array) == 0 or not layout.is_list(array.type)
 
 
@@ -71,5 +71,5 @@ def _describe(row: pa.Array) -> str:
     while layout.is_list((row := layout.unwrap(row)).type):
         lengths = np.unique(layout.lengths(row)).tolist() or [0]
         sizes.append(" or ".join("None" if length < 0 else str(length) for length in lengths))
-        row = layout.flatten(row)
+        row = arrow_bugs.flatten(row)
     return f"({', '.join(sizes)}{',' if len(sizes) == 1 else ''})"

@@ -15,7 +15,7 @@ import pyarrow as pa
 import datasets
 from datasets.features.features import LargeList, Value, get_nested_type
 
-from ..arrays import from_numpy, interop, layout
+from ..arrays import arrow_bugs, from_numpy, interop, layout
 from ..arrays.casts import PROMOTED, Array
 from ..arrays.layout import ArrowColumn
 from ..arrays.plan import TOKEN_COLUMNS
@@ -241,7 +241,7 @@ class _Builder:
         # Nulls under a null struct would make pandas turn the ints beside them into floats.
         missing = np.array([row is None for row in rows])
         places = pa.array(np.maximum(np.cumsum(~missing) - 1, 0))
-        fields = [layout.take(field, places) for field in fields]
+        fields = [arrow_bugs.take(field, places) for field in fields]
         return pa.StructArray.from_arrays(fields, names=names, mask=pa.array(missing))
 
     def _lists(self, rows: list[Any], feature: Feature | None, path: str) -> ArrowColumn:

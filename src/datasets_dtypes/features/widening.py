@@ -14,10 +14,10 @@ import pyarrow as pa
 import datasets
 from datasets.features.features import ClassLabel, LargeList, List, Value, generate_from_arrow_type, get_nested_type
 
-from ..arrays import layout
+from ..arrays import arrow_bugs, contents, layout
 from ..arrays.layout import ArrowColumn
-from . import encode, evidence, fit, kinds
-from .evidence import Weak
+from . import encode, fit, inference, kinds
+from .inference import Weak
 from .kinds import NULL, ByName, Feature
 
 
@@ -164,13 +164,13 @@ def _common_type(first: pa.DataType, second: pa.DataType, previous: pa.DataType 
 
 
 class Widener:
-    """Meets pieces one by one, and casts any of them to the features of them all."""
+    """Takes pieces in one by one, and casts any of them to the features of them all."""
 
     def __init__(self, rules: Rules = Rules(), features: ByName | None = None) -> None:
         self.rules = rules
         self.features: dict[str, Feature] = dict(features or {})
         self._schema: pa.Schema | None = None
-        self._evidence: dict[str, Feature] = {}
+        self._inferred: dict[str, Feature] = {}
         self._examples: dict[str, deque[ArrowColumn]] = defaultdict(lambda: deque(maxlen=_MAX_EXAMPLES))
 
     @property
@@ -180,27 +180,27 @@ class Widener:
             self._schema = pa.schema(get_nested_type(self.features))
         return self._schema
 
-    def meet(self, table: pa.Table, features: ByName) -> None:
+    def include(self, table: pa.Table, features: ByName) -> None:
         for name, array in zip(table.column_names, table.columns):
-            self.meet_column(name, Column(array, features[name]))
+            self.include_column(name, Column(array, features[name]))
 
-    def evidence_of(self, name: str) -> Feature:
+    def inferred_so_far(self, name: str) -> Feature:
         """The part of a column's feature that the values so far call for."""
-        return self._evidence.get(name, NULL)
+        return self._inferred.get(name, NULL)
 
-    def meet_column(self, name: str, column: Column) -> None:
-        known = self.evidence_of(name)
+    def include_column(self, name: str, column: Column) -> None:
+        known = self.inferred_so_far(name)
         current = self.features.get(name)
         if current is not None and (known is column.feature or known == column.feature):
             return
-        found = evidence.of(layout.chunks_of(column.array), column.feature, known)
+        found = inference.inferred_type(layout.chunks_of(column.array), column.feature, known)
         try:
-            self._evidence[name] = self.common(name, known, found)
+            self._inferred[name] = self.common(name, known, found)
         except NoCommonType:
             raise NoCommonType(name) from None
-        if self._evidence[name] != known:
+        if self._inferred[name] != known:
             self._examples[name].append(column.array)
-        feature = evidence.completed(evidence.completed(self._evidence[name], current), column.feature)
+        feature = inference.completed(inference.completed(self._inferred[name], current), column.feature)
         if feature != current:
             self.features[name] = feature
             self._schema = None
@@ -244,7 +244,7 @@ class Widener:
     def _other_values(self, name: str, error: fit.DoesNotFit) -> Iterator[object]:
         """Values for whose sake the column has the type that another does not fit."""
         for array in reversed(self._examples[name]):
-            for path, values in layout.leaves(array):
+            for path, values in contents.leaves(array):
                 if f"{path}.".startswith(f"{error.path}."):
                     present = values.drop_null()[:1000].to_pylist()
                     yield from (value for value in present if isinstance(value, float) and not value.is_integer())
@@ -256,7 +256,7 @@ def common_to_columns(name: str, columns: Iterable[Column], rules: Rules) -> Fea
     widener = Widener(rules)
     columns = list(columns)
     for column in columns:
-        widener.meet_column(name, column)
+        widener.include_column(name, column)
     for column in columns:
         for chunk in layout.chunks_of(column.array):
             widener.cast_column(name, chunk)
@@ -268,7 +268,7 @@ def concatenated(tables: Sequence[pa.Table]) -> pa.Table:
         return pa.concat_tables(tables)
     widener = Widener()
     for table in tables:
-        widener.meet(table, datasets.Features.from_arrow_schema(table.schema))
+        widener.include(table, datasets.Features.from_arrow_schema(table.schema))
     return pa.concat_tables(map(widener.cast, tables))
 
 
@@ -276,7 +276,7 @@ def chained(name: str, parts: Sequence[Column], previous: Feature | None) -> Col
     """One column that has the chunks of all these parts."""
     widener = Widener(Rules(previous={} if previous is None else {name: previous}))
     for part in parts:
-        widener.meet_column(name, part)
+        widener.include_column(name, part)
     arrays = [widener.cast_column(name, part.array) for part in parts]
     chunks = [chunk for array in arrays for chunk in layout.chunks_of(array)]
     return Column(pa.chunked_array(chunks), widener.features[name])
@@ -287,7 +287,7 @@ def merged(name: str, parts: Sequence[Column], part_of_row: Sequence[int], previ
     array, feature = chained(name, parts, previous)
     order = np.argsort(np.argsort(part_of_row, kind="stable"))
     try:
-        return Column(layout.take(layout.joined(array), pa.array(order)), feature)
+        return Column(arrow_bugs.take(layout.joined(array), pa.array(order)), feature)
     except pa.ArrowException as error:
         if not layout.is_overflow(error):
             raise

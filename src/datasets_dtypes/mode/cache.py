@@ -1,16 +1,16 @@
 """What keeps the cached results of different modes apart."""
 
-from . import flag
+from . import flag, groups
 
 
 _RELEASE = "declared-5"  # changes whenever a release stores other results
 
-# The seam groups that could not be bound, since results differ without them.
-unbound: list[str] = []
-
 
 def salt(reads_tensors: bool) -> dict[str, str]:
-    """The arguments to add to a fingerprint. There are none where the results are stock's."""
-    if not (flag.declared() if reads_tensors else flag.writes_exactly() and "writing" not in unbound):
+    """Return the arguments to add to a fingerprint. There are none where the results are stock's."""
+    mode = flag.mode()
+    writes_exactly = mode.writes_exactly and "writing" not in groups.off
+    if not (mode.is_declared if reads_tensors else writes_exactly):
         return {}
-    return {"dtypes": " ".join([_RELEASE, *filter(None, [str(flag.mode() or "")]), *unbound])}
+    parts = [str(mode.value)] if mode.value else []
+    return {"dtypes": " ".join([_RELEASE, *parts, *groups.off])}

@@ -1,1 +1,1 @@
-"""Where our code meets `datasets`. `table` lists the seams, and `binding` applies them at run time."""
+"""Binding the seams at run time. `table` lists their groups, and each group's folder in `adapters` has its own."""

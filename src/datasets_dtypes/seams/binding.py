@@ -1,33 +1,20 @@
-"""Bind seams into an imported `datasets`, and keep the originals."""
+"""Bind seams into an imported `datasets`."""
 
 import importlib
 import inspect
-import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial, wraps
 from itertools import chain, starmap
 from typing import Any
 
+from ..adapters.seam_kinds import Decorate, Guard, Method, Prepare, Property, Seam, Setting
 from ..mode import flag
-from .kinds import Decorate, Guard, Method, Prepare, Property, Seam, Setting
-
-
-_ABSENT = object()
-_PACKAGES = ("datasets", "datasets_dtypes")
+from .originals import ABSENT, Binding, revert
 
 
 class MissingSeam(Exception):
     """A place in `datasets` that has moved or changed."""
-
-
-@dataclass(frozen=True)
-class Binding:
-    owner: Any
-    name: str
-    original: Any
-    replacement: Any
 
 
 def bind(seams: Iterable[Seam]) -> list[Binding]:
@@ -43,33 +30,14 @@ def bind(seams: Iterable[Seam]) -> list[Binding]:
     return bindings
 
 
-def revert(bindings: Sequence[Binding]) -> None:
-    for binding in reversed(bindings):
-        if binding.original is _ABSENT:
-            delattr(binding.owner, binding.name)
-        else:
-            setattr(binding.owner, binding.name, binding.original)
-
-
-def update_importers(bindings: Sequence[Binding]) -> None:
-    """`from x import y` copies the reference, so give each module that holds a bound function the current one."""
-    functions = [each for each in bindings if inspect.ismodule(each.owner) and inspect.isfunction(each.original)]
-    modules = [module for name, module in list(sys.modules.items()) if name.partition(".")[0] in _PACKAGES]
-    by_id = {id(function): each for each in functions for function in (each.original, each.replacement)}
-    for module in modules:
-        for name, value in list(vars(module).items()):
-            if binding := by_id.get(id(value)):
-                setattr(module, name, getattr(binding.owner, binding.name))
-
-
 def _binding(seam: Seam) -> Binding:
     owner, name = _locate(seam)
-    original = vars(owner).get(name, _ABSENT)
+    original = vars(owner).get(name, ABSENT)
     replacement: Any
     if isinstance(seam, Setting):
         replacement = seam.call(owner)
     elif isinstance(seam, (Property, Method)):
-        if original is not _ABSENT:
+        if original is not ABSENT:
             raise MissingSeam(f"datasets.{seam.module}.{seam.names} has been added")
         replacement = property(seam.call) if isinstance(seam, Property) else seam.call
     elif isinstance(original, (staticmethod, classmethod)):
@@ -110,7 +78,7 @@ def _wrap(seam: Seam, original: Callable[..., Any], is_hashed: bool = False) -> 
 
 
 def _for_mode(ours: Callable[..., Any], in_legacy_mode: Callable[..., Any]) -> Callable[..., Any]:
-    return in_legacy_mode if flag.mode() is True else ours
+    return in_legacy_mode if flag.mode().is_legacy else ours
 
 
 def _guarded(seam: Guard, original: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,20 +1,21 @@
 """Bind the groups of seams that suit the installed `datasets`, and say why the others are off."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 from ..mode import flag
-from . import binding, digests
-from .kinds import Group
-from .table import GROUPS, without_writing
+from . import digests, originals
+from .table import GROUPS, Group, without_writing
 
 
 @dataclass
 class Outcome:
-    bindings: dict[str, list[binding.Binding]] = field(default_factory=dict)  # by group
+    bindings: dict[str, list[originals.Binding]] = field(default_factory=dict)  # by group
     off: dict[str, str] = field(default_factory=dict)  # each other group, and why
     changed: set[str] = field(default_factory=set)  # the modules that are not those of a tested release
 
-    def all_bindings(self) -> list[binding.Binding]:
+    def all_bindings(self) -> list[originals.Binding]:
         return [each for group in self.bindings.values() for each in group]
 
     def turn_off(self, name: str, reason: str) -> None:
@@ -22,8 +23,8 @@ class Outcome:
         for group in reversed(GROUPS):
             if group.name == name or name in group.builds_on:
                 reverted = self.bindings.pop(group.name, [])
-                binding.revert(reverted)
-                binding.update_importers(reverted)
+                originals.revert(reverted)
+                originals.update_importers(reverted)
                 self.off.setdefault(group.name, reason)
 
 
@@ -40,7 +41,7 @@ def bind(installed: digests.Installed, binds_untested: bool) -> Outcome:
             _bind_group(group, installed, binds_untested, outcome)
     if "writing" in outcome.off and "reading" not in outcome.off:
         _complete_the_core(outcome)
-    binding.update_importers(outcome.all_bindings())
+    originals.update_importers(outcome.all_bindings())
     outcome.off = {group.name: outcome.off[group.name] for group in GROUPS if group.name in outcome.off}
     return outcome
 
@@ -56,24 +57,30 @@ def _bind_group(group: Group, installed: digests.Installed, binds_untested: bool
         return
     release = digests.release_of(installed.version if changed else version)
     try:
-        outcome.bindings[group.name] = binding.bind(seam for seam in group.seams() if seam.since <= release)
+        outcome.bindings[group.name] = _bound(seam for seam in group.seams() if seam.since <= release)
     except flag.BadValue:
         raise
     except Exception as error:
         outcome.turn_off(group.name, f"binding failed with {error!r}")
 
 
+def _bound(seams: Iterable[Any]) -> list[originals.Binding]:
+    from . import binding  # late, since it imports `datasets`
+
+    return binding.bind(seams)
+
+
 def _complete_the_core(outcome: Outcome) -> None:
     """Only now can the core check itself, since it is never alone on a tested release."""
     try:
-        outcome.bindings["reading"] += binding.bind(without_writing())
+        outcome.bindings["reading"] += _bound(without_writing())
     except Exception as error:
         outcome.turn_off("reading", f"binding failed with {error!r}")
-    binding.update_importers(outcome.all_bindings())
+    originals.update_importers(outcome.all_bindings())
     for group in reversed(GROUPS):  # so that a group which fails cannot spoil the check of the one below it
         if group.self_check is None or group.name in outcome.off:
             continue
         try:
-            group.self_check()
+            group.check_itself()
         except Exception as error:  # whatever new code raises, `import datasets` must go on
             outcome.turn_off(group.name, f"its self-check failed with {error!r}")

@@ -1,1 +1,1 @@
-"""JSON, exports and pandas, with no value changed. The flag's `writing` part turns all of them off."""
+"""The group `io`: builders, loaders, JSON, exports and pandas change no value."""

@@ -1,13 +1,11 @@
 """`to_json` with every digit, and `to_csv` with every value."""
 
-import copy
 import json
 import re
 import secrets
 import sys
-from collections.abc import Callable
 from contextlib import suppress
-from functools import partial, wraps
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -18,12 +16,12 @@ import pyarrow.compute as pc
 from datasets.formatting import query_table
 from datasets.table import InMemoryTable
 
-from ...arrays import layout
-from ...mode import flag
+from ...arrays import contents, layout
 from .. import internals
+from ..copies import shallow_copy
+from ..seam_kinds import UpstreamCall, around
 
 
-Batch = Callable[[internals.Exporter, tuple[Any, ...]], bytes]
 _LONG_INT = re.compile(r"\d{19}")
 _TEXT = pa.large_string()  # a batch of images has over 2 GB of digits
 
@@ -120,40 +118,36 @@ def _float_texts(values: pa.Array) -> pa.Array:
 def _has_null_ints(column: pa.ChunkedArray) -> bool:
     """pandas may make floats of those."""
     return bool(column.null_count or column.type.num_fields) and any(
-        values.null_count and pa.types.is_integer(values.type) for _, values in layout.leaves(column)
+        values.null_count and pa.types.is_integer(values.type) for _, values in contents.leaves(column)
     )
 
 
-def writes_all_digits(batch_json: Batch) -> Batch:
-    @wraps(batch_json)
-    def wrapper(self: internals.Exporter, args: tuple[Any, ...]) -> bytes:
-        offset, orient, _, options = args
-        if "double_precision" in options or not flag.writes_exactly():
-            return batch_json(self, args)
-        dataset = self.dataset
-        digits = _Digits(bool(options.get("indent")))
-        table = query_table(dataset._data, slice(offset, offset + self.batch_size), indices=dataset._indices)
-        marked = digits.table(table)
-        if dataset._indices is not None:
-            with suppress(pa.ArrowException):  # large rows come one by one, and are slow to convert
-                marked = marked.combine_chunks()
-        twin: Any = copy.copy(self)
-        twin.dataset = SimpleNamespace(data=InMemoryTable(marked), _indices=None, features=dataset._info.features)
-        text = digits.unquoted(batch_json(twin, (0, *args[1:])))
-        if orient != "table":
-            return text
-        # Its schema would call the numbers strings.
-        return batch_json(self, args).partition(b'"data":')[0] + b"".join(text.partition(b'"data":')[1:])
+@around
+def writes_all_digits(call: UpstreamCall) -> Any:
+    offset, *others = call["args"]
+    orient, _, options = others
+    if "double_precision" in options or not call.mode.writes_exactly:
+        return call.run()
+    exporter: internals.Exporter = call["self"]
+    dataset = exporter.dataset
+    digits = _Digits(bool(options.get("indent")))
+    table = query_table(dataset._data, slice(offset, offset + exporter.batch_size), indices=dataset._indices)
+    marked = digits.table(table)
+    if dataset._indices is not None:
+        with suppress(pa.ArrowException):  # large rows come one by one, and are slow to convert
+            marked = marked.combine_chunks()
+    batch = SimpleNamespace(data=InMemoryTable(marked), _indices=None, features=dataset._info.features)
+    export = call.replacing(self=shallow_copy(exporter, dataset=batch), args=(0, *others))
+    text = digits.unquoted(export())
+    if orient != "table":
+        return text
+    # Its schema would call the numbers strings.
+    return call.run().partition(b'"data":')[0] + b"".join(text.partition(b'"data":')[1:])
 
-    return wrapper
 
-
-def writes_all_values(batch_csv: Batch) -> Batch:
-    @wraps(batch_csv)
-    def wrapper(self: internals.Exporter, args: tuple[Any, ...]) -> bytes:
-        if not flag.writes_exactly():
-            return batch_csv(self, args)
-        with np.printoptions(threshold=sys.maxsize, floatmode="unique"):  # a list is written as NumPy prints it
-            return batch_csv(self, args)
-
-    return wrapper
+@around
+def writes_all_values(call: UpstreamCall) -> Any:
+    if not call.mode.writes_exactly:
+        return call.run()
+    with np.printoptions(threshold=sys.maxsize, floatmode="unique"):  # a list is written as NumPy prints it
+        return call.run()

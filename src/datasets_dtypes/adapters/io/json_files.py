@@ -2,9 +2,8 @@
 
 import io
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
-from functools import wraps
 from itertools import chain
 from types import ModuleType
 from typing import Any
@@ -13,10 +12,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.json
 
-from ...arrays import layout
+from ...arrays import contents, layout
 from ...features import json_text, kinds
 from ...mode import changes, flag
 from .. import internals
+from ..seam_kinds import UpstreamCall, around
 from . import load_errors
 
 
@@ -36,24 +36,22 @@ def is_undeclared(builder: internals.Builder) -> bool:
     return traces is None or builder.info.features != traces
 
 
-def shares_features(generate_tables: Callable[..., Iterator[Any]]) -> Callable[..., Iterator[Any]]:
-    @wraps(generate_tables)
-    def wrapper(self: internals.Builder, *args: object, **kwargs: object) -> Iterator[Any]:
-        tables = generate_tables(self, *args, **kwargs)
-        keeps_text = is_undeclared(self)  # under a declared Json feature, text is JSON already
-        known = getattr(self, KNOWN_FEATURES, dict)
-        while True:
-            token = _features.set((known() or self.info.features) if flag.writes_exactly() else None)
-            try:
-                with json_text.keeping_text(keeps_text):
-                    item = next(tables, None)
-            finally:
-                _features.reset(token)
-            if item is None:
-                return
-            yield item
-
-    return wrapper
+@around
+def shares_features(call: UpstreamCall) -> Iterator[Any]:
+    builder = call["self"]
+    tables = call.run()
+    keeps_text = is_undeclared(builder)  # under a declared Json feature, text is JSON already
+    known = getattr(builder, KNOWN_FEATURES, dict)
+    while True:
+        token = _features.set((known() or builder.info.features) if call.mode.writes_exactly else None)
+        try:
+            with json_text.keeping_text(keeps_text):
+                item = next(tables, None)
+        finally:
+            _features.reset(token)
+        if item is None:
+            return
+        yield item
 
 
 def _as_declared(type: pa.DataType, feature: Any) -> pa.DataType:
@@ -75,7 +73,7 @@ class _ArrowJson:
 
     def read_json(self, source: io.BytesIO, **options: Any) -> pa.Table:
         table = pyarrow.json.read_json(source, **options)
-        if not flag.writes_exactly():
+        if not flag.mode().writes_exactly:
             return table
         found = pa.struct(list(table.schema))
         exact = _as_declared(found, _features.get())
@@ -91,7 +89,7 @@ class _ArrowJson:
 
 def _float_leaves(column: pa.ChunkedArray) -> Iterable[tuple[str, pa.Array]]:
     has_floats = any(type == pa.float64() for _, type in layout.leaf_types(column.type))
-    return layout.leaves(column) if has_floats else ()
+    return contents.leaves(column) if has_floats else ()
 
 
 def _with_long_ints(rows_type: pa.DataType, rows: Iterable[Any], name: str) -> pa.DataType:
@@ -136,23 +134,20 @@ def arrow_json(_loader: ModuleType) -> _ArrowJson:
     return _ArrowJson()
 
 
-def reads_exactly(read_json: Callable[..., pd.DataFrame]) -> Callable[..., pd.DataFrame]:
+@around
+def reads_exactly(call: UpstreamCall) -> pd.DataFrame:
     """pandas still decides on the columns, and on dates and numbers in undeclared text."""
-
-    @wraps(read_json)
-    def wrapper(path_or_buf: Any, **options: Any) -> pd.DataFrame:
-        if options or not hasattr(path_or_buf, "read") or not (flag.writes_exactly() or flag.warns()):
-            return read_json(path_or_buf, **options)
-        text = path_or_buf.read()
-        frame = read_json(io.StringIO(text))
-        for position, values in _exact_columns(frame, text):
-            if not flag.warns():
-                frame.isetitem(position, values)
-            elif (old := frame.dtypes.iloc[position]).kind in "iu" and values.dtype.kind == "f":
-                changes.announce_type(str(frame.columns[position]), old.numpy_dtype, "float64")
-        return frame
-
-    return wrapper
+    source = call["path_or_buf"]
+    if call.extra_keywords() or not hasattr(source, "read") or not (call.mode.writes_exactly or call.mode.warns):
+        return call.run()
+    text = source.read()
+    frame = call.replacing(path_or_buf=io.StringIO(text))()
+    for position, values in _exact_columns(frame, text):
+        if not call.mode.warns:
+            frame.isetitem(position, values)
+        elif (old := frame.dtypes.iloc[position]).kind in "iu" and values.dtype.kind == "f":
+            changes.announce_type(str(frame.columns[position]), old.numpy_dtype, "float64")
+    return frame
 
 
 def _as_objects(data: list[object] | dict[str, object]) -> pd.DataFrame:
@@ -180,6 +175,8 @@ def _exact_columns(frame: pd.DataFrame, text: str) -> Iterator[tuple[int, Any]]:
             try:
                 array = pa.array(cells, from_pandas=True)
             except (pa.ArrowException, OverflowError):  # numbers among text, or long ints
+                if flag.mode().warns:
+                    continue
                 numbers = [None if cell != cell else cell for cell in cells]
                 found = pa.float64() if dtype.kind == "f" else pa.null()
                 if _for_long_ints(found, numbers, _declared_feature(str(name)), str(name)) == pa.uint64():

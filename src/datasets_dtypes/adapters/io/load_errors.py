@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from datasets.exceptions import DatasetGenerationError
 
-from ...arrays import casts, layout
+from ...arrays import casts, contents, layout
 from ...features import fit
 
 
@@ -43,7 +43,7 @@ def check_overflow(name: str, column: pa.ChunkedArray, declared: pa.DataType) ->
     if column.type == declared:
         return
     targets = dict(layout.leaf_types(declared))
-    for path, values in layout.leaves(column):
+    for path, values in contents.leaves(column):
         target = targets.get(path)
         if target not in (pa.float16(), pa.float32()):
             continue

@@ -9,9 +9,10 @@ import pyarrow as pa
 
 from datasets.formatting import query_table
 
-from ...arrays import layout
+from ...arrays import contents, layout
 from ...mode import flag
 from .. import internals
+from ..seam_kinds import UpstreamCall, around
 
 
 _NULLABLE: dict[pa.DataType, Any] = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
@@ -20,7 +21,7 @@ _NULLABLE: dict[pa.DataType, Any] = {pa.int64(): pd.Int64Dtype(), pa.uint64(): p
 def _rounded(table: pa.Table) -> list[int]:
     """The positions of the columns that pandas would round."""
     columns = enumerate(table.columns)
-    return [at for at, each in columns if layout.loses_in_floats(each) and not layout.holds_extension(each.type)]
+    return [at for at, each in columns if contents.loses_in_floats(each) and not layout.holds_extension(each.type)]
 
 
 def _series(column: pa.ChunkedArray) -> pd.Series:
@@ -38,7 +39,7 @@ def extracts_exactly(extract: Callable[[Any, pa.Table], Any]) -> Callable[[Any, 
     @wraps(extract)
     def wrapper(self: Any, pa_table: pa.Table) -> Any:
         result = extract(self, pa_table)
-        if not flag.writes_exactly():
+        if not flag.mode().writes_exactly:
             return result
         if isinstance(result, pd.Series):
             return _mended(result.to_frame(), pa_table.select([0]))[result.name]
@@ -47,15 +48,13 @@ def extracts_exactly(extract: Callable[[Any, pa.Table], Any]) -> Callable[[Any, 
     return wrapper
 
 
-def exports_exactly(to_pandas: Callable[..., Any]) -> Callable[..., Any]:
-    @wraps(to_pandas)
-    def wrapper(self: internals.Dataset, *args: object, **kwargs: object) -> Any:
-        result = to_pandas(self, *args, **kwargs)
-        if not flag.writes_exactly() or not _may_be_rounded(self):
-            return result
-        return next(_in_turn(self, [result])) if isinstance(result, pd.DataFrame) else _in_turn(self, result)
-
-    return wrapper
+@around
+def exports_exactly(call: UpstreamCall) -> Any:
+    dataset = call["self"]
+    result = call.run()
+    if not call.mode.writes_exactly or not _may_be_rounded(dataset):
+        return result
+    return next(_in_turn(dataset, [result])) if isinstance(result, pd.DataFrame) else _in_turn(dataset, result)
 
 
 def _may_be_rounded(dataset: internals.Dataset) -> bool:

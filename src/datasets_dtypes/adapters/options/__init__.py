@@ -1,1 +1,1 @@
-"""The format options of datasets and streams: checked, carried along, saved and pickled."""
+"""The group `options`: the format options of datasets and streams are checked, carried along, saved and pickled."""

@@ -1,8 +1,6 @@
 """Check the options when a format is set, and carry them along as columns come, go and get new names."""
 
-import inspect
 from collections.abc import Callable, Iterable, Mapping
-from functools import wraps
 from typing import Any
 
 from datasets.features.features import get_nested_type
@@ -11,8 +9,8 @@ from datasets.formatting import get_format_type_from_alias
 from ...arrays import options, plan
 from ...arrays.backends import BACKENDS
 from ...mode import flag
-from .. import internals
 from ..reading.formatter import check_backend
+from ..seam_kinds import UpstreamCall, around
 
 
 _BY_PATH = ("dtype", "fill_null")
@@ -24,7 +22,7 @@ class Checked(dict[str, Any]):
 
 def handles(format: str | None, keywords: Mapping[str, Any]) -> bool:
     """Whether these format keywords are ours to look after. Legacy mode leaves stock's own to stock."""
-    return format in BACKENDS and bool(keywords) and (flag.declared() or options.any_new(format, keywords))
+    return format in BACKENDS and bool(keywords) and (flag.mode().is_declared or options.any_new(format, keywords))
 
 
 def check(format: str, keywords: Mapping[str, Any], features: Any, columns: Iterable[str] | None = None) -> None:
@@ -122,45 +120,32 @@ def lies_in(path: str, columns: Iterable[str]) -> bool:
     return any(f"{path}.".startswith(f"{name}.") for name in columns)
 
 
-def checks_options(set_format: Callable[..., None]) -> Callable[..., None]:
+@around
+def checks_options(call: UpstreamCall) -> None:
     """Make `set_format` fail at once for a bad option, and not at the first access."""
-    signature = inspect.signature(set_format)
-
-    @wraps(set_format)
-    def wrapper(self: internals.Dataset, *args: object, **kwargs: object) -> None:
-        arguments = signature.bind(self, *args, **kwargs).arguments
-        format = get_format_type_from_alias(arguments.get("type"))
-        columns = arguments.get("columns")
-        keywords = dict(arguments.get("format_kwargs", {}))
-        carried = keywords.pop("format_kwargs", {})
-        # From another dataset, or from a saved one, which must open whatever its format says.
-        is_carried = not keywords and (isinstance(carried, Checked) or not options.any_new(format, carried))
-        keywords.update(carried)
-        if not handles(format, keywords):
-            return set_format(self, *args, **kwargs)
-        if not is_carried:
-            check(format, keywords, self._info.features, [columns] if isinstance(columns, str) else columns)
-        set_format(self, *args, **kwargs)
-        if options.any_new(format, keywords):
-            self._format_kwargs = pruned(format, keywords, self._info.features)
-
-    return wrapper
+    dataset = call["self"]
+    format = get_format_type_from_alias(call["type"])
+    columns = call["columns"]
+    keywords = call.extra_keywords()
+    carried = keywords.pop("format_kwargs", {})
+    # From another dataset, or from a saved one, which must open whatever its format says.
+    is_carried = not keywords and (isinstance(carried, Checked) or not options.any_new(format, carried))
+    keywords.update(carried)
+    if handles(format, keywords) and not is_carried:
+        check(format, keywords, dataset._info.features, [columns] if isinstance(columns, str) else columns)
+    call.run()
+    if format in BACKENDS and options.any_new(format, keywords):
+        dataset._format_kwargs = pruned(format, keywords, dataset._info.features)
 
 
-def options_follow_columns(method: Callable[..., Any]) -> Callable[..., Any]:
+@around
+def options_follow_columns(call: UpstreamCall) -> Any:
     """Keep options by column in step with a `Dataset` method that renames, removes or flattens columns."""
-    signature = inspect.signature(method)
-
-    @wraps(method)
-    def wrapper(*args: object, **kwargs: object) -> Any:
-        result = method(*args, **kwargs)
-        if isinstance(result._format_kwargs, Checked):
-            arguments = signature.bind(*args, **kwargs).arguments
-            names = arguments.get("column_mapping", {})
-            if "new_column_name" in arguments:
-                names = {arguments["original_column_name"]: arguments["new_column_name"]}
-            keywords = renamed(result._format_kwargs, names, arguments["self"].column_names)
-            result._format_kwargs = pruned(result._format_type, keywords, result._info.features)
-        return result
-
-    return wrapper
+    result = call.run()
+    if isinstance(result._format_kwargs, Checked):
+        names = call.get("column_mapping", {})
+        if call.get("new_column_name") is not None:
+            names = {call["original_column_name"]: call["new_column_name"]}
+        keywords = renamed(result._format_kwargs, names, call["self"].column_names)
+        result._format_kwargs = pruned(result._format_type, keywords, result._info.features)
+    return result

@@ -3,14 +3,11 @@
 Those releases pass all of `_format_kwargs` to NumPy or the framework, so the new options cannot be stored there.
 """
 
-import copy
 import datetime
 import decimal
-import inspect
 import json
 import posixpath
 from collections.abc import Callable, Mapping
-from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -21,6 +18,8 @@ from datasets import config
 from ...arrays import options
 from ...arrays.backends import BACKENDS
 from .. import internals
+from ..copies import shallow_copy
+from ..seam_kinds import UpstreamCall, around
 from .format_state import Checked, handles
 
 
@@ -45,53 +44,43 @@ _FILL_TYPES: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] 
 }
 
 
-def saves_options(save_to_disk: Callable[..., None]) -> Callable[..., None]:
-    signature = inspect.signature(save_to_disk)
-
-    @wraps(save_to_disk)
-    def wrapper(self: internals.Dataset, *args: object, **kwargs: object) -> None:
-        format = self._format_type
-        keywords = self._format_kwargs
-        if not handles(format, keywords):
-            return save_to_disk(self, *args, **kwargs)
-        encoded = {name: _encode(name, value) for name, value in keywords.items()}
-        ours = {name: value for name, value in encoded.items() if options.is_new(format, name, value)}
-        plain = copy.copy(self)
-        plain._format_kwargs = {name: value for name, value in encoded.items() if name not in ours}
-        if not ours:
-            return save_to_disk(plain, *args, **kwargs)
-        filesystem, path, pending = _files(signature.bind(self, *args, **kwargs).arguments)
-        entry = {STATE_KEY: {"version": VERSION, "options": ours}}
-        filesystem.makedirs(posixpath.dirname(path), exist_ok=True)
-        filesystem.pipe_file(pending, json.dumps({**entry, "_fingerprint": self._fingerprint}).encode())
-        save_to_disk(plain, *args, **kwargs)
-        state = {**json.loads(filesystem.cat_file(path)), **entry}
-        filesystem.pipe_file(path, json.dumps(state, indent=2, sort_keys=True).encode())
-        filesystem.rm_file(pending)
-
-    return wrapper
+@around
+def saves_options(call: UpstreamCall) -> Any:
+    dataset = call["self"]
+    format = dataset._format_type
+    if not handles(format, dataset._format_kwargs):
+        return call.run()
+    encoded = {name: _encode(name, value) for name, value in dataset._format_kwargs.items()}
+    ours = {name: value for name, value in encoded.items() if options.is_new(format, name, value)}
+    stocks = {name: value for name, value in encoded.items() if name not in ours}
+    save = call.replacing(self=shallow_copy(dataset, _format_kwargs=stocks))
+    if not ours:
+        return save()
+    filesystem, path, pending = _files(call)
+    entry = {STATE_KEY: {"version": VERSION, "options": ours}}
+    filesystem.makedirs(posixpath.dirname(path), exist_ok=True)
+    filesystem.pipe_file(pending, json.dumps({**entry, "_fingerprint": dataset._fingerprint}).encode())
+    save()
+    state = {**json.loads(filesystem.cat_file(path)), **entry}
+    filesystem.pipe_file(path, json.dumps(state, indent=2, sort_keys=True).encode())
+    filesystem.rm_file(pending)
 
 
-def loads_options(load_from_disk: Callable[..., Any]) -> Callable[..., Any]:
-    signature = inspect.signature(load_from_disk)
-
-    @wraps(load_from_disk)
-    def wrapper(*args: object, **kwargs: object) -> Any:
-        dataset = load_from_disk(*args, **kwargs)
-        if dataset._format_type not in BACKENDS:
-            return dataset
-        filesystem, path, pending = _files(signature.bind(*args, **kwargs).arguments)
-        state = json.loads(filesystem.cat_file(path))
-        if STATE_KEY not in state and filesystem.exists(pending):
-            interrupted = json.loads(filesystem.cat_file(pending) or "{}")
-            if interrupted.get("_fingerprint") == state["_fingerprint"]:
-                state = interrupted
-                path = pending
-        if state.get(STATE_KEY) is not None:
-            _restore(dataset, state[STATE_KEY], path)
+@around
+def loads_options(call: UpstreamCall) -> Any:
+    dataset = call.run()
+    if dataset._format_type not in BACKENDS:
         return dataset
-
-    return wrapper
+    filesystem, path, pending = _files(call)
+    state = json.loads(filesystem.cat_file(path))
+    if STATE_KEY not in state and filesystem.exists(pending):
+        interrupted = json.loads(filesystem.cat_file(pending) or "{}")
+        if interrupted.get("_fingerprint") == state["_fingerprint"]:
+            state = interrupted
+            path = pending
+    if state.get(STATE_KEY) is not None:
+        _restore(dataset, state[STATE_KEY], path)
+    return dataset
 
 
 def _restore(dataset: internals.Dataset, saved: Any, path: str) -> None:
@@ -112,8 +101,8 @@ def _restore(dataset: internals.Dataset, saved: Any, path: str) -> None:
     )
 
 
-def _files(arguments: Mapping[str, Any]) -> tuple[Any, str, str]:
-    filesystem, folder = url_to_fs(arguments["dataset_path"], **(arguments.get("storage_options") or {}))
+def _files(call: UpstreamCall) -> tuple[Any, str, str]:
+    filesystem, folder = url_to_fs(call["dataset_path"], **(call["storage_options"] or {}))
     return filesystem, posixpath.join(folder, config.DATASET_STATE_JSON_FILENAME), posixpath.join(folder, _PENDING)
 
 

@@ -10,6 +10,8 @@ from ...arrays import options
 from ...arrays.backends import BACKENDS
 from ...mode import flag
 from .. import internals
+from ..copies import shallow_copy
+from ..seam_kinds import UpstreamCall, around
 from . import format_state, signatures
 
 
@@ -18,8 +20,7 @@ def keywords_of(formatting: internals.Formatting | None) -> Mapping[str, Any]:
 
 
 def _set_keywords(stream: internals.Stream, keywords: Mapping[str, Any], is_checked: bool | None = None) -> None:
-    stream._formatting = copy.copy(stream._formatting)
-    stream._formatting.format_kwargs = dict(keywords)
+    stream._formatting = shallow_copy(stream._formatting, format_kwargs=dict(keywords))
     if is_checked is not None:
         stream._formatting.is_checked = is_checked
 
@@ -53,45 +54,35 @@ def check_first_row(formatting: internals.Formatting, row: Collection[str]) -> N
                 raise format_state.unknown_column(option, path, row)
 
 
-def keeps_options(method: Callable[..., Any]) -> Callable[..., Any]:
+@around
+def keeps_options(call: UpstreamCall) -> Any:
     """Hand the options on through a stream's `batch`, `rename_columns` or `select_columns`."""
-    signature = inspect.signature(method)
-
-    @wraps(method)
-    def wrapper(self: internals.Stream, *args: object, **kwargs: object) -> Any:
-        result = method(self, *args, **kwargs)
-        if keywords := keywords_of(self._formatting):
-            arguments = signature.bind(self, *args, **kwargs).arguments
-            keywords = format_state.renamed(keywords, arguments.get("column_mapping", {}), self.column_names or ())
-            if (selected := arguments.get("column_names")) is not None:
-                keywords = format_state.restricted(keywords, [selected] if isinstance(selected, str) else selected)
-            result._formatting = self._formatting
-            _set_keywords(result, keywords)
-        return result
-
-    return wrapper
+    stream = call["self"]
+    result = call.run()
+    if keywords := keywords_of(stream._formatting):
+        keywords = format_state.renamed(keywords, call.get("column_mapping", {}), stream.column_names or ())
+        if (selected := call.get("column_names")) is not None:
+            keywords = format_state.restricted(keywords, [selected] if isinstance(selected, str) else selected)
+        result._formatting = stream._formatting
+        _set_keywords(result, keywords)
+    return result
 
 
 def keep_shared_format(streams: Sequence[internals.Stream], result: internals.Stream) -> None:
     """Streams that agree on a tensor format and its options keep them when they are interleaved or concatenated."""
     formats = [(getattr(each._formatting, "format_type", None), keywords_of(each._formatting)) for each in streams]
-    is_ours = flag.declared() or any(keywords for _, keywords in formats)
+    is_ours = flag.mode().is_declared or any(keywords for _, keywords in formats)
     if is_ours and formats[0][0] in BACKENDS:
         are_alike = all(format == formats[0] for format in formats)
         result._formatting = streams[0]._formatting if are_alike else None
 
 
-def streams_options(to_iterable_dataset: Callable[..., Any]) -> Callable[..., Any]:
+@around
+def streams_options(call: UpstreamCall) -> Any:
     """Hand a dataset's options on to its stream."""
-
-    @wraps(to_iterable_dataset)
-    def wrapper(self: internals.Dataset, *args: object, **kwargs: object) -> Any:
-        if not format_state.handles(self._format_type, self._format_kwargs):
-            return to_iterable_dataset(self, *args, **kwargs)
-        plain = copy.copy(self)
-        plain._format_kwargs = {}
-        stream = to_iterable_dataset(plain, *args, **kwargs)
-        _set_keywords(stream, self._format_kwargs, is_checked=True)
-        return stream
-
-    return wrapper
+    dataset = call["self"]
+    if not format_state.handles(dataset._format_type, dataset._format_kwargs):
+        return call.run()
+    stream = call.replacing(self=shallow_copy(dataset, _format_kwargs={}))()
+    _set_keywords(stream, dataset._format_kwargs, is_checked=True)
+    return stream

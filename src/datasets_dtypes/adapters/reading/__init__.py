@@ -1,1 +1,1 @@
-"""From a key to formatted rows."""
+"""The group `reading`: the four tensor formats give the declared dtypes."""

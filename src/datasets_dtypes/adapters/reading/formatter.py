@@ -1,6 +1,5 @@
 """Serve the four tensor formatters with one `Reader`, and leave to stock the columns that the mode leaves to it."""
 
-import copy
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache, lru_cache, partial
@@ -9,13 +8,12 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from ...arrays import from_arrow, layout, options, plan
+from ...arrays import options, plan
 from ...arrays.backends import BACKENDS, Backend
-from ...arrays.casts import Array
-from ...arrays.plan import TOKEN_COLUMNS
 from ...features.reader import Reader
 from ...mode import changes, flag
 from .. import internals
+from ..copies import shallow_copy
 
 
 _FORMATS = {"NumpyFormatter": "numpy", "TorchFormatter": "torch", "JaxFormatter": "jax", "TFFormatter": "tensorflow"}
@@ -86,11 +84,11 @@ def has_options(formatter: internals.Formatter) -> bool:
 
 def is_needed(format: str | None, keywords: Mapping[str, Any]) -> bool:
     """Whether anything but stock's own code is called for."""
-    return flag.mode() is not True or options.any_new(format, keywords)
+    return not flag.mode().is_legacy or options.any_new(format, keywords)
 
 
 def converts_values(formatter: internals.Formatter) -> bool:
-    return flag.declared() or has_options(formatter)
+    return flag.mode().is_declared or has_options(formatter)
 
 
 def converts_tables(formatter: internals.Formatter) -> bool:
@@ -119,26 +117,6 @@ def tensorize(formatter: internals.Formatter, value: Any) -> object:
     if not isinstance(value, Mapping):
         return conversion.reader.format_value("", value)
     return {name: conversion.reader.format_value(name, each) for name, each in value.items()}
-
-
-def extract_array(_extractor: object, array: pa.Array | pa.ChunkedArray) -> Array:
-    return from_arrow.read(plan.Planner(options.Options(), Backend()).plan("", array.type), array)
-
-
-def with_wide_tokens(pa_table: pa.Table) -> pa.Table:
-    """For those who use the extractor directly: int64 in place of the types that the writer chose for tokens."""
-    if not flag.declared():
-        return pa_table
-    for name in TOKEN_COLUMNS.keys() & pa_table.column_names:
-        if dict(layout.leaf_types(pa_table[name].type)).get("") == TOKEN_COLUMNS[name]:
-            chunks = [_widened(chunk) for chunk in layout.chunks_of(pa_table[name])]
-            pa_table = pa_table.set_column(pa_table.column_names.index(name), name, pa.chunked_array(chunks))
-    return pa_table
-
-
-def _widened(tokens: pa.Array) -> pa.Array:
-    compact = pa.concat_arrays([tokens])  # a slice of lists would bring along all the values of its chunk
-    return layout.rebuilt(compact, lambda values: values.cast(pa.int64()))
 
 
 def conversion_for(formatter: internals.Formatter) -> "Conversion":
@@ -174,30 +152,29 @@ class Conversion:
 
         self.mode = flag.mode()
         self.settings = backend.settings()
-        promotes = is_for_function or flag.has_part("narrow")
+        promotes = is_for_function or self.mode.promotes
         make_reader = partial(
             Reader, backend, parsed, formatter.features, formatter.token_per_repo_id, promotes=promotes
         )
-        self.is_declared = flag.declared()
-        has_part = flag.has_part(format)
+        self.is_declared = self.mode.is_declared
+        has_part = format in self.mode.casting_formats
         self.reader = make_reader(legacy=has_part or not self.is_declared)
         self.row_reader = self.reader
         if has_part and format == "numpy":
             self.row_reader = make_reader(legacy=True, for_rows=True)
             self.row_reader.promoted = self.reader.promoted
-        self.declared_reader = make_reader(quiet=True) if self.mode == "warn" else self.reader
+        self.declared_reader = make_reader(quiet=True) if self.mode.warns else self.reader
         self._probed: set[str] = set()
         self._announced: set[str] = set()
 
-        self.stock = copy.copy(formatter)
-        vars(self.stock)["_conversion"] = None
+        self.stock = shallow_copy(formatter, _conversion=None)
         if parsed.dtype is not None:
             is_foreign = options.is_new(format, "dtype", keywords["dtype"])
             passed_on["dtype"] = backend.own_dtype(parsed.dtype) if is_foreign else keywords["dtype"]
         setattr(self.stock, _keywords_attribute(self.stock_class), passed_on)
 
     def is_current(self) -> bool:
-        return self.mode == flag.mode() and self.settings == self.reader.backend.settings()
+        return self.mode is flag.mode() and self.settings == self.reader.backend.settings()
 
     def table(self, table: pa.Table, as_row: bool) -> dict[str, Any]:
         return {name: self.column(name, array, as_row) for name, array in zip(table.column_names, table.columns)}
@@ -216,7 +193,7 @@ class Conversion:
             _read(self.reader, name, array, as_row)
         result = self._stock_column(name, array, as_row)
         self.announce(name, result, partial(_read, self.declared_reader, name, array, as_row))
-        if self.mode == "warn" and as_row and name not in self._probed:
+        if self.mode.warns and as_row and name not in self._probed:
             # Stock keeps the dtype of some rows and changes that of their batches.
             self._probed.add(name)
             with suppress(TypeError, RuntimeError):
@@ -233,7 +210,7 @@ class Conversion:
             return self.stock_class.recursive_tensorize(self.stock, value)
 
     def announce(self, name: str, legacy: object, read_declared: Callable[[], Any]) -> None:
-        if self.mode == "warn" and name not in self._announced:
+        if self.mode.warns and name not in self._announced:
             if changes.announce(self.reader.backend.name, name, legacy, read_declared):
                 self._announced.add(name)
 

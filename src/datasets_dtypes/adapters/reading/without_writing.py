@@ -4,15 +4,14 @@ Stock then calls the function of a `map` or `filter`, and stores what it returns
 the registry of formatters, so that name carries a stream's options, and whether the formatter is for a function.
 """
 
-import copy
 from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import Any
 
 from ...arrays.backends import BACKENDS
-from ...mode import flag
-from .. import internals
-from ..streams import twins
+from .. import copies
+from ..copies import shallow_copy
+from ..seam_kinds import UpstreamCall, around
 from . import formatter
 
 
@@ -21,35 +20,28 @@ class _FormatName(str):
     is_for_function = True
 
 
-def maps_promoted(map: Callable[..., Any]) -> Callable[..., Any]:
-    """For `Dataset.map`, on which `filter` and the others build."""
-
-    @wraps(map)
-    def wrapper(self: internals.Dataset, *args: object, **kwargs: object) -> Any:
-        if self._format_type not in BACKENDS or not flag.declared():
-            return map(self, *args, **kwargs)
-        marked = copy.copy(self)
-        marked._format_type = _FormatName(self._format_type)
-        result = map(marked, *args, **kwargs)
-        if isinstance(result._format_type, _FormatName):
-            result._format_type = self._format_type
-        return self if result is marked else result
-
-    return wrapper
+@around
+def maps_promoted(call: UpstreamCall) -> Any:
+    """Mark the format for `Dataset.map`, on which `filter` and the others build."""
+    dataset = call["self"]
+    if dataset._format_type not in BACKENDS or not call.mode.is_declared:
+        return call.run()
+    marked = shallow_copy(dataset, _format_type=_FormatName(dataset._format_type))
+    result = call.replacing(self=marked)()
+    if isinstance(result._format_type, _FormatName):
+        result._format_type = dataset._format_type
+    return dataset if result is marked else result
 
 
-def steps_promoted(method: Callable[..., Any]) -> Callable[..., Any]:
-    """For a stream's `map` and `filter`."""
-
-    @wraps(method)
-    def wrapper(self: internals.Stream, *args: object, **kwargs: object) -> Any:
-        if twins.format_of(self) not in BACKENDS:
-            return method(self, *args, **kwargs)
-        result = method(twins.marked(self, is_for_function=True), *args, **kwargs)
-        result._formatting = self._formatting
-        return result
-
-    return wrapper
+@around
+def steps_promoted(call: UpstreamCall) -> Any:
+    """Mark the format for a stream's `map` or `filter`."""
+    stream = call["self"]
+    if copies.format_of(stream) not in BACKENDS:
+        return call.run()
+    result = call.replacing(self=copies.marked(stream, is_for_function=True))()
+    result._formatting = stream._formatting
+    return result
 
 
 def format_name(_formatting_class: type) -> property:

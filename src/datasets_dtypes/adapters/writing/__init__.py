@@ -1,1 +1,1 @@
-"""The ways into a dataset. Each makes one `Job`, which its writer carries out."""
+"""The group `writing`: `map`, `from_dict`, joins and the steps of streams change no value."""

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from datasets.features.features import Features, get_nested_type
 
-from ...features import kinds, surprises, to_arrow, widening
+from ...features import kinds, map_notices, to_arrow, widening
 from ...features.fit import Rule
 from ...features.kinds import NULL, ByName, Feature
 from ...features.widening import Column
@@ -62,7 +62,7 @@ class Batches:
         if self.has_started and not widener.features.keys() >= set(table.column_names):
             raise _mismatch(table.column_names, widener.features)
         self.has_started = True
-        widener.meet(table, self.features_of(table.schema))
+        widener.include(table, self.features_of(table.schema))
         return widener.cast(table)
 
     def features_of(self, schema: pa.Schema) -> ByName:
@@ -93,12 +93,12 @@ class Batches:
         table = pa.Table.from_arrays([column.array for column in columns.values()], names=list(columns))
         if self.job.gives_notice and not self.has_started:
             for name, column in columns.items():
-                self.job.stock_features[name] = surprises.stock_feature(column, self._tried(name))
+                self.job.stock_features[name] = map_notices.stock_feature(column, self._tried(name))
         self.has_started = True
         if self.job.target is not None:
             return table
         for name, column in columns.items():
-            self.job.widener.meet_column(name, column)
+            self.job.widener.include_column(name, column)
         return self.job.widener.cast(table)
 
     def _cells(self, name: str, cells: list[object]) -> Column:

@@ -39,9 +39,10 @@ class Call(Generic[Source]):
     ) -> None:
         formatter.promote(function_formatter)
         self.formatter = function_formatter
-        self.promotes = formatter.is_tensor_formatter(function_formatter) and flag.declared()
+        self.mode = flag.mode()
+        self.promotes = formatter.is_tensor_formatter(function_formatter) and self.mode.is_declared
         self.input_columns = input_columns
-        self.narrows = target is None and flag.writes_exactly()
+        self.narrows = target is None and self.mode.writes_exactly
         self.tries_old_type = True
         self.media = {name for name, feature in features.items() if kinds.has_media(feature)}
         # Under a new feature, a value is encoded afresh.
@@ -110,7 +111,7 @@ class Call(Generic[Source]):
 
     def _as_read(self, handed: Handed) -> Narrowing:
         backend = formatter.conversion_for(self.formatter).reader.backend
-        if flag.has_part("narrow") or flag.has_part(backend.name):  # so a read is promoted too
+        if self.mode.promotes or backend.name in self.mode.casting_formats:  # so a read is promoted too
             return Narrowing({}, may_round=False)
         dtypes = {path: (leaf.dtype, backend.default_dtype(leaf.stored)) for path, leaf in handed.promoted.items()}
         return Narrowing(dtypes, may_round=False)

@@ -11,8 +11,8 @@ import pyarrow as pa
 from datasets.features.features import get_nested_type
 from datasets.table import table_cast
 
-from ...arrays import casts, layout
-from ...features import encode, fit, inferred
+from ...arrays import casts, contents, layout
+from ...features import encode, fit, inferred_marks
 from ...features.kinds import Feature
 from ...mode import changes, flag
 from .. import internals
@@ -24,10 +24,10 @@ def _checked(table: pa.Table, types: Mapping[str, pa.DataType]) -> pa.Table:
             continue
         found = {path: layout.number_dtype(type) for path, type in layout.leaf_types(types[name])}
         dtypes = {path: dtype for path, dtype in found.items() if dtype is not None and dtype.kind != "b"}
-        for path, values in layout.leaves(column) if dtypes else ():
+        for path, values in contents.leaves(column) if dtypes else ():
             if path in dtypes:
                 _check_values(name, path, values, dtypes[path])
-        if dtypes and column.type.num_fields and not flag.warns():
+        if dtypes and column.type.num_fields and not flag.mode().warns:
             # Stock casts all the values behind a slice of lists, and would fail on a row that is not here.
             chunks = [pa.concat_arrays([chunk]) for chunk in column.chunks]
             table = table.set_column(position, table.field(position), pa.chunked_array(chunks, column.type))
@@ -47,13 +47,13 @@ def _check_values(name: str, path: str, values: pa.Array, dtype: casts.DType) ->
             f"Column {name!r} cannot be cast: {fit.at(path)}{unfit.value!r} does not fit {dtype}. "
             "Cast it to a wider type, or clip its values first."
         )
-        if not flag.warns():
+        if not flag.mode().warns:
             raise error from None
         changes.announce_refusal(error)
 
 
 def _is_checked() -> bool:
-    return flag.writes_exactly() or flag.warns()
+    return flag.mode().writes_exactly or flag.mode().warns
 
 
 def checked_function(function: Any) -> Any:
@@ -69,7 +69,7 @@ def checked_table(table: pa.Table, features: internals.Features) -> pa.Table:
     if not _is_checked():
         return table
     for name, column in zip(table.column_names, table.columns):
-        if name in features and inferred.is_marked(features[name]):
+        if name in features and inferred_marks.is_marked(features[name]):
             _check_inferred(name, column, features[name])
     return _checked(table, {name: get_nested_type(feature) for name, feature in features.items()})
 
@@ -79,7 +79,7 @@ def _check_inferred(name: str, column: pa.ChunkedArray, feature: Feature) -> Non
         try:
             fit.Fitter(fit.Rule.WIDENED).fit(column, feature)
         except fit.DoesNotFit as error:
-            raise inferred.refusal(error.value, error.target) from None
+            raise inferred_marks.refusal(error.value, error.target) from None
 
 
 def checked_collate(collate_fn: Callable[..., Any], columns_to_np_types: Mapping[str, Any]) -> Callable[..., Any]:
@@ -92,4 +92,4 @@ def checked_collate(collate_fn: Callable[..., Any], columns_to_np_types: Mapping
                 _check_values(name, "", pa.array(values.ravel()), np.dtype("int64"))
         return batch
 
-    return collate if flag.writes_exactly() else collate_fn
+    return collate if flag.mode().writes_exactly else collate_fn

@@ -3,7 +3,6 @@
 The shard is put in the python format, whose lazy rows carry that data to the function's wrapper.
 """
 
-import inspect
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from typing import Any
@@ -17,7 +16,7 @@ from datasets.features.features import Image, cast_to_python_objects, require_de
 from datasets.formatting import get_formatter
 from datasets.formatting.formatting import LazyDict
 
-from ...arrays import interop, layout
+from ...arrays import arrow_bugs, contents, interop, layout
 from ...arrays.backends import BACKENDS
 from ...features import comparing, kinds
 from .. import internals
@@ -37,7 +36,7 @@ def wrap_function(job: Job, shard: internals.Dataset, arguments: dict[str, Any])
     if not watched:
         return
     function = arguments["function"]
-    if job.is_dry_run or arguments["input_columns"] or not _is_default(function):
+    if job.is_dry_run or arguments["input_columns"] or job.has_function:
         if shard._format_type == "tensorflow" and _filters_by_row(function):
             function = partial(_with_ragged_rows, function)
         call = _DatasetCall(job, shard, watched, arguments)
@@ -62,13 +61,9 @@ def _loses_in_python(column: pa.ChunkedArray) -> bool:
         return True
     if not isinstance(column.type, pa.BaseExtensionType):
         return layout.holds_extension(column.type)
-    return bool(column.null_count) or any(values.null_count or not len(values) for _, values in layout.leaves(column))
-
-
-def _is_default(function: Callable[..., object]) -> bool:
-    """`map()` with no function, as in `flatten_indices`, has no need to read a value."""
-    own_functions = inspect.unwrap(datasets.Dataset.map).__code__.co_consts
-    return inspect.isfunction(function) and function.__code__ in own_functions
+    return bool(column.null_count) or any(
+        values.null_count or not len(values) for _, values in contents.leaves(column)
+    )
 
 
 def _filters_by_row(function: Callable[..., object]) -> bool:
@@ -118,7 +113,7 @@ class _DatasetCall(calls.Call[LazyDict]):
         self.decoded = {name for name, feature in features.items() if require_decoding(feature)}
         self.images = {name for name in self.media if kinds.has_part(features[name], _is_image)}
         table = shard._data.table
-        self.breaks_writing = cache(lambda name: any(map(layout.breaks_writing, table[name].chunks)))
+        self.breaks_writing = cache(lambda name: any(map(arrow_bugs.breaks_writing, table[name].chunks)))
 
     def hand_over(self, source: LazyDict) -> calls.Handed:
         if self.format is not None or self.input_columns is not None:
@@ -198,7 +193,7 @@ class _DatasetCall(calls.Call[LazyDict]):
             for name in compared - kept:
                 values[name] = _with_its_nulls(values[name], table[name])
         for name in kept:
-            stored = layout.repacked(table[name]) if self.breaks_writing(name) else table[name]
+            stored = arrow_bugs.repacked(table[name]) if self.breaks_writing(name) else table[name]
             values[name] = stored if self.job.effect is Effect.KEEPS_COLUMNS else LeftAlone(stored, values[name])
 
     def _is_from_its_files(self, name: str, table: pa.Table, notes: calls.Notes, value: object) -> bool:

@@ -1,10 +1,7 @@
 """`Dataset.map`: make the job, and hand it to each shard's function and writer."""
 
-import copy
-import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import wraps
 from itertools import starmap
 from typing import Any
 
@@ -16,27 +13,23 @@ from ...arrays import options
 from ...arrays.backends import BACKENDS
 from ...features.widening import Rules
 from ...mode import changes, flag, notices
+from ..copies import shallow_copy
 from ..internals import Dataset
+from ..seam_kinds import UpstreamCall, around
 from . import casting, dataset_call
-from .job import Effect, Job, JobFingerprint, JobInfo, effect_of_mode
+from .job import Effect, Job, JobFingerprint, JobInfo, effect_of
 
 
 Progress = tuple[int | None, bool, object]  # the shard's rank, whether it is done, and a count or its result
 
 
-def arguments_of(signature: inspect.Signature, *args: object, **kwargs: object) -> dict[str, Any]:
-    bound = signature.bind(*args, **kwargs)
-    bound.apply_defaults()
-    return bound.arguments
-
-
-def _effect(dataset: Dataset) -> Effect | None:
+def _effect(dataset: Dataset, mode: flag.Mode) -> Effect | None:
     if dataset._format_type not in BACKENDS:
-        return effect_of_mode()
-    if flag.declared():
-        return effect_of_mode() or Effect.KEEPS_COLUMNS
+        return effect_of(mode)
+    if mode.is_declared:
+        return effect_of(mode) or Effect.KEEPS_COLUMNS
     has_options = options.any_new(dataset._format_type, dataset._format_kwargs)
-    return Effect.WRITES if has_options else effect_of_mode()
+    return Effect.WRITES if has_options else effect_of(mode)
 
 
 def job_for(dataset: Dataset, effect: Effect, cache_file_name: str | None) -> Job:
@@ -47,34 +40,29 @@ def job_for(dataset: Dataset, effect: Effect, cache_file_name: str | None) -> Jo
     return job
 
 
-def _job(dataset: Dataset, effect: Effect, arguments: Mapping[str, Any]) -> Job:
-    job = job_for(dataset, effect, arguments["cache_file_name"])
-    target = arguments["features"]
-    as_json = arguments.get("on_mixed_types") == "use_json"
+def _job(call: UpstreamCall, effect: Effect) -> Job:
+    job = job_for(call["self"], effect, call["cache_file_name"])
+    target = call["features"]
+    as_json = call.get("on_mixed_types") == "use_json"
     return replace(
         job,
         target=None if target is None else _fix_for_backward_compatible_features(target),
         rules=Rules(job.source, mixed_as_json=as_json, new_keys_as_json=as_json),
-        tries_old_type=bool(arguments["try_original_type"]),
+        has_function=call["function"] is not None,
+        tries_old_type=bool(call["try_original_type"]),
         gives_notice=target is None and notices.is_due("map"),
     )
 
 
-def starts_a_job(map: Callable[..., Dataset]) -> Callable[..., Dataset]:
-    signature = inspect.signature(map)
-
-    @wraps(map)
-    def wrapper(self: Dataset, *args: object, **kwargs: object) -> Dataset:
-        effect = _effect(self)
-        if effect is None or not len(self):
-            return map(self, *args, **kwargs)
-        job = _job(self, effect, arguments_of(signature, self, *args, **kwargs))
-        twin = copy.copy(self)
-        twin._info = JobInfo.of(self._info, job)
-        result = map(twin, *args, **kwargs)
-        return self if result is twin else without_job(result)
-
-    return wrapper
+@around
+def starts_a_job(call: UpstreamCall) -> Any:
+    dataset = call["self"]
+    effect = _effect(dataset, call.mode)
+    if effect is None or not len(dataset):
+        return call.run()
+    with_job = shallow_copy(dataset, _info=JobInfo.of(dataset._info, _job(call, effect)))
+    result = call.replacing(self=with_job)()
+    return dataset if result is with_job else without_job(result)
 
 
 def without_job(result: Dataset) -> Dataset:
@@ -86,36 +74,30 @@ def without_job(result: Dataset) -> Dataset:
     return result
 
 
-def runs_the_job(map_single: Callable[..., Iterator[Progress]]) -> Callable[..., Iterator[Progress]]:
-    """The work on one shard is done on a twin of it, which is ours to change."""
-    signature = inspect.signature(map_single)
+@around
+def runs_the_job(call: UpstreamCall) -> Any:
+    """The work on one shard is done on a copy of it, which is ours to change."""
+    shard: Dataset = call["shard"]
+    if not isinstance(shard._info, JobInfo):
+        return call.run()
+    shard._info.was_run = True
+    job = shard._info.job.for_shard(is_first=not call["rank"])
+    own_shard = shallow_copy(shard, _info=JobInfo.of(shard._info, shard._info.job, was_run=True))
+    arguments = {name: call[name] for name in ("function", "input_columns", "remove_columns", "batched")}
+    _drop_unread_columns(own_shard, arguments)
+    arguments["function"] = casting.checked_function(arguments["function"])
+    dataset_call.wrap_function(job, own_shard, arguments)
+    if job.effect is not Effect.KEEPS_COLUMNS:
+        arguments["new_fingerprint"] = JobFingerprint(call["new_fingerprint"])
+        arguments["new_fingerprint"].job = job
 
-    @wraps(map_single)
-    def wrapper(*args: object, **kwargs: object) -> Iterator[Progress]:
-        arguments = arguments_of(signature, *args, **kwargs)
-        shard: Dataset = arguments["shard"]
-        if not isinstance(shard._info, JobInfo):
-            return map_single(*args, **kwargs)
-        shard._info.was_run = True
-        job = shard._info.job.for_shard(is_first=not arguments["rank"])
-        twin = copy.copy(shard)
-        twin._info = JobInfo.of(shard._info, shard._info.job, was_run=True)
-        arguments["shard"] = twin
-        _drop_unread_columns(twin, arguments)
-        arguments["function"] = casting.checked_function(arguments["function"])
-        dataset_call.wrap_function(job, twin, arguments)
-        if job.effect is not Effect.KEEPS_COLUMNS:
-            arguments["new_fingerprint"] = JobFingerprint(arguments["new_fingerprint"])
-            arguments["new_fingerprint"].job = job
+    def with_shard(rank: int | None, is_done: bool, content: object) -> Progress:
+        if is_done and job.widened_buffer is not None:
+            content = _opened(job.widened_buffer, job, like=content)
+        return rank, is_done, shard if content is own_shard else content
 
-        def with_shard(rank: int | None, is_done: bool, content: object) -> Progress:
-            if is_done and job.widened_buffer is not None:
-                content = _opened(job.widened_buffer, job, like=content)
-            return rank, is_done, shard if content is twin else content
-
-        return starmap(with_shard, map_single(**arguments))  # unlike a loop, this adds no frame to a traceback
-
-    return wrapper
+    progress = call.replacing(shard=own_shard, **arguments)()
+    return starmap(with_shard, progress)  # unlike a loop, this adds no frame to a traceback
 
 
 def _opened(buffer: pa.Buffer, job: Job, like: Any) -> object:
@@ -132,16 +114,13 @@ def _drop_unread_columns(shard: Dataset, arguments: Mapping[str, Any]) -> None:
     shard._data = shard._data.select([name for name in shard._data.table.column_names if name not in unread])
 
 
-def ignores_format(method: Callable[..., Dataset]) -> Callable[..., Dataset]:
+@around
+def ignores_format(call: UpstreamCall) -> Any:
     """Show Python values to a method whose own `map` makes labels of what it sees, a NaN or a tensor's repr too."""
-
-    @wraps(method)
-    def wrapper(self: Dataset, *args: object, **kwargs: object) -> Dataset:
-        if self._format_type in (None, "custom") or not flag.declared():
-            return method(self, *args, **kwargs)
-        return with_format_of(self, method(self.with_format(None), *args, **kwargs))
-
-    return wrapper
+    dataset = call["self"]
+    if dataset._format_type in (None, "custom") or not call.mode.is_declared:
+        return call.run()
+    return with_format_of(dataset, call.replacing(self=dataset.with_format(None))())
 
 
 def with_format_of(model: Dataset, dataset: Dataset) -> Dataset:

@@ -1,9 +1,8 @@
 """The ways in that take all their values at once. Each converts them before stock's code can take them apart."""
 
 import copy
-import inspect
 from collections.abc import Callable, Iterator
-from functools import partial, wraps
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -13,62 +12,57 @@ import pyarrow as pa
 from datasets.features.features import Features, get_nested_type, require_storage_cast
 from datasets.info import DatasetInfo
 
-from ...arrays import layout
+from ...arrays import arrow_bugs, layout
 from ...features import frames, kinds, to_arrow
 from ...mode import changes, flag
-from ..internals import Dataset
-from .job import Effect, dry_run, effect_of_mode
+from ..seam_kinds import UpstreamCall, around
+from .job import Effect, dry_run, effect_of
 
 
-Entry = Callable[..., Dataset]
 Arguments = dict[str, Any]
 
 
-def converts_dict(from_dict: Entry) -> Entry:
-    return _converting(from_dict, _convert_dict)
+@around
+def converts_dict(call: UpstreamCall) -> Any:
+    return _converted(call, _convert_dict)
 
 
-def converts_frame(from_pandas: Entry) -> Entry:
-    return _converting(from_pandas, _convert_frame)
+@around
+def converts_frame(call: UpstreamCall) -> Any:
+    return _converted(call, _convert_frame)
 
 
-def converts_column(add_column: Entry) -> Entry:
-    return _converting(add_column, _convert_column)
+@around
+def converts_column(call: UpstreamCall) -> Any:
+    return _converted(call, _convert_column)
 
 
-def converts_item(add_item: Entry) -> Entry:
-    return _converting(add_item, _convert_item)
+@around
+def converts_item(call: UpstreamCall) -> Any:
+    return _converted(call, _convert_item)
 
 
 def with_exact_arrow(df: object) -> object:
-    """For `from_polars`, which asks its frame for nothing else."""
-    return SimpleNamespace(to_arrow=partial(frames.from_polars, df)) if flag.declared() else df
+    """Return a stand-in for the frame of `from_polars`, which asks it for nothing but its Arrow table."""
+    return SimpleNamespace(to_arrow=partial(frames.from_polars, df)) if flag.mode().is_declared else df
 
 
-def _converting(method: Entry, convert: Callable[[Arguments], None]) -> Entry:
-    signature = inspect.signature(method)
-
-    def run(bound: inspect.BoundArguments) -> Dataset:
-        convert(bound.arguments)
-        return method(*bound.args, **bound.kwargs)
-
-    @wraps(method)
-    def wrapper(*args: object, **kwargs: object) -> Dataset:
-        effect = effect_of_mode()
-        if effect is None:
-            return method(*args, **kwargs)
-        bound = signature.bind_partial(*args, **kwargs)  # some releases ask for a fingerprint, and then supply it
-        if effect is Effect.WRITES:
-            return run(bound)
-        if isinstance(info := bound.arguments.get("info"), DatasetInfo):  # into which stock puts its features
-            bound.arguments["info"] = copy.copy(info)
-        result = method(*args, **kwargs)
-        if not _has_iterator(bound.arguments):
-            with dry_run():
-                changes.announce_types(result._info.features, run(bound)._info.features)
-        return result
-
-    return wrapper
+def _converted(call: UpstreamCall, convert: Callable[[Arguments], None]) -> Any:
+    effect = effect_of(call.mode)
+    if effect is None:
+        return call.run()
+    arguments = dict(call.given)
+    if effect is Effect.WRITES:
+        convert(arguments)
+        return call.replacing(**arguments)()
+    if isinstance(info := arguments.get("info"), DatasetInfo):  # into which stock puts its features
+        arguments["info"] = copy.copy(info)
+    result = call.run()
+    if not _has_iterator(arguments):
+        with dry_run():
+            convert(arguments)
+            changes.announce_types(result._info.features, call.replacing(**arguments)()._info.features)
+    return result
 
 
 def _has_iterator(arguments: Arguments) -> bool:
@@ -119,7 +113,7 @@ def _convert_item(arguments: Arguments) -> None:
     scalars = {}
     for name, value in arguments["item"].items():
         feature = arguments["self"]._info.features.get(name)
-        if feature is not None and _has_null_type(get_nested_type(feature)):
+        if feature is not None and layout.has_part(get_nested_type(feature), pa.types.is_null):
             feature = None  # the item decides the type
         is_file = (
             feature is not None and not isinstance(feature, dict) and pa.types.is_struct(get_nested_type(feature))
@@ -129,17 +123,5 @@ def _convert_item(arguments: Arguments) -> None:
             continue
         convert = to_arrow.encoded_column if require_storage_cast(feature) else to_arrow.column
         scalar = layout.without_extensions(layout.joined(convert(name, [value], feature).array))[0]
-        scalars[name] = scalar if scalar.is_valid and _makes_an_array(scalar) else scalar.as_py()
+        scalars[name] = scalar if scalar.is_valid and arrow_bugs.makes_an_array(scalar) else scalar.as_py()
     arguments["item"] = scalars
-
-
-def _makes_an_array(scalar: pa.Scalar) -> bool:
-    """Arrow fails on a scalar that has the null type, or nothing but null lists, within."""
-    try:
-        return not _has_null_type(scalar.type) and bool(pa.array([scalar]).type == scalar.type)
-    except (pa.ArrowException, TypeError):
-        return False
-
-
-def _has_null_type(type: pa.DataType) -> bool:
-    return any(pa.types.is_null(leaf) for _, leaf in layout.leaf_types(type))

@@ -9,7 +9,7 @@ import pyarrow as pa
 from datasets.features.features import Features
 
 from ...arrays import interop, layout
-from ...features import comparing, frames, surprises
+from ...features import comparing, frames, map_notices
 from ...mode import changes, notices
 from . import job
 
@@ -22,7 +22,7 @@ def to_table(output: Any, table: pa.Table, read: Read, retyped: Collection[str],
     if not isinstance(output, pd.DataFrame) and not interop.is_instance(output, "polars", "DataFrame"):
         return output
     if not is_dry_run:
-        return _Frame(output, table, read, retyped).to_table(surprises.notice if notices.is_due("map") else None)
+        return _Frame(output, table, read, retyped).to_table(map_notices.notice if notices.is_due("map") else None)
     with job.dry_run():
         _Frame(output, table, read, retyped).to_table(lambda ours, stock: changes.announce_types(stock, ours))
     return output
@@ -79,11 +79,11 @@ class _Frame:
 
 def _is_read_as_objects(type: pa.DataType) -> bool:
     """Array2D to Array5D, Json, and the structs in which images and sounds are stored."""
-    if isinstance(type, pa.BaseExtensionType):
-        return True
-    if isinstance(type, pa.StructType) and type.get_field_index("bytes") >= 0:
-        return True
-    return type.num_fields > 0 and any(_is_read_as_objects(type.field(at).type) for at in range(type.num_fields))
+    return layout.holds_extension(type) or layout.has_part(type, _is_stored_file)
+
+
+def _is_stored_file(type: pa.DataType) -> bool:
+    return isinstance(type, pa.StructType) and type.get_field_index("bytes") >= 0
 
 
 def _may_be_harmed(result: pa.ChunkedArray, stored: pa.ChunkedArray) -> bool:

@@ -34,6 +34,7 @@ class Job:
     target: ByName | None = None  # the features that the user declared
     rules: widening.Rules = widening.Rules()  # for when there are none
     first_features: ByName = field(default_factory=dict)  # those that a loader found in its first file
+    has_function: bool = True  # `map()` with none, as in `flatten_indices`, has no need to read a value
     tries_old_type: bool = True
     reads_tensors: bool = False
     has_named_file: bool = False
@@ -68,10 +69,10 @@ class Job:
         return replace(self, gives_notice=self.gives_notice and is_first)
 
 
-def effect_of_mode() -> Effect | None:
-    if flag.writes_exactly():
+def effect_of(mode: flag.Mode) -> Effect | None:
+    if mode.writes_exactly:
         return Effect.WRITES
-    return Effect.DRY_RUN if flag.warns() else None
+    return Effect.DRY_RUN if mode.warns else None
 
 
 @contextmanager

@@ -1,12 +1,11 @@
 """Datasets that are brought to a common type: the shards of `num_proc`, splits, and those that are concatenated."""
 
-import inspect
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import wraps
+from typing import Any
 
 import pyarrow as pa
 from fsspec.implementations.local import LocalFileSystem
@@ -15,38 +14,29 @@ from datasets.features.features import Features
 from datasets.fingerprint import Hasher
 from datasets.table import MemoryMappedTable, concat_tables
 
-from ...features import mismatches, surprises, widening
+from ...features import map_notices, mismatches, widening
 from ...features.kinds import ByName, Feature
 from ...features.widening import Column, Rules, Widener
-from ...mode import flag
 from ..internals import Dataset
+from ..seam_kinds import UpstreamCall, around
 from . import arrow_files, dataset_map
 from .job import Effect, Job, JobInfo
 
 
-def joins_any_types(concatenate: Callable[..., Dataset]) -> Callable[..., Dataset]:
-    """For the function behind `concatenate_datasets` and `interleave_datasets`, which also joins a `map`'s shards."""
-    signature = inspect.signature(concatenate)
-    first_parameter = next(iter(signature.parameters))
-
-    @wraps(concatenate)
-    def wrapper(*args: object, **kwargs: object) -> Dataset:
-        bound = signature.bind(*args, **kwargs)
-        datasets = bound.arguments[first_parameter]
-        if datasets and isinstance(marked := datasets[0]._info, JobInfo):
-            bound.arguments[first_parameter] = _widened_shards(marked.job, datasets)
-            return concatenate(*bound.args, **bound.kwargs)
-        try:
-            return concatenate(*args, **kwargs)
-        except (ValueError, TypeError, AttributeError):
-            if bound.arguments.get("axis", 0) != 0 or not flag.writes_exactly():
-                raise
-        parts = [each for each in datasets if len(each)]
-        features = {name: _common_to_parts(name, parts) for name in _differing(parts)}
-        bound.arguments[first_parameter] = [_widened(each, features, Rules()) for each in parts]
-        return concatenate(*bound.args, **bound.kwargs)
-
-    return wrapper
+@around
+def joins_any_types(call: UpstreamCall) -> Any:
+    """Widen the datasets of `concatenate_datasets` and `interleave_datasets`, and the shards of a `map`."""
+    datasets = call["dsets"]
+    if datasets and isinstance(marked := datasets[0]._info, JobInfo):
+        return call.replacing(dsets=_widened_shards(marked.job, datasets))()
+    try:
+        return call.run()
+    except (ValueError, TypeError, AttributeError):
+        if call["axis"] != 0 or not call.mode.writes_exactly:
+            raise
+    parts = [each for each in datasets if len(each)]
+    features = {name: _common_to_parts(name, parts) for name in _differing(parts)}
+    return call.replacing(dsets=[_widened(each, features, Rules()) for each in parts])()
 
 
 def _differing(datasets: Sequence[Dataset]) -> list[str]:
@@ -84,30 +74,25 @@ def _widened_shards(job: Job, shards: Sequence[Dataset]) -> list[Dataset]:
     rules = replace(job.rules, new_keys_as_json=False)  # stock joins such shards as structs
     features = {name: widening.common_to_columns(name, _columns(name, written), rules) for name in _differing(written)}
     if features:
-        surprises.notice({**written[0]._info.features, **features}, written[0]._info.features)
+        map_notices.notice({**written[0]._info.features, **features}, written[0]._info.features)
     return [_widened(shard, features, rules, job.named_files_of(shard)) for shard in shards]
 
 
-def widens_splits(map: Callable[..., dict[str, Dataset]]) -> Callable[..., dict[str, Dataset]]:
+@around
+def widens_splits(call: UpstreamCall) -> Any:
     """Splits that started with equal features end with equal ones, where those are exact."""
-    signature = inspect.signature(map)
-
-    @wraps(map)
-    def wrapper(self: dict[str, Dataset], *args: object, **kwargs: object) -> dict[str, Dataset]:
-        results = map(self, *args, **kwargs)
-        arguments = dataset_map.arguments_of(signature, self, *args, **kwargs)
-        if arguments["features"] is not None or not flag.writes_exactly():
-            return results
-        file_names = arguments["cache_file_names"] or {}
-        for names in _alike(self, results):
-            rules = Rules(self[names[0]]._info.features, is_strict=True)
-            features = _common_to_splits([results[name] for name in names], rules)
-            for name in names:
-                job = dataset_map.job_for(self[name], Effect.WRITES, file_names.get(name))
-                results[name] = _widened(results[name], features, rules, job.named_files_of(results[name]))
+    sources = call["self"]
+    results = call.run()
+    if call["features"] is not None or not call.mode.writes_exactly:
         return results
-
-    return wrapper
+    file_names = call["cache_file_names"] or {}
+    for names in _alike(sources, results):
+        rules = Rules(sources[names[0]]._info.features, is_strict=True)
+        features = _common_to_splits([results[name] for name in names], rules)
+        for name in names:
+            job = dataset_map.job_for(sources[name], Effect.WRITES, file_names.get(name))
+            results[name] = _widened(results[name], features, rules, job.named_files_of(results[name]))
+    return results
 
 
 def _alike(sources: dict[str, Dataset], results: dict[str, Dataset]) -> list[list[str]]:

@@ -1,7 +1,6 @@
 """Tables with over 2**31 values or bytes in a column, whose chunks stock fails to join."""
 
-from collections.abc import Callable, Iterator
-from functools import wraps
+from collections.abc import Iterator
 from types import SimpleNamespace
 
 import pyarrow as pa
@@ -9,8 +8,8 @@ import pyarrow as pa
 from datasets.fingerprint import Hasher
 
 from ...arrays import layout
-from ...mode import flag
 from ..internals import Dataset
+from ..seam_kinds import UpstreamCall, around
 
 
 def joined_parts(table: pa.Table) -> Iterator[pa.Table]:
@@ -28,26 +27,22 @@ def joined_parts(table: pa.Table) -> Iterator[pa.Table]:
     yield from joined_parts(table.slice(half))
 
 
-def writes_in_parts(write_table: Callable[..., None]) -> Callable[..., None]:
-    @wraps(write_table)
-    def wrapper(self: object, pa_table: pa.Table, *args: object, **kwargs: object) -> None:
-        is_ours = isinstance(pa_table, pa.Table) and flag.writes_exactly()
-        for part in joined_parts(pa_table) if is_ours else [pa_table]:
-            write_table(self, part, *args, **kwargs)
-
-    return wrapper
+@around
+def writes_in_parts(call: UpstreamCall) -> None:
+    table = call["pa_table"]
+    is_ours = isinstance(table, pa.Table) and call.mode.writes_exactly
+    for part in joined_parts(table) if is_ours else [table]:
+        call.replacing(pa_table=part)()
 
 
-def hashes_in_parts(generate_fingerprint: Callable[..., str]) -> Callable[..., str]:
-    @wraps(generate_fingerprint)
-    def wrapper(dataset: Dataset, *args: object, **kwargs: object) -> str:
-        try:
-            return generate_fingerprint(dataset, *args, **kwargs)
-        except pa.ArrowException as error:
-            if not layout.is_overflow(error):
-                raise
-        hashes = [Hasher.hash(pa.Table.from_batches([batch])) for batch in dataset._data._batches]
-        stand_in = SimpleNamespace(**{**vars(dataset), "_data": hashes, "cache_files": dataset.cache_files})
-        return generate_fingerprint(stand_in, *args, **kwargs)
-
-    return wrapper
+@around
+def hashes_in_parts(call: UpstreamCall) -> object:
+    try:
+        return call.run()
+    except pa.ArrowException as error:
+        if not layout.is_overflow(error):
+            raise
+    dataset: Dataset = call["dataset"]
+    hashes = [Hasher.hash(pa.Table.from_batches([batch])) for batch in dataset._data._batches]
+    stand_in = SimpleNamespace(**{**vars(dataset), "_data": hashes, "cache_files": dataset.cache_files})
+    return call.replacing(dataset=stand_in)()

@@ -12,7 +12,7 @@ from datasets.arrow_writer import ArrowWriter
 from datasets.features.features import Features, get_nested_type
 
 from ...arrays import layout
-from ...features import surprises
+from ...features import map_notices
 from ...features.kinds import Feature
 from ...mode import changes
 from . import arrow_files
@@ -145,7 +145,7 @@ class ExactWriter(ArrowWriter):  # type: ignore[misc]
         except Exception:
             self.close()  # Windows cannot delete an open file, and that error would hide this one
             raise
-        surprises.notice(self._features or {}, self.job.stock_features)
+        map_notices.notice(self._features or {}, self.job.stock_features)
         super().finalize(*args, **kwargs)
         if self.needs_rewriting and self._schema is not None:
             self._rewrite(self._schema)
@@ -197,7 +197,7 @@ class DryRunWriter(ArrowWriter):  # type: ignore[misc]
             return True
         types = {type for _, type in layout.leaf_types(get_nested_type(feature))}
         is_as_read = not types.isdisjoint([pa.int64(), pa.int32(), pa.float32(), pa.float64()])
-        return not is_as_read or surprises.differ_in_kind(feature, self._features[name])
+        return not is_as_read or map_notices.differ_in_kind(feature, self._features[name])
 
 
 def _as_returned(values: Mapping[str, object]) -> dict[str, object]:

@@ -1,0 +1,121 @@
+"""`ds[key]` in the python format and under `with_transform`: stock's values, from gathered rows."""
+
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from datasets import formatting
+from datasets.features.features import decode_nested_example, require_decoding
+from datasets.formatting.formatting import CustomFormatter, PythonArrowExtractor, PythonFormatter
+
+from ...arrays import contents
+from ...arrays.casts import Array
+from ...arrays.gather import compacting
+from ...arrays.gather.table_index import TableIndex
+from ...mode import flag
+from .. import internals
+from ..reading.formatter import are_stock
+from . import access
+
+
+_FEW_ROWS = 40
+_FORMATTERS = {None: PythonFormatter, "custom": CustomFormatter}
+_STEPS = attrgetter("format_row", "format_batch", "python_arrow_extractor")
+_EXTRACTING = attrgetter("extract_row", "extract_batch")
+
+
+def can_read(dataset: internals.Dataset, key: Any = None) -> bool:
+    format = dataset._format_type
+    return (
+        (format == "custom" or (format is None and not dataset._format_kwargs))
+        and not isinstance(key, (str, bool))
+        and flag.mode().is_declared
+    )
+
+
+def is_untouched(format: str | None) -> bool:
+    """Whether the format's formatter is stock's own, with no method patched."""
+    cls = formatting._FORMAT_TYPES[format]
+    return cls is _FORMATTERS[format] and are_stock(_STEPS(cls) + _EXTRACTING(PythonArrowExtractor))
+
+
+def getitem(dataset: internals.Dataset, key: Any) -> Any:
+    return read(dataset, key, dataset._format_columns, dataset._output_all_columns)
+
+
+def read(dataset: internals.Dataset, key: Any, columns: list[str] | None, output_all_columns: bool = False) -> Any:
+    format = dataset._format_type
+    table = dataset._data
+    is_ours = not isinstance(key, int) and is_untouched(format) and not (output_all_columns and columns is not None)
+    if is_ours and (batch := _few_rows(dataset, key, columns)) is not None:
+        return _finished(dataset, batch)
+    rows = access.resolve(dataset, key)
+    if is_ours and isinstance(rows, np.ndarray):
+        index = access.index_of(table)
+        names = access.names_in(index, columns)
+        with index.fetching(names, rows):
+            batch = _gathered(index, names, rows)
+        return _finished(dataset, batch)
+    if rows is None or isinstance(rows, np.ndarray):
+        queried = formatting.query_table(table, key, indices=dataset._indices)
+    else:
+        queried = access.subtable(table, rows, ())
+    formatter = formatting.get_formatter(format, features=dataset._info.features, **dataset._format_kwargs)
+    return formatting.format_table(queried, key, formatter, columns, output_all_columns)
+
+
+def _few_rows(dataset: internals.Dataset, key: Any, columns: list[str] | None) -> dict[str, list[Any]] | None:
+    """A slice for each row, and no call to NumPy, where a gather would not earn its fixed cost."""
+    if type(key) is not list or not 0 < len(key) < _FEW_ROWS or set(map(type, key)) != {int}:
+        return None
+    index = access.index_of(dataset._data)
+    names = access.names_in(index, columns)
+    if len(key) * index.count_fixed(names) >= _FEW_ROWS or index.is_prefetched:
+        return None
+    if min(key) < 0 or max(key) >= len(dataset):
+        return None
+    if dataset._indices is not None:
+        places = map(access.index_of(dataset._indices).locate, key)
+        key = [batch.column(0)[place].as_py() for batch, place in places]
+    table = pa.Table.from_batches([batch.slice(place, 1) for batch, place in map(index.locate, key)])
+    return {name: table.column(name).to_pylist() for name in names}
+
+
+def _finished(dataset: internals.Dataset, batch: dict[str, list[Any]]) -> Any:
+    batch = dataset._info.features.decode_batch(batch)
+    return batch if dataset._format_type is None else dataset._format_kwargs["transform"](batch)
+
+
+def _gathered(index: TableIndex, names: tuple[str, ...], rows: Array) -> dict[str, list[Any]]:
+    batch = {}
+    for name, values in index.take(names, rows).items():
+        if isinstance(values, pa.Array):
+            if not contents.has_null_in_arrayxd(values):
+                batch[name] = values.to_pylist()
+        elif values.dtype != np.float16:  # whose Python type depends on the release of Arrow
+            batch[name] = values.tolist()
+    if others := tuple(name for name in names if name not in batch):
+        columns = compacting.leftovers(index, others, rows).columns
+        batch.update(zip(others, (column.to_pylist() for column in columns)))
+    return {name: batch[name] for name in names}
+
+
+def decoded(feature: object, value: object) -> object:
+    return decode_nested_example(feature, value) if value is not None and require_decoding(feature) else value
+
+
+def can_split(dataset: internals.Dataset) -> bool:
+    """What a transform returns is left for stock to index."""
+    return dataset._format_type is None and flag.mode().is_declared
+
+
+def has_open_null(array: pa.ExtensionArray) -> bool:
+    """Stock reads such a row of an Array2D to Array5D as NaN, and fails on a batch that has one."""
+    return bool(array.null_count) and getattr(array.type, "shape")[0] is None and flag.mode().is_declared
+
+
+def rows_with_nulls(array: pa.ExtensionArray, _maps_as_pydicts: object = None) -> list[Any]:
+    storage: pa.Array = array.storage
+    return storage.to_pylist()

@@ -1,0 +1,77 @@
+"""Where a load cannot widen its types, as with declared features, a cast that damages a value is an error."""
+
+from contextlib import closing
+
+import numpy as np
+import pyarrow as pa
+
+from datasets.features.features import get_nested_type
+from datasets.table import table_cast
+
+from ...arrays import layout
+from ...features import foreign_types, kinds
+from ...features.kinds import ByName
+from ...features.widening import NoExactType, Widener
+from ...mode import flag
+from ..internals import Builder, Keyed
+from ..seam_kinds import UpstreamCall, around
+from . import csv_text, data_files, json_files, load_errors, loaders
+
+
+def checked_for_cast(self: Builder, pa_table: pa.Table) -> pa.Table:
+    """Return a table that a Parquet, Arrow or JSON loader is about to cast, unless that would damage it silently."""
+    features = self.info.features
+    if not (features and flag.mode().writes_exactly):
+        return pa_table
+    if self.name == "json":
+        pa_table = json_files.with_objects_as_text(pa_table, features)
+    if not loaders.is_upstreams(self):
+        return pa_table
+    if not json_files.is_undeclared(self):
+        _check_overflow(pa_table, features)
+    elif self.name == "parquet" and not loaders.infers_features(self):
+        _check_unless_refused(self, pa_table)
+    return pa_table
+
+
+def _check_overflow(table: pa.Table, features: ByName) -> None:
+    for name, column in zip(table.column_names, table.columns):
+        if kinds.has_part(features.get(name), kinds.is_narrow_float):
+            load_errors.check_overflow(name, column, get_nested_type(features[name]))
+
+
+def _check_unless_refused(builder: Builder, table: pa.Table) -> None:
+    """Under `on_bad_files=`, stock skips a file that its cast refuses. The other files must fit exactly."""
+    features = builder.info.features
+    if table.schema.equals(features.arrow_schema):
+        return
+    try:
+        table_cast(table, features.arrow_schema)
+    except (pa.ArrowException, TypeError, ValueError):
+        return
+    try:
+        data_files.Reading(builder).check_fit(
+            Widener(features=features), foreign_types.with_raw_uuids(table, features)
+        )
+    except NoExactType as loss:
+        raise load_errors.for_column(loss.column, loss.reason) from None
+
+
+@around
+def checks_csv_floats(call: UpstreamCall) -> Keyed:
+    """pandas parses a CSV cell straight into its declared float, so only the text shows that it has overflowed."""
+    builder = call["self"]
+    names = [name for name, feature in (builder.config.features or {}).items() if kinds.is_narrow_float(feature)]
+    is_checked = names and call.mode.writes_exactly and loaders.is_upstreams(builder)
+    return _checked_chunks(call, names) if is_checked else call.run()
+
+
+def _checked_chunks(call: UpstreamCall, names: list[str]) -> Keyed:
+    argument, files = data_files.tracked_files(call.given)
+    with closing(csv_text.SecondReading(call["self"])) as second_reading:
+        for key, table in call.replacing(**{argument: files})():
+            for name in names:
+                if any(np.isinf(layout.filled(chunk)[0]).any() for chunk in table[name].chunks):
+                    texts = second_reading.as_text(data_files.current_file(files), data_files.chunk_number(key))
+                    load_errors.check_overflow(name, texts[name], table[name].type)
+            yield key, table

@@ -1,0 +1,60 @@
+"""The seams of the group `io`."""
+
+from ...features import json_text
+from ...mode import flag
+from ..reading import fingerprints
+from ..seam_kinds import (
+    DATASET,
+    FEATURES,
+    FORMATTING,
+    STREAM,
+    Decorate,
+    Guard,
+    Prepare,
+    Seam,
+    Setting,
+)
+from . import array_columns, builders, data_files, exports, json_files, loader_casts, loaders, nullable_ints, prepared
+
+
+_LOADERS = {name: f"packaged_modules.{name}.{name}" for name in ("arrow", "csv", "json", "parquet")}
+_JSON_WRAPPERS = f"utils.json|{_LOADERS['json']}"
+_STEPS_OF_A_SPLIT = "ArrowBasedBuilder._get_examples_iterable_for_split"
+
+_BUILDERS: list[Seam] = [
+    Prepare("builder", "BuilderConfig.create_config_id", ("config_kwargs",), fingerprints.salt_generator),
+    Decorate("builder", "DatasetBuilder._download_and_prepare", builders.widens_files),
+    Decorate("builder", "GeneratorBasedBuilder._prepare_split_single", builders.runs_a_job),
+    Prepare("builder", "DatasetBuilder.__init__", ("info",), loaders.note_declaration),
+    Decorate("builder", "DatasetBuilder.download_and_prepare", prepared.prepares_apart),
+    Decorate("builder", "DatasetBuilder._use_legacy_cache_dir_if_possible", prepared.finds_own_folder),
+    *(
+        Prepare(_LOADERS[name], f"{name.title()}._cast_table", ("pa_table",), loader_casts.checked_for_cast)
+        for name in ("arrow", "json", "parquet")
+    ),
+    Decorate(_LOADERS["csv"], "Csv._generate_tables", loader_casts.checks_csv_floats),
+    Prepare("builder", "DatasetBuilder.as_dataset", ("self",), prepared.with_own_folder),
+    Decorate("builder", "ArrowBasedBuilder._prepare_split_single", builders.runs_a_job),
+    Prepare("builder", _STEPS_OF_A_SPLIT, ("split_generator",), data_files.note_first_files),
+    Prepare(STREAM, "ArrowExamplesIterable.__iter__", ("self",), data_files.with_watched_files),
+    Prepare(STREAM, "ArrowExamplesIterable._iter_arrow", ("self",), data_files.with_watched_files),
+]
+_TEXT_AND_PANDAS: list[Seam] = [
+    *(
+        Decorate(FORMATTING, f"PandasArrowExtractor.extract_{part}", nullable_ints.extracts_exactly)
+        for part in ("row", "column", "batch")
+    ),
+    Setting(FEATURES, "PandasArrayExtensionDtype._metadata", array_columns.dtype_fields),
+    Guard(FEATURES, "PandasArrayExtensionArray._concat_same_type", flag.is_declared, array_columns.joined),
+    Prepare(FEATURES, "PandasArrayExtensionArray.take", ("allow_fill",), array_columns.fills_only_gaps),
+    Decorate(DATASET, "Dataset.to_pandas", nullable_ints.exports_exactly),
+    Decorate(_JSON_WRAPPERS, "ujson_loads", json_text.loads_exactly),
+    Decorate(_JSON_WRAPPERS, "ujson_dumps", json_text.dumps_exactly),
+    Decorate("utils.json", "json_encode_field", json_text.encodes_text_as_text, since=(4, 7)),
+    Decorate(_LOADERS["json"], "pandas_read_json", json_files.reads_exactly),
+    Setting(_LOADERS["json"], "paj", json_files.arrow_json),
+    Decorate(_LOADERS["json"], "Json._generate_tables", json_files.shares_features),
+    Decorate("io.json", "JsonDatasetWriter._batch_json", exports.writes_all_digits),
+    Decorate("io.csv", "CsvDatasetWriter._batch_csv", exports.writes_all_values),
+]
+SEAMS = [*_BUILDERS, *_TEXT_AND_PANDAS]

@@ -1,0 +1,26 @@
+"""The seams of the group `options`."""
+
+from ..seam_kinds import DATASET, STREAM, Decorate, Method, Prepare, Seam, for_options
+from . import format_state, pickling, saving, signatures, stream_options
+
+
+SEAMS: list[Seam] = for_options(
+    Decorate(DATASET, "Dataset.with_format", signatures.shows_options),
+    Decorate("dataset_dict", "DatasetDict.with_format", signatures.shows_options),
+    Decorate(DATASET, "Dataset.set_format", format_state.checks_options),
+    *(
+        Decorate(DATASET, f"Dataset.{name}", format_state.options_follow_columns)
+        for name in ("flatten", "remove_columns", "rename_column", "rename_columns", "select_columns")
+    ),
+    Decorate(DATASET, "Dataset.save_to_disk", saving.saves_options),
+    Decorate(DATASET, "Dataset.load_from_disk", saving.loads_options),
+    Method(DATASET, "Dataset.__getstate__", pickling.state_for_any_release),
+    Prepare(DATASET, "Dataset.__setstate__", ("state",), pickling.state_with_options),
+    Decorate(DATASET, "Dataset.to_iterable_dataset", stream_options.streams_options),
+    Decorate("dataset_dict", "IterableDatasetDict.with_format", stream_options.takes_options),
+    Decorate(STREAM, "IterableDataset.with_format", stream_options.takes_options),
+    *(
+        Decorate(STREAM, f"IterableDataset.{name}", stream_options.keeps_options)
+        for name in ("batch", "rename_columns", "select_columns")
+    ),
+)

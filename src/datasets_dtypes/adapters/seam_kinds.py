@@ -1,0 +1,130 @@
+"""The ways in which a seam calls our code. Each can be bound at run time, or written into the source as shown."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial, wraps
+from typing import Any
+
+from ..mode import flag
+
+
+# The modules that most seams are in.
+DATASET = "arrow_dataset"
+STREAM = "iterable_dataset"
+FORMATTING = "formatting.formatting"
+FEATURES = "features.features"
+
+
+@dataclass(frozen=True)
+class Seam:
+    module: str  # within `datasets`; of several joined by "|", the first that the release has
+    names: str  # "function" or "Class.method"; of several joined by "|", the first that the release has
+    since: tuple[int, ...] = field(default=(4, 0), kw_only=True)  # the first release that has the place
+    # Legacy mode calls the original, and nothing of ours, unless the format options need the seam.
+    serves_options: bool = field(default=False, kw_only=True)
+
+
+@dataclass(frozen=True)
+class Guard(Seam):
+    """`if when(...): return call(...)` as the first statement. Without `call`, it returns None.
+
+    `call` takes the function's arguments. `when` takes none of them, the first, or all. A call with other
+    arguments is left to the original.
+    """
+
+    when: Callable[..., bool]
+    call: Callable[..., Any] | None
+
+
+@dataclass(frozen=True)
+class Prepare(Seam):
+    """`a, b = call(a, b, c)` as the first statement. `call` asks for the function's arguments by their names."""
+
+    assigns: tuple[str, ...]
+    call: Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Decorate(Seam):
+    """`@call` as the outermost decorator, inside `staticmethod` or `classmethod`.
+
+    `around` makes most of them. Those that run for each row or value are written by hand, which is quicker.
+    """
+
+    call: Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Property(Seam):
+    """`name = property(call)` as a new attribute of a class."""
+
+    call: Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Method(Seam):
+    """`name = call` as a new method of a class."""
+
+    call: Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Setting(Seam):
+    """`owner.name = call(owner)`, for a module or a class, once `datasets` is imported."""
+
+    call: Callable[[Any], Any]
+
+
+def for_options(*seams: Seam) -> list[Seam]:
+    return [replace(seam, serves_options=True) for seam in seams]
+
+
+class UpstreamCall:
+    """One call of a function of `datasets`. `call["name"]` is an argument, however it was passed, or its default.
+
+    `run` and the result of `replacing` are partials, which add no frame to a user's traceback.
+    """
+
+    def __init__(self, run: partial[Any], defaults: Mapping[str, Any]) -> None:
+        self.run = run
+        self.mode = flag.mode()
+        self._defaults = defaults  # of each named parameter, in their order
+        self.given = {**dict(zip(defaults, run.args)), **run.keywords}
+
+    def __getitem__(self, name: str) -> Any:
+        value = self.given.get(name, self._defaults[name])
+        if value is inspect.Parameter.empty:
+            self.run()  # for it to say which argument is missing
+        return value
+
+    def get(self, name: str, default: object = None) -> Any:
+        """Return an argument that some releases lack."""
+        return self[name] if name in self._defaults else self.given.get(name, default)
+
+    def extra_keywords(self) -> dict[str, Any]:
+        """Return the keywords that the function has no parameter for."""
+        return {name: value for name, value in self.run.keywords.items() if name not in self._defaults}
+
+    def replacing(self, /, **changes: object) -> partial[Any]:
+        """Return the call with these arguments. The others stay as they were given, since fingerprints hash that."""
+        names = list(self._defaults)[: len(self.run.args)]
+        args = [changes.pop(name, value) for name, value in zip(names, self.run.args)]
+        return partial(self.run.func, *args, *self.run.args[len(names) :], **{**self.run.keywords, **changes})
+
+
+def around(ours: Callable[[UpstreamCall], Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Make the decorator for a `Decorate` seam from a function that gets each call with its arguments bound."""
+
+    @wraps(ours)
+    def decorate(original: Callable[..., Any]) -> Callable[..., Any]:
+        parameters = inspect.signature(original).parameters.values()
+        defaults = {each.name: each.default for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD}
+
+        @wraps(original)
+        def wrapper(*args: object, **kwargs: object) -> Any:
+            return ours(UpstreamCall(partial(original, *args, **kwargs), defaults))
+
+        return wrapper
+
+    return decorate

@@ -1,1 +1,0 @@
-"""The same behaviour for `IterableDataset`."""

@@ -1,0 +1,29 @@
+"""`NumpyArrowExtractor`, for the subclasses of formatters and the other code that calls it directly."""
+
+import pyarrow as pa
+
+from ...arrays import from_arrow, layout, options, plan
+from ...arrays.backends import Backend
+from ...arrays.casts import Array
+from ...arrays.plan import TOKEN_COLUMNS
+from ...mode import flag
+
+
+def extract_array(_extractor: object, array: pa.Array | pa.ChunkedArray) -> Array:
+    return from_arrow.read(plan.Planner(options.Options(), Backend()).plan("", array.type), array)
+
+
+def with_wide_tokens(pa_table: pa.Table) -> pa.Table:
+    """For those who use the extractor directly: int64 in place of the types that the writer chose for tokens."""
+    if not flag.mode().is_declared:
+        return pa_table
+    for name in TOKEN_COLUMNS.keys() & pa_table.column_names:
+        if dict(layout.leaf_types(pa_table[name].type)).get("") == TOKEN_COLUMNS[name]:
+            chunks = [_widened(chunk) for chunk in layout.chunks_of(pa_table[name])]
+            pa_table = pa_table.set_column(pa_table.column_names.index(name), name, pa.chunked_array(chunks))
+    return pa_table
+
+
+def _widened(tokens: pa.Array) -> pa.Array:
+    compact = pa.concat_arrays([tokens])  # a slice of lists would bring along all the values of its chunk
+    return layout.rebuilt(compact, lambda values: values.cast(pa.int64()))

@@ -1,0 +1,1 @@
+"""The part of the group that serves `IterableDataset`."""

@@ -1,0 +1,101 @@
+"""Bring a stream's batches to a common type where they are joined, since a stream cannot look ahead."""
+
+from itertools import count
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ....arrays import arrow_bugs, layout
+from ....features import widening
+from ....mode import flag
+from ...copies import StepProxy, shallow_copy
+from ...internals import ChainedStep, Keyed, RebatchedStep, Step
+from ...seam_kinds import UpstreamCall, around
+from . import steps
+
+
+def _types_may_differ(step: Step) -> bool:
+    """Whether the tables of `step` come from a user's function or from Python rows, with no features to cast to."""
+    if getattr(step, "is_typed", True):  # a user's own iterable may lack it
+        return False
+    if not step.iter_arrow or (hasattr(step, "function") and not hasattr(step, "mask_function")):
+        return True
+    return any(map(_types_may_differ, steps.sources(step)))
+
+
+class _NumberedRows(StepProxy):
+    """Stands in for a step, and yields an id in place of each of its rows."""
+
+    def __init__(self, step: Step) -> None:
+        super().__init__(step)
+        self.is_needed = flag.mode().writes_exactly and _types_may_differ(step)  # or else the first table decides
+        self.numbers = count()
+        self.batches: dict[int, pa.Table] = {}
+        self.rows_left: dict[int, int] = {}
+
+    def iter_arrow(self) -> Keyed:
+        tables = self.step.iter_arrow() if self.step.iter_arrow else steps.tables_from_rows(self.step, 1)
+        for key, table in tables:
+            if not self.is_needed and not any(map(arrow_bugs.misleads_take, table.schema.types)):
+                yield key, table
+                yield from tables
+                return
+            self.is_needed = True
+            ids = []
+            for batch in table.to_batches():  # chunk for chunk, since a saved state counts them
+                number = next(self.numbers)
+                self.batches[number] = pa.Table.from_batches([batch])
+                self.rows_left[number] = len(batch)
+                ids.append(np.arange(number << 32, (number << 32) + len(batch)))
+            yield key, pa.table([pa.chunked_array(ids, pa.int64())], names=["id"])
+
+    def rows_at(self, ids: pa.Table) -> pa.Table:
+        numbers = ids.column(0).to_numpy()
+        order = np.argsort(numbers, kind="stable")
+        batches, rows = np.divmod(numbers[order], 1 << 32)
+        bounds = [0, *(np.flatnonzero(np.diff(batches)) + 1).tolist(), len(rows)]
+        table = widening.concatenated(
+            [self._take_out(int(batches[start]), rows[start:stop]) for start, stop in zip(bounds, bounds[1:])]
+        )
+        return table if (np.diff(order) > 0).all() else _take(table, np.argsort(order))
+
+    def _take_out(self, number: int, rows: Any) -> pa.Table:
+        batch = self.batches[number]
+        self.rows_left[number] -= len(rows)
+        if not self.rows_left[number]:
+            del self.batches[number], self.rows_left[number]
+        if len(rows) == len(batch):
+            return batch
+        return batch.slice(rows[0], len(rows)) if rows[-1] - rows[0] < len(rows) else _take(batch, rows)
+
+
+def _take(table: pa.Table, rows: Any) -> pa.Table:
+    arrays = [arrow_bugs.take(layout.joined(column), pa.array(rows)) for column in table.columns]
+    return pa.Table.from_arrays(arrays, schema=table.schema)
+
+
+@around
+def joins_any_types(call: UpstreamCall) -> Any:
+    """The step that rebatches joins tables of one schema alone, so it gets ids in their place."""
+    step: RebatchedStep = call["self"]
+    if step.batch_size == 1 or not call.mode.writes_exactly or not _types_may_differ(step.ex_iterable):
+        return call.run()
+    return _regrouped(call)
+
+
+@around
+def shuffles_any_types(call: UpstreamCall) -> Any:
+    """A shuffle buffer gets ids too, also because it calls `take` on slices."""
+    return _regrouped(call) if call.mode.is_declared else call.run()
+
+
+def _regrouped(call: UpstreamCall) -> Keyed:
+    step: ChainedStep = call["self"]
+    numbered = _NumberedRows(step.ex_iterable)
+    # The copy is made no sooner than the first table is wanted, since resuming replaces the state.
+    for key, table in call.replacing(self=shallow_copy(step, ex_iterable=numbered))():
+        if not numbered.is_needed:
+            yield key, table
+        elif len(table):
+            yield key, numbered.rows_at(table)

@@ -1,0 +1,91 @@
+"""Every workaround for a bug or a gap of pyarrow. Each names the releases that have it, of 16 to 27."""
+
+import numpy as np
+import pyarrow as pa
+
+from . import layout
+
+
+_WITHOUT_KERNELS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+
+
+def with_kernels(array: pa.Array) -> pa.Array:
+    """Return the array with plain text and bytes for views.
+
+    In all releases, `take`, `filter` and `fill_null` have no kernel for the view types.
+    """
+    return layout.rebuilt(array, lambda values: values.cast(_WITHOUT_KERNELS.get(values.type, values.type)))
+
+
+def misleads_take(type: pa.DataType) -> bool:
+    """Return whether the type has fixed-size lists within fixed-size lists.
+
+    On a slice of those, `take` and `filter` pick the wrong values. TAKE
+    """
+    return layout.has_part(type, _is_fixed_within_fixed)
+
+
+def _is_fixed_within_fixed(type: pa.DataType) -> bool:
+    return isinstance(type, pa.FixedSizeListType) and layout.list_size(type.value_type) is not None
+
+
+def take(array: pa.Array, positions: pa.Array) -> pa.Array:
+    """Do `Array.take`, free of the two faults above."""
+    if misleads_take(array.type):
+        array = pa.concat_arrays([array])  # a copy, which is no slice
+    try:
+        return array.take(positions)
+    except pa.ArrowNotImplementedError:
+        return with_kernels(array).take(positions).cast(array.type)
+
+
+def breaks_writing(array: pa.Array) -> bool:
+    """Return whether this valid array must be `repacked` before it is cast or written.
+
+    Before 21, a list that starts above offset 0 is written wrongly. For a list with no values, see `count_bytes`.
+    """
+    array = getattr(array, "storage", array)
+    if isinstance(array, pa.StructArray):
+        return any(breaks_writing(array.field(index)) for index in range(array.type.num_fields))
+    if not layout.is_list(array.type):
+        return False
+    values = layout.as_lists(array).values
+    if len(array) == 0 or len(values) == 0:
+        return True
+    starts_late = layout.list_size(array.type) is None and int(layout.offsets_in(array)[0]) > 0
+    return starts_late or breaks_writing(values)
+
+
+def repacked(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Return the same values in new buffers that hold nothing else."""
+    chunks = [take(chunk, pa.array(np.arange(len(chunk)))) for chunk in column.chunks]
+    return pa.chunked_array(chunks, column.type)
+
+
+def count_bytes(lists: pa.Array) -> int:
+    """Return `nbytes`, which crashes the process on lists whose values have no buffer. NBYTES"""
+    return 0 if lists.buffers()[-1] is None else lists.nbytes
+
+
+def flatten(lists: pa.Array) -> pa.Array:
+    """Return the values of the lists that are not null.
+
+    `ListArray.flatten` fails where the result is empty and has an extension type. FLATTEN
+    """
+    is_empty = len(lists) == 0 or (lists.null_count and layout.lengths(lists).max() <= 0)
+    if is_empty:
+        return layout.as_lists(lists).values.slice(0, 0)
+    return layout.as_lists(lists).flatten()
+
+
+def makes_an_array(scalar: pa.Scalar) -> bool:
+    """Return whether `pa.array([scalar])` works.
+
+    It fails on a scalar that has the null type, or nothing but null lists, within. SCALAR
+    """
+    if layout.has_part(scalar.type, pa.types.is_null):
+        return False
+    try:
+        return bool(pa.array([scalar]).type == scalar.type)
+    except (pa.ArrowException, TypeError):
+        return False

@@ -1,0 +1,1 @@
+"""The gather copies scattered rows out of a table, with no Arrow slice for each row."""

@@ -1,0 +1,140 @@
+"""Scattered rows of a table, as a table of a few chunks. The cost follows the rows, and not the size of the table.
+
+Each column is either copied, or stays one slice a row, which shares the table's memory and reads none of it.
+"""
+
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+
+from .. import arrow_bugs, contents, layout
+from ..casts import Array
+from .table_index import SLAB_ROWS, TableIndex
+
+
+Names = tuple[str, ...]
+_MIN_ROWS = 24  # fewer are quicker to slice
+_SMALL_ROW_BYTES = 1 << 10  # a slice of one row takes as much memory
+_MAX_ROW_BYTES = 4 << 10  # beyond a page, a copy reads from disk what the caller may never look at
+_MAX_BYTES = 256 << 20  # of the rows that are not small
+_SLAB_BYTES = 64 << 20
+_ROWS_FOR_A_TAKE = 32  # from one chunk, on average
+
+
+def table_of(index: TableIndex, names: Names, rows: Array, rows_in_all: int) -> pa.Table:
+    """`rows_in_all` is the size of the selection that this request is a part of."""
+    sizes = _worth_a_copy(index, names, rows) if len(rows) >= _MIN_ROWS else {}
+    if not sizes:
+        return sliced(index, names, rows)
+    step = max(1, int(_SLAB_BYTES * len(rows) / max(sum(sizes.values()), 8 * len(rows))))
+    slabs = [
+        _slab(index, tuple(sizes), rows[start : start + step], rows_in_all) for start in range(0, len(rows), step)
+    ]
+    table = pa.concat_tables(slabs)
+    columns = {name: column for name, column in zip(sizes, table.columns) if not _depends_on_chunks(column)}
+    if len(columns) == len(names):
+        return table
+    others = tuple(name for name in names if name not in columns)
+    columns.update(zip(others, sliced(index, others, rows).columns))
+    return pa.Table.from_arrays([columns[name] for name in names], schema=_schema(index, names))
+
+
+def leftovers(index: TableIndex, names: Names, rows: Array) -> pa.Table:
+    """For columns that no copier has served. Only a large request, or one from few chunks, has another way."""
+    if len(rows) > SLAB_ROWS or len(rows) >= _ROWS_FOR_A_TAKE * (len(index.batches) + 3):  # and its set-up
+        return table_of(index, names, rows, len(rows))
+    return sliced(index, names, rows)
+
+
+def _worth_a_copy(index: TableIndex, names: Names, rows: Array) -> dict[str, float]:
+    """Those columns, with the bytes of these rows."""
+    sizes = {}
+    room = float(_MAX_BYTES)
+    for name in names:
+        size = index.total_bytes(name, rows)
+        if size <= _SMALL_ROW_BYTES * len(rows):
+            sizes[name] = size
+        elif size <= min(room, _MAX_ROW_BYTES * len(rows)):
+            sizes[name] = size
+            room -= size
+    return sizes
+
+
+def _depends_on_chunks(column: pa.ChunkedArray) -> bool:
+    """Whether a null would turn the ints of other rows into floats. In stock, each row is a chunk of its own."""
+    if not (column.type.num_fields or isinstance(column.type, pa.BaseExtensionType)):
+        return False
+    return contents.has_null_in_arrayxd(column) or contents.has_null_int_field(column)
+
+
+def _schema(index: TableIndex, names: Names) -> pa.Schema:
+    if names == index.names:
+        return index.schema
+    return pa.schema(map(index.schema.field, names), index.schema.metadata)  # type: ignore[arg-type]
+
+
+def _batch(index: TableIndex, names: Names, chunk: int) -> pa.RecordBatch:
+    return index.batches[chunk] if names == index.names else index.batches[chunk].select(list(names))
+
+
+def sliced(index: TableIndex, names: Names, rows: Array) -> pa.Table:
+    chunks, places = (each.tolist() for each in index.places(rows))
+    batches = {chunk: _batch(index, names, chunk) for chunk in set(chunks)}
+    return pa.Table.from_batches(
+        [batches[chunk].slice(place, 1) for chunk, place in zip(chunks, places)], _schema(index, names)
+    )
+
+
+def _slab(index: TableIndex, names: Names, rows: Array, rows_in_all: int) -> pa.Table:
+    chunks, places = index.places(rows)
+    span = int(chunks.max() - chunks.min()) + 1
+    if len(rows) >= _ROWS_FOR_A_TAKE * span and not any(arrow_bugs.misleads_take(index.types[name]) for name in names):
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowCapacityError):  # views, or over 2 GB
+            return _taken(index, names, chunks, places)
+    parts = (rows[start : start + SLAB_ROWS] for start in range(0, len(rows), SLAB_ROWS))
+    return pa.concat_tables([_copied(index, names, part, rows_in_all) for part in parts])
+
+
+def _taken(index: TableIndex, names: Names, chunks: Array, places: Array) -> pa.Table:
+    """By Arrow's `take` on each chunk. On several at once, it would first join them whole."""
+    first = int(chunks.min())
+    numbers = (chunks - first).astype(np.min_scalar_type(chunks.max() - first))  # which NumPy sorts by radix
+    order = numbers.argsort(kind="stable")
+    positions: pa.Array = pa.array(places[order])
+    parts = []
+    start = 0
+    for number, count in enumerate(np.bincount(numbers).tolist(), first):
+        if count:
+            parts.append(_batch(index, names, number).take(positions.slice(start, count)))
+        start += count
+    table = pa.Table.from_batches(parts, _schema(index, names)).combine_chunks()
+    parts.clear()  # so that two copies at most are held
+    if (numbers[1:] >= numbers[:-1]).all():
+        return table
+    in_order = np.empty_like(order)
+    in_order[order] = np.arange(len(order))
+    return table.take(in_order)
+
+
+def _copied(index: TableIndex, names: Names, rows: Array, rows_in_all: int) -> pa.Table:
+    columns: dict[str, layout.ArrowColumn] = {}
+    for name, values in index.take(names, rows, rows_in_all).items():
+        columns[name] = _as_arrow(values, index.types[name]) if isinstance(values, np.ndarray) else values
+    if others := tuple(name for name in names if name not in columns):
+        columns.update(zip(others, sliced(index, others, rows).columns))
+    return pa.Table.from_arrays([columns[name] for name in names], schema=_schema(index, names))
+
+
+def _as_arrow(values: Array, type: pa.DataType) -> pa.Array:
+    if isinstance(type, pa.BaseExtensionType):
+        return pa.ExtensionArray.from_storage(type, _as_arrow(values, type.storage_type))
+    if values.ndim == 1:
+        return pa.Array.from_buffers(type, len(values), [None, layout.as_buffer(np.ascontiguousarray(values))])
+    count, size = values.shape[:2]
+    items = _as_arrow(values.reshape(count * size, *values.shape[2:]), layout.item_type(type))
+    buffers: list[pa.Buffer | None] = [None]
+    if layout.list_size(type) is None:
+        dtype = np.int64 if isinstance(type, pa.LargeListType) else np.int32
+        buffers.append(layout.as_buffer(np.arange(0, len(items) + 1, size, dtype=dtype)))
+    return pa.Array.from_buffers(type, count, buffers, children=[items])

@@ -1,0 +1,348 @@
+"""Copy scattered rows straight out of Arrow's buffers, with no Arrow slice for each row.
+
+The chunks of a memory-mapped table are slices of one buffer, the mapped file. So once we know where a block of rows
+starts in that buffer, each row is a run of bytes at a position that we can compute.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from .. import layout
+from ..casts import Array, DType
+from .runs import Runs
+
+
+_Values = tuple[list[pa.Buffer], list[pa.Array]]  # the buffers after the validity bitmap, and the children
+BLOCK_ROWS = 4096  # larger chunks are looked at in parts, so that the cost follows the request
+_MAX_ROW_BYTES = 1 << 20  # beside such a copy, an Arrow slice costs nothing
+_MAX_INNER_LISTS = 32  # in a row; with more, the row is quicker to slice
+_BIT = np.array([1 << place for place in range(8)], dtype=np.uint8)
+_ALL_VALID = pa.py_buffer(b"\xff")
+
+
+class _Places:
+    """For each block: the buffer that it lies in, and where row 0 of each column would lie in that buffer."""
+
+    def __init__(self, dtype: DType, blocks: int, columns: int = 1) -> None:
+        self.dtype = dtype
+        self.address = np.zeros(blocks, dtype=np.int64)
+        self.origin = np.zeros((blocks, columns), dtype=np.int64)
+        self.windows: dict[int, Array] = {}  # by address; item `i` is the row that starts at value `i`
+
+    def learn(self, block: int, column: int, data: pa.Buffer | None, origin: int, width: int = 1) -> bool:
+        if data is None:
+            return False
+        whole = layout.whole_of(data)
+        address = whole.address
+        size = self.dtype.itemsize
+        first, misalignment = divmod(data.address - address, size)
+        if misalignment or width * size > _MAX_ROW_BYTES or self.address.item(block) not in (0, address):
+            return False
+        count = whole.size // size - width + 1
+        if address not in self.windows or len(self.windows[address]) < count:
+            # NumPy indexes opaque items about twice as fast as the rows of a 2-D array.
+            row = self.dtype if width == 1 else np.dtype(f"V{width * size}")
+            self.windows[address] = np.ndarray(count, row, layout.view_of(whole, np.dtype("uint8")), strides=size)
+        self.address[block] = address
+        self.origin[block, column] = first + origin
+        return True
+
+    def take(self, blocks: Array, offsets: Array) -> Array:
+        """The values of each row side by side: one for each column, or `width` of the only column."""
+        positions = self.origin.take(blocks, axis=0)
+        positions += offsets[:, None]
+        first = self.windows[self.address.item(blocks[0])]
+        if len(self.windows) == 1:
+            return first[positions].view(self.dtype)
+        # Several files, or chunks that lie apart in memory: one index operation for each.
+        addresses = self.address.take(blocks)
+        order = addresses.argsort()
+        addresses = addresses[order]
+        positions = positions.take(order, axis=0)
+        bounds = [0, *((addresses[1:] != addresses[:-1]).nonzero()[0] + 1).tolist(), len(order)]
+        result = np.empty(positions.shape, first.dtype)
+        for start, stop in zip(bounds, bounds[1:]):
+            result[order[start:stop]] = self.windows[addresses.item(start)][positions[start:stop]]
+        return result.view(self.dtype)
+
+
+class _Bits:
+    """For each block: where a bitmap lies."""
+
+    def __init__(self, blocks: int) -> None:
+        self.bytes = _Places(np.dtype("uint8"), blocks)
+        self.origin = np.zeros(blocks, dtype=np.int64)
+        self.has_bitmap = np.zeros(blocks, dtype=bool)
+
+    def learn(self, block: int, bitmap: pa.Buffer | None, origin: int) -> bool:
+        """With no bitmap, each bit is set."""
+        self.origin[block] = origin
+        self.has_bitmap[block] = bitmap is not None
+        return self.bytes.learn(block, 0, _ALL_VALID if bitmap is None else bitmap, 0)
+
+    def take(self, blocks: Array, rows: Array) -> pa.Buffer:
+        positions = (self.origin.take(blocks) + rows) * self.has_bitmap.take(blocks)
+        bits = self.bytes.take(blocks, positions >> 3)[:, 0] & _BIT.take(positions & 7)
+        return layout.as_buffer(np.packbits(bits, bitorder="little"))
+
+
+class Copier:
+    """Columns that are gathered together."""
+
+    min_rows = 1
+    levels = 1  # of a column's type, each of which is looked at
+
+    def __init__(self, names: list[str], blocks: int) -> None:
+        self.names = names
+        self.known = np.zeros(blocks, dtype=bool)
+        self.sliced_rows = 0  # in requests that it could not serve yet
+
+    def learn(self, block: int, start: int, column: int, array: pa.Array) -> bool:
+        """Note where a block that begins at row `start` lies. False if it is not laid out as this copier needs."""
+        raise NotImplementedError
+
+    def take(self, blocks: Array, rows: Array) -> Sequence[Array | pa.Array]:
+        raise NotImplementedError
+
+
+class FixedRows(Copier):
+    """Numbers without nulls, in rows of one shape: flat columns that share their buffers, or one list column."""
+
+    def __init__(self, names: list[str], blocks: int, dtype: DType, dims: tuple[int | None, ...]) -> None:
+        super().__init__(names, blocks)
+        self.dims = dims
+        self.levels = len(dims) + 1
+        self.values = _Places(dtype, blocks, len(names))
+        self.shapes: list[tuple[int, ...]] = []  # the first counts; a list, since appending is atomic
+
+    def learn(self, block: int, start: int, column: int, array: pa.Array) -> bool:
+        rectangle = layout.rectangle(array, self.dims) if self.dims else ((), array)
+        if rectangle is None or rectangle[1].null_count or 0 in rectangle[0] or rectangle[1].type.num_fields:
+            return False
+        shape, values = rectangle
+        if not self.shapes:
+            self.shapes.append(shape)
+        width = math.prod(shape)
+        origin = values.offset - start * width
+        return shape == self.shapes[0] and self.values.learn(block, column, values.buffers()[1], origin, width)
+
+    def take(self, blocks: Array, rows: Array) -> list[Array]:
+        if shape := self.shapes[0]:
+            return [self.values.take(blocks, rows * math.prod(shape)).reshape(len(rows), *shape)]
+        return list(np.ascontiguousarray(self.values.take(blocks, rows).T))
+
+    def take_row(self, block: int, row: int) -> list[Array]:
+        shape = self.shapes[0]
+        window = self.values.windows[self.values.address.item(block)]
+        offset = row * math.prod(shape)
+        dtype = self.values.dtype
+        places = (origin + offset for origin in self.values.origin[block].tolist())
+        return [window[at : at + 1].copy().view(dtype).reshape(shape) for at in places]
+
+
+class ArrowRows(Copier):
+    """One column that may hold nulls, gathered into an Arrow array."""
+
+    min_rows = 6  # fewer are quicker to slice
+
+    def __init__(self, names: list[str], blocks: int, type: pa.DataType) -> None:
+        super().__init__(names, blocks)
+        self.type = type
+        self.validity = _Bits(blocks)
+        self.has_nulls = False
+
+    def learn(self, block: int, start: int, column: int, array: pa.Array) -> bool:
+        if not len(array):
+            return True
+        self.has_nulls = self.has_nulls or array.null_count > 0
+        bitmap = array.buffers()[0] if array.null_count else None
+        return self.validity.learn(block, bitmap, array.offset - start) and self._learn_values(block, start, array)
+
+    def take(self, blocks: Array, rows: Array) -> list[pa.Array]:
+        """Nothing, if slices serve better, or the offsets of the result would overflow."""
+        if not len(rows):  # the items of empty lists
+            return [layout.nulls(0, self.type)]
+        if (values := self._take_values(blocks, rows)) is None:
+            return []
+        buffers = [self.validity.take(blocks, rows) if self.has_nulls else None, *values[0]]
+        return [pa.Array.from_buffers(self.type, len(rows), buffers, children=values[1] or None)]
+
+    def _learn_values(self, block: int, start: int, array: pa.Array) -> bool:
+        raise NotImplementedError
+
+    def _take_values(self, blocks: Array, rows: Array) -> _Values | None:
+        raise NotImplementedError
+
+
+class _Bools(ArrowRows):
+    def __init__(self, names: list[str], blocks: int, type: pa.DataType) -> None:
+        super().__init__(names, blocks, type)
+        self.values = _Bits(blocks)
+
+    def _learn_values(self, block: int, start: int, array: pa.Array) -> bool:
+        return self.values.learn(block, array.buffers()[1], array.offset - start)
+
+    def _take_values(self, blocks: Array, rows: Array) -> _Values:
+        return [self.values.take(blocks, rows)], []
+
+
+class _FixedWidth(ArrowRows):
+    """Numbers, dates and times."""
+
+    def __init__(self, names: list[str], blocks: int, type: pa.DataType) -> None:
+        super().__init__(names, blocks, type)
+        self.values = _Places(np.dtype(f"u{type.byte_width}"), blocks)
+
+    def _learn_values(self, block: int, start: int, array: pa.Array) -> bool:
+        return self.values.learn(block, 0, array.buffers()[1], array.offset - start)
+
+    def _take_values(self, blocks: Array, rows: Array) -> _Values:
+        return [layout.as_buffer(self.values.take(blocks, rows))], []
+
+
+class VariableWidth(ArrowRows):
+    """Strings, bytes, or lists of numbers."""
+
+    min_rows = 24
+
+    def __init__(self, names: list[str], blocks: int, type: pa.DataType) -> None:
+        super().__init__(names, blocks, type)
+        self.is_list = layout.is_list(type)
+        self.item_bytes = layout.item_type(type).byte_width if self.is_list else 1
+        is_large = isinstance(type, pa.LargeListType) or type in (pa.large_string(), pa.large_binary())
+        self.offsets = _Places(np.dtype("int64" if is_large else "int32"), blocks)
+        self.bytes = _Places(np.dtype("uint8"), blocks)
+
+    def _learn_values(self, block: int, start: int, array: pa.Array) -> bool:
+        buffers = array.buffers()
+        if buffers[-1] is None or (self.is_list and layout.as_lists(array).values.null_count):
+            return False
+        first_byte = layout.as_lists(array).values.offset * self.item_bytes if self.is_list else 0
+        has_offsets = self.offsets.learn(block, 0, buffers[1], array.offset - start, width=2)
+        return has_offsets and self.bytes.learn(block, 0, buffers[-1], first_byte)
+
+    def runs(self, blocks: Array, rows: Array) -> Runs:
+        spans = self.offsets.take(blocks, rows).astype(np.int64)
+        starts, stops = (spans * self.item_bytes + self.bytes.origin.take(blocks, axis=0)).T
+        return Runs(self.bytes.windows, self.bytes.address.take(blocks), starts, stops)
+
+    def _take_values(self, blocks: Array, rows: Array) -> _Values | None:
+        runs = self.runs(blocks, rows)
+        offsets = layout.offsets_of((runs.stops - runs.starts) // self.item_bytes)
+        if offsets[-1] > np.iinfo(self.offsets.dtype).max:
+            return None
+        ends = layout.as_buffer(offsets.astype(self.offsets.dtype))
+        values = runs.joined()
+        if not self.is_list:
+            return [ends, values], []
+        return [ends], [pa.Array.from_buffers(layout.item_type(self.type), int(offsets[-1]), [None, values])]
+
+
+class _Structs(ArrowRows):
+    def __init__(self, names: list[str], blocks: int, type: pa.StructType) -> None:
+        super().__init__(names, blocks, type)
+        self.fields = [_copier(names, blocks, field.type) for field in type]
+        self.min_rows = sum(field.min_rows for field in self.fields)
+
+    def _learn_values(self, block: int, start: int, array: pa.Array) -> bool:
+        return all(
+            field.learn(block, start, 0, layout.as_struct(array).field(at)) for at, field in enumerate(self.fields)
+        )
+
+    def _take_values(self, blocks: Array, rows: Array) -> _Values | None:
+        children = [array for field in self.fields for array in field.take(blocks, rows)]
+        return ([], children) if len(children) == len(self.fields) else None
+
+
+class _Lists(ArrowRows):
+    """Lists of any items, which are gathered as rows of their own."""
+
+    def __init__(self, names: list[str], blocks: int, type: pa.DataType) -> None:
+        super().__init__(names, blocks, type)
+        self.size = layout.list_size(type)
+        self.items = _copier(names, blocks, layout.item_type(type))
+        self.levels = self.items.levels + 1
+        self.holds_lists = layout.is_list(layout.item_type(type))
+        self.min_rows = self.items.min_rows + VariableWidth.min_rows
+        self.offsets = _Places(np.dtype("int64" if isinstance(type, pa.LargeListType) else "int32"), blocks)
+        self.first_row = np.zeros(blocks, dtype=np.int64)
+
+    def _learn_values(self, block: int, start: int, array: pa.Array) -> bool:
+        self.first_row[block] = array.offset - start
+        if self.size is None and not self.offsets.learn(block, 0, array.buffers()[1], array.offset - start, width=2):
+            return False
+        return self.items.learn(block, 0, 0, layout.as_lists(array).values)
+
+    def _take_values(self, blocks: Array, rows: Array) -> _Values | None:
+        if self.size is None:
+            starts, stops = self.offsets.take(blocks, rows).astype(np.int64).T
+        else:
+            starts = (self.first_row.take(blocks) + rows) * self.size
+            stops = starts + self.size
+        lengths = stops - starts
+        offsets = layout.offsets_of(lengths)
+        has_many_lists = self.holds_lists and offsets[-1] > _MAX_INNER_LISTS * len(rows)
+        if has_many_lists or offsets[-1] > np.iinfo(self.offsets.dtype).max:
+            return None
+        items = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+        children = self.items.take(np.repeat(blocks, lengths), items)
+        buffers = [layout.as_buffer(offsets.astype(self.offsets.dtype))] if self.size is None else []
+        return (buffers, children) if children else None
+
+
+class _Extension(ArrowRows):
+    """Json, and Array2D to Array5D."""
+
+    type: pa.BaseExtensionType
+
+    def __init__(self, names: list[str], blocks: int, type: pa.BaseExtensionType) -> None:
+        super().__init__(names, blocks, type)
+        self.storage = _copier(names, blocks, type.storage_type)
+        self.min_rows = self.storage.min_rows
+
+    def learn(self, block: int, start: int, column: int, array: pa.Array) -> bool:
+        assert isinstance(array, pa.ExtensionArray)
+        return self.storage.learn(block, start, column, array.storage)
+
+    def take(self, blocks: Array, rows: Array) -> list[pa.Array]:
+        return [pa.ExtensionArray.from_storage(self.type, each) for each in self.storage.take(blocks, rows)]
+
+
+class _Nulls(ArrowRows):
+    def learn(self, block: int, start: int, column: int, array: pa.Array) -> bool:
+        return True
+
+    def take(self, blocks: Array, rows: Array) -> list[pa.Array]:
+        return [pa.nulls(len(rows))]
+
+
+def _copier(names: list[str], blocks: int, type: pa.DataType) -> ArrowRows:
+    return arrow_copiers(type)[0](names, blocks, type)
+
+
+def arrow_copiers(type: pa.DataType) -> list[Callable[..., ArrowRows]]:
+    """The kinds of copier that make Arrow arrays of this type, fastest first."""
+    if isinstance(type, pa.BaseExtensionType):
+        return [_Extension] if arrow_copiers(type.storage_type) else []
+    if isinstance(type, pa.StructType):
+        return [_Structs] if type.num_fields and all(arrow_copiers(field.type) for field in type) else []
+    if layout.is_list(type):
+        is_number = pa.types.is_integer(type.value_type) or pa.types.is_floating(type.value_type)
+        if is_number and layout.list_size(type) is None:
+            return [VariableWidth, _Lists]
+        return [_Lists] if arrow_copiers(type.value_type) else []
+    return _flat_copiers(type)
+
+
+def _flat_copiers(type: pa.DataType) -> list[Callable[..., ArrowRows]]:
+    if type in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
+        return [VariableWidth]
+    if pa.types.is_null(type):
+        return [_Nulls]
+    if pa.types.is_boolean(type):
+        return [_Bools]
+    is_fixed = layout.number_dtype(type) is not None or (pa.types.is_temporal(type) and type.byte_width <= 8)
+    return [_FixedWidth] if is_fixed else []

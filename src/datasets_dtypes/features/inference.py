@@ -1,0 +1,68 @@
+"""The part of a feature that its values call for. Nulls and empty lists have no say in a type."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from datasets.features.features import LargeList, List, Value
+
+from ..arrays import arrow_bugs, layout
+from . import kinds
+from .kinds import NULL, Feature
+
+
+@dataclass
+class Weak(Value):  # type: ignore[misc]
+    """A type that its values can do without: floats that are all NaN, or uint64 values that int64 holds too."""
+
+
+def inferred_type(chunks: list[pa.Array], feature: Feature, known: Feature | None) -> Feature:
+    """`feature`, with NULL for the parts that hold no value. `known` is the result for the rows before these."""
+    chunks = [layout.unwrap(chunk) for chunk in chunks if chunk.null_count < len(chunk)]
+    if not chunks:
+        return NULL
+    if isinstance(feature, dict):
+        names = [field.name for field in chunks[0].type]
+        fields = dict(zip(names, zip(*(layout.as_struct(chunk).flatten() for chunk in chunks))))
+        before = kinds.fields_of(known)
+        return {name: inferred_type(list(fields[name]), child, before.get(name)) for name, child in feature.items()}
+    if isinstance(feature, (List, LargeList)):
+        items = [arrow_bugs.flatten(chunk) for chunk in chunks]
+        return replace(feature, feature=inferred_type(items, feature.feature, kinds.item_of(known)))
+    if isinstance(feature, Value) and feature != known:
+        return _of_values(chunks, feature, known)
+    return feature
+
+
+def _of_values(chunks: list[pa.Array], feature: Value, known: Feature | None) -> Value:
+    type = feature.pa_type
+    if pa.types.is_floating(type):
+        has_numbers = any(_has_numbers(chunk) for chunk in chunks)
+        return feature if has_numbers else Weak(feature.dtype)
+    numbers = (layout.filled(chunk)[0] for chunk in chunks)
+    if type == pa.uint64() and all(values.max() < 2**63 for values in numbers):
+        return Weak(feature.dtype)
+    follows_uint64 = pa.types.is_signed_integer(type) and getattr(known, "dtype", None) == "uint64"
+    if follows_uint64 and all(values.min() >= 0 for values in numbers):
+        return Weak("uint64")
+    return feature
+
+
+def _has_numbers(floats: pa.Array) -> bool:
+    values, nulls = layout.filled(floats)
+    return not (nulls | np.isnan(values)).all()
+
+
+def completed(feature: Feature, other: Feature | None) -> Feature:
+    """`feature`, with the parts of `other` where it has NULL."""
+    if isinstance(feature, dict):
+        fields = kinds.fields_of(other)
+        return {name: completed(child, fields.get(name)) for name, child in feature.items()}
+    if isinstance(feature, (List, LargeList)):
+        return replace(feature, feature=completed(feature.feature, kinds.item_of(other)))
+    if isinstance(feature, Weak):
+        return Value(feature.dtype)
+    if feature == NULL and other is not None:
+        return other
+    return feature

@@ -1,0 +1,250 @@
+"""The rows or columns of a batch -> one tensor a column, with ragged columns padded."""
+
+import sys
+from collections.abc import Iterator, Mapping, MutableMapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..adapters.gather import access
+from ..adapters.reading.formatter import Conversion
+from ..arrays import casts, layout, plan
+from ..arrays.backends import Jax
+from ..arrays.casts import Array
+from ..arrays.gather.table_index import TableIndex
+from ..arrays.options import Options
+from ..features.reader import Reader
+from . import advice, nests, rows
+from .padding import Padded, Padding, Tokenizer
+
+
+Batch = dict[str, Any]
+FORMATS = ("torch", "numpy", "jax")
+
+
+@dataclass(eq=False)
+class Collator(access.Columns):
+    """It takes any rows, and reads those of a `dataloader`'s own dataset whole."""
+
+    padding: Padding
+    format: str = "torch"
+    is_for_loader: bool = False  # whose batches equal those of torch's default collate
+    _sizes_of_other_labels: set[int] = field(default_factory=set)
+
+    @property
+    def tokenizer(self) -> Tokenizer | None:
+        """`Trainer` saves this with the model."""
+        return self.padding.tokenizer
+
+    @tokenizer.setter
+    def tokenizer(self, tokenizer: Tokenizer | None) -> None:
+        self.padding.tokenizer = tokenizer
+
+    def __call__(self, batch: Sequence[Mapping[str, object]] | Mapping[str, object]) -> MutableMapping[str, Any]:
+        self.padding.follow_tokenizer()
+        columns = dict(batch if isinstance(batch, Mapping) else rows.columns_of(batch, self))
+        for name in ("label", "label_ids") if self._is_as_transformers else ():
+            if name in columns:
+                columns["labels"] = columns.pop(name)
+        padded: dict[str, Padded] = {}
+        # Labels come last, since the lengths of the tokens tell what kind they are.
+        in_order = sorted(columns, key="labels".__eq__)
+        done = {name: self._column(name, columns[name], padded) for name in in_order}
+        result = {name: done[name] for name in columns}
+        self.padding.check_names(_paths(result))
+        self._add_masks(result, padded)
+        if self._is_as_transformers and self.format == "torch" and "transformers" in sys.modules:
+            encoding: MutableMapping[str, Any] = sys.modules["transformers"].BatchEncoding(result)  # which has `.to`
+            return encoding
+        return result
+
+    @property
+    def _is_as_transformers(self) -> bool:
+        return bool(self.padding.of_tokenizer) and not self.is_for_loader
+
+    def from_index(self, reader: Reader, index: TableIndex, names: Sequence[str], rows: Array) -> dict[str, object]:
+        """Gather lists of numbers straight into the padded array."""
+        finished: dict[str, object] = {}
+        for name in names if self.is_for_loader and (self.padding.named or self.padding.of_tokenizer) else ():
+            type = index.types[name]
+            runs = index.runs(name, rows) if self.padding.suits_lists(name, type) else None
+            if runs is not None:
+                leaf = _leaf(reader, name, type)
+                if (padded := self.padding.of_runs(leaf, runs)) is not None:
+                    padded.values = reader.export(leaf, padded.values)
+                    finished[name] = padded
+        return finished
+
+    def from_arrow(self, conversion: Conversion, name: str, array: layout.ArrowColumn, as_row: bool) -> object:
+        """Pad lists of numbers with no tensor for each row."""
+        if self.is_for_loader and self.padding.suits_lists(name, array.type) and not array.null_count:
+            leaf = _leaf(conversion.reader, name, array.type)
+            if (padded := self.padding.of_lists(leaf, layout.joined(array))) is not None:
+                padded.values = conversion.reader.export(leaf, padded.values)
+                return padded
+        return conversion.column(name, array, as_row)
+
+    def _column(self, path: str, values: Any, padded: dict[str, Padded]) -> object:
+        if type(values) is not Padded:
+            if (fields := self._fields(path, values)) is not None:
+                return {name: self._column(f"{path}.{name}", each, padded) for name, each in fields.items()}
+            if not self._is_padded(path, values, padded):
+                return self._stacked(path, values)
+            values = self.padding.of_rows(path, values, widens_ints=self._is_as_transformers)
+        padded[path] = values
+        return self._exported(path, values.values)
+
+    def _fields(self, path: str, values: Any) -> dict[str, list[Any]] | None:
+        """Those of a struct, or of a list of structs that is padded."""
+        if _is_stacked(values):
+            return None
+        first = values[0]
+        if type(first) is dict:
+            are_alike = all(type(row) is dict and row.keys() == first.keys() for row in values)
+            return {name: [row[name] for row in values] for name in first} if are_alike else None
+        if not any(f"{name}.".startswith(f"{path}.") for name in self.padding.named):
+            return None
+        if not all(isinstance(row, (list, np.ndarray)) and getattr(row, "ndim", 1) for row in values):
+            return None
+        item = next((row[0] for row in values if len(row)), None)
+        if type(item) is not dict:
+            return None
+        return {name: [[each and each[name] for each in row] for row in values] for name in item}
+
+    def _is_padded(self, path: str, values: Any, padded: Mapping[str, Padded]) -> bool:
+        if self.padding.value_for(path) is None:
+            return False
+        if self.padding.may_be_multi_hot(path):
+            return self._are_token_labels(values, padded.get("input_ids"))
+        # A struct's name stands for those of its fields that hold lists of numbers.
+        return path in self.padding.named or path in self.padding.of_tokenizer or advice.are_lists_of_numbers(values)
+
+    def _are_token_labels(self, values: Any, tokens: Padded | None) -> bool:
+        """Return False for one number a row, several floats, or lists of one length that do not follow the tokens."""
+        if type(values[0]) is int or not advice.are_lists_of_numbers(values):
+            return False
+        lengths = list(map(len, values))
+        if len(set(lengths)) > 1 or not lengths[0]:
+            return True
+        try:
+            stacked = nests.as_array(values if _is_stacked(values) else [nests.as_array(row) for row in values])
+        except ValueError:  # ragged within, as for multiple choices
+            return True
+        if nests.dtype_of(stacked).kind not in "iu":
+            return False
+        is_multi_hot = stacked.ndim == 2 and stacked.min() >= 0 and stacked.max() <= 1
+        if self.padding.length is not None and not is_multi_hot:  # each batch must have that shape
+            return True
+        size = stacked.shape[-1]
+        if tokens is None or (tokens.lengths != size).any():
+            self._sizes_of_other_labels.add(size)  # a later batch may have as many tokens by chance
+        return size not in self._sizes_of_other_labels
+
+    def _stacked(self, path: str, values: Any) -> object:
+        if _is_stacked(values):
+            return self._exported(path, values)
+        values = list(values)
+        if not self.is_for_loader and set(map(type, values)) == {int} and max(map(abs, values)) < 2**63:
+            return self._exported(path, np.array(values, np.int64))
+        try:
+            if self.is_for_loader and not self.padding.may_be_multi_hot(path):
+                return _torch().utils.data.default_collate(values)
+            if advice.is_text(values):
+                return values
+            stacked = _stack(values)
+        except (KeyError, RuntimeError, TypeError, ValueError) as error:
+            raise ValueError(
+                f"Column {path!r} does not make a batch. {advice.for_column(path, values)} ({error})"
+            ) from None
+        return self._exported(path, stacked)
+
+    def _exported(self, path: str, values: Any) -> object:
+        if self._is_as_transformers:
+            values = _for_models(path, values)
+        if self.format == "torch":
+            if not nests.is_torch(values):
+                is_usable = values.flags.writeable and values.flags.c_contiguous
+                values = _torch().from_numpy(values if is_usable else values.copy())
+            return values
+        values = np.asarray(nests.as_array(values))
+        return values if self.format == "numpy" else _jax_reader(Jax().settings()).format_value(path, values)
+
+    def _add_masks(self, batch: Batch, padded: Mapping[str, Padded]) -> None:
+        if self.padding.makes_attention_mask and "input_ids" in padded and "attention_mask" not in batch:
+            mask = self.padding.attention_mask_of(padded["input_ids"])
+            batch["attention_mask"] = self._mask("attention_mask", mask, padded["input_ids"])
+        for name, mask_name in self.padding.masks.items():
+            source = next((each for path, each in padded.items() if f"{path}.".startswith(f"{name}.")), None)
+            if source is None:
+                raise ValueError(f"masks= names {name!r}, which is not padded. Use one of {list(padded)}.")
+            if mask_name in batch:
+                raise ValueError(f"masks= would overwrite the column {mask_name!r}. Choose another name.")
+            batch[mask_name] = self._mask(mask_name, self.padding.mask_of(source), source)
+
+    def _mask(self, name: str, mask: Array, source: Padded) -> object:
+        exported: Any = self._exported(name, mask)
+        return (
+            exported.to(source.values.device)
+            if nests.is_torch(exported) and nests.is_torch(source.values)
+            else exported
+        )
+
+
+@cache
+def _torch() -> Any:
+    return import_module("torch")
+
+
+@cache
+def _jax_reader(_has_x64: object) -> Reader:
+    return Reader(Jax(), Options())
+
+
+def _is_stacked(values: Any) -> bool:
+    return hasattr(values, "dtype") and (not isinstance(values, np.ndarray) or values.dtype.kind in "biuf")
+
+
+def _stack(rows: list[Any]) -> Any:
+    if nests.is_torch(rows[0]):
+        return _torch().stack(rows)
+    if any(map(np.ma.is_masked, rows)):
+        raise ValueError("it holds a masked value")
+    stacked = nests.as_array(rows)
+    if stacked.dtype.kind not in "biufc":
+        raise TypeError(f"its values are of dtype {stacked.dtype}")
+    return stacked
+
+
+def _for_models(path: str, values: Any) -> Any:
+    """int64 and float32, as transformers' collators give."""
+    if type(values) is np.ndarray and values.dtype == np.int64:
+        return values
+    stored = nests.dtype_of(values)
+    wanted = np.dtype({"i": "int64", "u": "int64", "f": "float32"}.get(stored.kind, stored))
+    values = nests.as_array(values)
+    if nests.is_torch(values):
+        return values.to(getattr(_torch(), wanted.name))
+    try:
+        return casts.cast(values, wanted)
+    except casts.ValueDoesNotFit as error:
+        raise ValueError(
+            f"Column {path!r} holds {error.value!r}, which {wanted} cannot hold. "
+            "To keep each column's dtype, pass a dict to pad= in place of the tokenizer."
+        ) from None
+
+
+def _leaf(reader: Reader, name: str, type: pa.DataType) -> plan.Leaf:
+    leaf = plan.innermost(reader.plan(name, type))
+    assert isinstance(leaf, plan.Leaf)
+    return leaf
+
+
+def _paths(batch: Batch) -> Iterator[str]:
+    for name, values in batch.items():
+        yield name
+        if isinstance(values, dict):
+            yield from (f"{name}.{path}" for path in _paths(values))

@@ -1,0 +1,219 @@
+"""Which columns are padded, with what, and to which shape."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from ..arrays import arrow_bugs, casts, layout, leaf_values, plan
+from ..arrays.gather.runs import Runs
+from . import nests
+
+
+IGNORED_LABEL = -100  # torch's losses skip it
+
+
+@dataclass
+class Padded:
+    values: Any
+    lengths: casts.Array  # of the rows, along the padded axis
+    axis: int = 0  # within a row
+    rows: list[nests.Nest] | None = None  # if they have several axes
+
+
+class Tokenizer(Protocol):
+    @property
+    def pad_token_id(self) -> int | None: ...
+
+
+@dataclass
+class Padding:
+    named: Mapping[str, float]  # by column, or by the dotted name of a field
+    tokenizer: Tokenizer | None
+    named_side: str | None
+    multiple: int
+    length: int | None
+    axis: int | None
+    masks: Mapping[str, str]
+    # These three follow the tokenizer.
+    of_tokenizer: Mapping[str, float] = field(default_factory=dict)  # these columns may be absent
+    side: str = "right"
+    makes_attention_mask: bool = False
+    _ragged_axes: dict[str, set[int]] = field(default_factory=lambda: defaultdict(set))
+
+    def follow_tokenizer(self) -> None:
+        """Read its settings anew for each batch, since scripts change them after the collator is made."""
+        tokenizer = self.tokenizer
+        self.side = self.named_side or getattr(tokenizer, "padding_side", "right")
+        if self.side not in ("left", "right"):
+            raise ValueError(f"The tokenizer's padding_side={self.side!r} is unknown. Use 'left' or 'right'.")
+        if tokenizer is None:
+            return
+        pad_id = tokenizer.pad_token_id
+        if pad_id is None:
+            raise ValueError("The tokenizer has no pad token. Give it one: tokenizer.pad_token = tokenizer.eos_token.")
+        self.makes_attention_mask = "attention_mask" in getattr(tokenizer, "model_input_names", ["attention_mask"])
+        self.of_tokenizer = {
+            "input_ids": pad_id,
+            "token_type_ids": getattr(tokenizer, "pad_token_type_id", 0),
+            "attention_mask": 0,
+            "special_tokens_mask": 1,
+            "labels": IGNORED_LABEL,
+        }
+
+    def check_names(self, known: Iterable[str]) -> None:
+        known = list(known) if self.named else []
+        for name in self.named:
+            if name not in known:
+                raise ValueError(f"pad= names {name!r}, which is not a column. Use one of {known}.")
+
+    def value_for(self, path: str) -> float | None:
+        """That of the column or field itself, or of a struct around it."""
+        name = path
+        while name and name not in self.named:
+            name = name.rpartition(".")[0]
+        return self.named[name] if name else self.of_tokenizer.get(path)
+
+    def may_be_multi_hot(self, name: str) -> bool:
+        return name == "labels" and name in self.of_tokenizer and name not in self.named
+
+    def _width(self, name: str, longest: int) -> int:
+        if self.length is None:
+            return -(-longest // self.multiple) * self.multiple
+        if longest > self.length:
+            raise ValueError(
+                f"Column {name!r} has a row of length {longest}, which is over pad_to={self.length}. "
+                "Truncate its rows, or raise pad_to."
+            )
+        return self.length
+
+    def _fill(self, name: str, dtype: casts.DType, limits: casts.Limits | None = None) -> np.generic:
+        given: Any = self.value_for(name)
+        if limits is None and dtype.kind in "biuf" and casts.holds(dtype, given):
+            exact: np.generic = dtype.type(given)
+            return exact
+        value = np.array([given])
+        try:
+            if value.dtype.kind not in "biuf" or dtype.kind not in "biuf":
+                raise casts.ValueDoesNotFit(value)
+            if limits:
+                limits.check(value)
+            fitted: np.generic = casts.cast(value, dtype)[0]
+        except casts.ValueDoesNotFit:
+            raise ValueError(
+                f"Column {name!r} is read as {dtype}, which cannot hold its pad value {given!r}. "
+                f"Choose another, or widen the column with with_format(dtype={{{name!r}: ...}})."
+            ) from None
+        return fitted
+
+    def suits_lists(self, name: str, type: pa.DataType) -> bool:
+        """Whether `of_runs` and `of_lists` can pad a column of this type."""
+        if self.value_for(name) is None or not layout.is_list(type) or self.axis not in (None, 0, -1):
+            return False
+        dtype = layout.number_dtype(type.value_type)
+        return dtype is not None and (dtype.kind in "iu" or not self.may_be_multi_hot(name))
+
+    def of_runs(self, leaf: plan.Leaf, runs: Runs) -> Padded | None:
+        """Lists of numbers, straight from the mapped file. None if a cast has to check them."""
+        if leaf.limits or leaf.nulls == "mask" or not (leaf.dtype == leaf.stored or leaf.stored.kind in "iu"):
+            return None
+        lengths = (runs.stops - runs.starts) // leaf.stored.itemsize
+        if not np.can_cast(leaf.stored, leaf.dtype) or self._needs_a_look(leaf.path, lengths):
+            return None
+        width = self._width(leaf.path, int(lengths.max()))
+        windows = runs.windows(width * leaf.stored.itemsize, at_end=self.side == "left")
+        if windows is None:
+            return None
+        padded = windows.view(leaf.stored).astype(leaf.dtype, copy=False)
+        np.putmask(padded, self._marks(lengths, width, of_gaps=True), self._fill(leaf.path, leaf.dtype))
+        return Padded(padded, lengths)
+
+    def of_lists(self, leaf: plan.Leaf, lists: pa.Array) -> Padded | None:
+        """Lists of numbers, straight from Arrow."""
+        lengths = layout.lengths(lists)
+        if self._needs_a_look(leaf.path, lengths):
+            return None
+        return self._of_joined(leaf.path, leaf_values.read(leaf, arrow_bugs.flatten(lists)), lengths, leaf.limits)
+
+    def _needs_a_look(self, name: str, lengths: casts.Array) -> bool:
+        return self.may_be_multi_hot(name) and lengths.min() == lengths.max()
+
+    def _of_joined(
+        self, name: str, values: casts.Array, lengths: casts.Array, limits: casts.Limits | None = None
+    ) -> Padded:
+        width = self._width(name, int(lengths.max()))
+        padded = np.full((len(lengths), width), self._fill(name, values.dtype, limits))
+        padded[self._marks(lengths, width)] = values
+        return Padded(padded, lengths)
+
+    def _marks(self, lengths: casts.Array, width: int, of_gaps: bool = False) -> casts.Array:
+        """Where the values go, or the padding. Each row is cut from one pattern, which beats comparing each place."""
+        if not width:
+            return np.zeros((len(lengths), 0), bool)
+        is_right = self.side == "right"
+        pattern = np.zeros(2 * width, bool)
+        pattern[slice(width, None) if is_right == of_gaps else slice(width)] = True
+        rows: casts.Array = np.ndarray(width + 1, f"V{width}", pattern, strides=1)[
+            width - lengths if is_right else lengths
+        ]
+        return rows.view(bool).reshape(len(lengths), width)
+
+    def mask_of(self, padded: Padded) -> casts.Array:
+        """One flag for each place along the padded axis."""
+        return self._marks(padded.lengths, padded.values.shape[padded.axis + 1])
+
+    def attention_mask_of(self, padded: Padded) -> casts.Array:
+        if padded.rows is None:
+            return self.mask_of(padded).astype(np.int64)
+        mask = np.zeros(padded.values.shape, np.int64)
+        for row, target in zip(padded.rows, mask):
+            nests.place(row, target, self.side, marks_only=True)
+        return mask
+
+    def of_rows(self, name: str, values: Sequence[Any], widens_ints: bool) -> Padded:
+        """Rows of any number of dimensions, which may also be ragged within."""
+        if self.axis in (None, 0, -1) and nests.are_int_lists(values) and set(map(type, values)) == {list}:
+            counts = list(map(len, values))
+            ints = nests.padded_ints(values, self._width(name, max(counts)), self.value_for(name), self.side)
+            if ints is not None:
+                return Padded(ints, np.array(counts))
+        try:
+            rows = [nests.as_nest(row) for row in values]
+            lengths = nests.lengths_by_axis(rows)
+            model = nests.model_of(rows, are_typed=hasattr(values[0], "dtype"))
+        except (RuntimeError, TypeError, ValueError) as error:
+            raise ValueError(
+                f"Column {name!r} cannot be padded, since its rows are not all lists of numbers, nested equally deep. "
+                f"Filter out its null rows, or leave it out of pad=. ({error})"
+            ) from None
+        if widens_ints and isinstance(model, np.ndarray) and model.dtype.kind in "iu" and model.itemsize < 8:
+            model = model.astype(np.int64)
+        axes = self._padded_axes(name, lengths)
+        sizes = np.array([nests.length_along(row, axes[0]) for row in rows])
+        if len(lengths) == 1 and isinstance(model, np.ndarray):
+            return self._of_joined(name, np.concatenate(rows, dtype=model.dtype, casting="unsafe"), sizes)
+        shape = [max(each, default=0) for each in lengths]
+        for axis in axes:
+            shape[axis] = self._width(name, shape[axis])
+        fill = self._fill(name, nests.dtype_of(model))
+        full_shape = (len(rows), *shape)
+        padded = model.new_full(full_shape, fill.item()) if nests.is_torch(model) else np.full(full_shape, fill)
+        for number, row in enumerate(rows):
+            nests.place(row, padded[number], self.side)
+        return Padded(padded, sizes, axes[0], rows)
+
+    def _padded_axes(self, name: str, lengths: list[set[int]]) -> list[int]:
+        """Those that are rounded up, or brought to the fixed length."""
+        is_tokens = name in self.of_tokenizer and name not in self.named
+        if self.axis is not None and not (is_tokens and self.named):
+            if not -len(lengths) <= self.axis < len(lengths):
+                raise ValueError(f"pad_axis={self.axis} is no axis of {name!r}, whose rows have {len(lengths)}.")
+            return [self.axis % len(lengths)]
+        if is_tokens:
+            return [len(lengths) - 1]
+        # Earlier batches count, since the rows of this one may agree by chance.
+        self._ragged_axes[name].update(axis for axis, each in enumerate(lengths) if len(each) > 1)
+        return sorted(axis for axis in self._ragged_axes[name] if axis < len(lengths)) or [0]
