@@ -44,7 +44,8 @@ def dataloader(
     masks: Mapping[str, str] | None = None,
     **kwargs: Any,
 ) -> "DataLoader[Any]":
-    """A torch `DataLoader` over a dataset or a stream, whose batches are read whole and equal the default collate's.
+    """Return a torch `DataLoader` over a dataset or a stream, whose batches are read whole and equal the default
+    collate's.
 
     It pads as `collator` does, but keeps the names and dtypes of the columns. The other keywords are those of
     `DataLoader`. With no format and no `collate_fn`, `ds` is read as torch.
@@ -65,7 +66,8 @@ def collator(
     masks: Mapping[str, str] | None = None,
     format: str = "torch",
 ) -> Callable[[Any], MutableMapping[str, Any]]:
-    """A function that makes a padded batch of a list of rows, or of a dict of columns, for `Trainer` or any loop.
+    """Return a function that makes a padded batch of a list of rows, or of a dict of columns, for `Trainer` or any
+    loop.
 
     `pad` maps each ragged column to the value that it is padded with. A tokenizer in its place gives the batches of
     transformers' `DataCollatorWithPadding`, and a list of the two pads the columns of both. `masks` maps a padded

@@ -82,7 +82,7 @@ def _start_in_worker() -> None:
 
 
 def _forget_datasets() -> None:
-    """`datasets` was purged and imported again, and our modules still hold the old one."""
+    # `datasets` was purged and imported again, and our modules still hold the old one.
     _bindings.clear()
     groups.bound.clear()
     for name in [name for name in sys.modules if name.startswith(_HOLDING_DATASETS)]:
@@ -137,7 +137,7 @@ def uninstall() -> None:
 
 
 def status() -> Status:
-    """Whether the change is active and why, the mode, what is off, and the versions. Imports `datasets`."""
+    """Return whether the change is active and why, the mode, what is off, and the versions. Imports `datasets`."""
     versions = _versions()
     try:
         datasets = importlib.import_module("datasets")

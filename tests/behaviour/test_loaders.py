@@ -4,6 +4,8 @@ import datetime
 import itertools
 import json
 import random
+import re
+from dataclasses import dataclass
 from decimal import Decimal
 
 import pyarrow as pa
@@ -118,15 +120,31 @@ def is_what_is_written(value, text, has_text):
     return value == ({"True": True, "False": False}[text] if text[0] in "TF" else float(text))
 
 
+@dataclass
+class Refused:
+    type: type
+    message: str
+    cause: str
+
+
 def outcome(kind, paths, folder, options, streaming):
     try:
         loaded = datasets.load_dataset(kind, data_files=paths, cache_dir=str(folder), streaming=streaming, **options)
         return [row.get("x", row.get("1")) for row in loaded["train"]]
-    except (DatasetGenerationError, ValueError, TypeError, pa.ArrowException):
-        return None
+    except (DatasetGenerationError, ValueError, TypeError, pa.ArrowException) as error:
+        return Refused(type(error), str(error), str(error.__cause__))
+
+
+def check_refusal(ours, stock):
+    """It is stock's own error, or one of ours that names the column and the way out."""
+    names_the_column = re.match(r"Column '(x|1)' cannot be loaded.*features=", ours.message, re.DOTALL)
+    assert ours == stock or (ours.type is DatasetGenerationError and names_the_column), (ours, stock)
 
 
 def check(kind, cells, ours, stock):
+    if isinstance(ours, Refused):
+        check_refusal(ours, stock)
+    ours, stock = (None if isinstance(each, Refused) else each for each in (ours, stock))
     if kind == "csv":
         has_text = "A1" in cells
 

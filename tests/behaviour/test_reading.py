@@ -73,7 +73,7 @@ def test_numbers_keep_their_dtype(fmt, dtype):
     expected = "int64" if fmt == "torch" and dtype in ("uint16", "uint32") else dtype
     dataset = column([[1, 0], [0, 1]], List(Value(dtype))).with_format(fmt)
     check(dataset["x"][0], [1, 0], expected)
-    check(dataset.select([])[:]["x"], np.empty((0, 0)), expected)
+    check(dataset.select([])[:]["x"], np.empty((0,) if fmt == "torch" else (0, 0)), expected)
     check(column([1], dtype).with_format(fmt)[0]["x"], 1, expected)
 
 

@@ -358,11 +358,27 @@ def test_what_works_on_stock_works_here(record_property):
 AS_STOCK = "equal to stock"
 
 
-def where_stock_raises(case):
-    """An error, or what plain Python says."""
+def error_of_stocks_step(case):
+    """Where only we can make the source, stock's `map` can still fail on it."""
+    source = case.source()
+    try:
+        with mode(True):
+            list(case.apply(source.with_format(case.format)))
+    except Exception as error:
+        return error
+
+
+def where_stock_raises(case, stocks_error):
+    """Stock's kind of error, or one of ours that names the column, or what plain Python says."""
     try:
         rows, _ = case.run()
-    except Exception:
+    except Exception as error:
+        if type(error) is type(stocks_error):
+            return "refused as by stock"
+        if isinstance(error, (ValueError, TypeError)) and re.match(r"Column '\w+'", str(error)):
+            return "refused by name, where stock raises"
+        if type(error) is not type(error_of_stocks_step(case)):
+            raise
         return "refused as by stock"
     expected = case.expected()
     if case.declared == "as Json":  # which has no dates, decimals, bytes or infinity, on stock either
@@ -388,8 +404,8 @@ def compare(case):
         with mode(True):
             source_rows = list(case.source())
             stock_rows, stock_features = case.run()
-    except Exception:
-        return where_stock_raises(case)
+    except Exception as error:
+        return where_stock_raises(case, error)
     assume(not case.target or Value("null") not in leaves(dict(stock_features or {})).values())  # nobody declares it
     assume(plain(source_rows) == plain(as_rows(case.values)) and plain(stock_rows) == plain(case.expected()))
     try:

@@ -79,7 +79,7 @@ def test_each_link_leads_somewhere(page):
 
 
 @pytest.mark.one_environment
-@pytest.mark.parametrize("release", ["9c9b0ef", "5bac1a2", "4ffdb7d"])
+@pytest.mark.parametrize("release", ["9c9b0ef", "5bac1a2", "4ffdb7d", "fda7991"])
 @pytest.mark.parametrize("page", EARLIER_PAGES)
 def test_the_examples_of_earlier_releases_run(release, page, tmp_path, monkeypatch):
     shown = subprocess.run(["git", "show", f"{release}:{page}"], cwd=ROOT, capture_output=True, encoding="utf-8")
@@ -87,7 +87,7 @@ def test_the_examples_of_earlier_releases_run(release, page, tmp_path, monkeypat
         pytest.skip("this checkout lacks the history")
     monkeypatch.chdir(tmp_path)
     text = shown.stdout
-    for old, new in REWORDED.items() if release != "4ffdb7d" else ():
+    for old, new in REWORDED.items() if release in ("9c9b0ef", "5bac1a2") else ():
         text = text.replace(old, new)
     assert_examples_run(text, page)
 

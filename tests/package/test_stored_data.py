@@ -15,9 +15,11 @@ from datasets_dtypes import dataloader
 from ..behaviour.helpers import check, column, need, run_script
 
 
-RELEASES = [Path(__file__).with_name(name) for name in ("release_0_1", "release_0_2")]
+RELEASES = [Path(__file__).with_name(name) for name in ("release_0_1", "release_0_2", "release_0_3", "release_0_4")]
 each_release = pytest.mark.parametrize("files", RELEASES, ids=lambda path: path.name)
-LOADER_STATES = list(map(json.loads, (RELEASES[1] / "loader_states.jsonl").read_text().splitlines()))
+LOADER_STATES = [
+    json.loads(line) for files in RELEASES[1:] for line in (files / "loader_states.jsonl").read_text().splitlines()
+]
 # A pickle holds upstream's own objects, and a stream's differ from one release of it to the next.
 same_upstream = pytest.mark.skipif(datasets.__version__ != "5.2.0", reason="the files were written on datasets 5.2.0")
 
@@ -54,14 +56,22 @@ def test_a_pickled_stream_and_its_state(files):
 
 
 @same_upstream
+@pytest.mark.parametrize("files", RELEASES[2:], ids=lambda path: path.name)
+def test_a_pickled_stream_with_inferred_features(files):
+    need("torch")
+    stream = pickle.loads((files / "joined.pickle").read_bytes())
+    assert [(row["n"], row["w"]) for row in stream] == [(1, 0.5), (None, 1.5), (3, 2.5), (4, 3.5)] * 2
+
+
+@same_upstream
 @pytest.mark.parametrize("stop", LOADER_STATES)
 def test_a_loaders_state_resumes_as_it_did(stop):
     need("torch")
-    from .release_0_2.write import READERS, numbers
+    from .write_release import READERS, numbers
 
     stream = numbers(stop["is_shuffled"])
     stream.load_state_dict(stop["state"])
-    if stop["reader"] == "dataloader":
+    if stop["reader"] == "dataloader" and "_rows_per_chunk" not in stop["state"]:
         with pytest.raises(ValueError, match=re.escape('state["_rows_per_chunk"] = 4')):
             list(dataloader(stream, 4))
         stream.load_state_dict({**stop["state"], "_rows_per_chunk": 4})

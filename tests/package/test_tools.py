@@ -12,10 +12,8 @@ SOURCE = 'import os\n\n\nclass A:\n    def read(self, table):\n        """Doc.""
 def test_a_seam_becomes_a_plain_call(tmp_path):
     (tmp_path / "a.py").write_text(SOURCE)
     edited = seam_calls.write_seam(tmp_path, Guard("a", "A.read", flag.is_declared, formatter.format_row)).read_text()
-    assert (
-        '"""Doc."""\n        if dtypes.flag.is_declared():\n            return dtypes.formatter.format_row(self, table)\n'
-        in edited
-    )
+    guard = "if dtypes.flag.is_declared():\n            return dtypes.formatter.format_row(self, table)\n"
+    assert f'"""Doc."""\n        {guard}' in edited
 
 
 @pytest.mark.parametrize(

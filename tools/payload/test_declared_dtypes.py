@@ -205,13 +205,13 @@ def test_python_rows_that_do_not_fit_their_feature_are_not_changed(values):
     assert next(iter(stream))["x"].tolist() == values
 
 
-def test_arrow_tables_need_no_features_but_python_rows_and_batched_functions_do(tmp_path):
+def test_arrow_tables_need_no_features_but_python_rows_do(tmp_path):
     torch = pytest.importorskip("torch")
     (tmp_path / "a.csv").write_text("x\n0.1\n")
     stream = IterableDataset.from_csv(str(tmp_path / "a.csv")).with_format("torch")
     assert stream.features is None and next(stream.iter(1))["x"].dtype == torch.float64
     assert next(stream.map(lambda row: row).iter(1))["x"].dtype == torch.float64
-    assert next(stream.map(lambda batch: batch, batched=True).iter(1))["x"].dtype == torch.float32
+    assert next(stream.map(lambda batch: batch, batched=True).iter(1))["x"].dtype == torch.float64
     python_rows = stream.with_format(None).map(lambda row: row)
     assert next(python_rows.with_format("torch").iter(1))["x"].dtype == torch.float32
 

@@ -25,7 +25,7 @@ def _expect(what: str, values: Any, expected: list[Any], dtype: str) -> None:
 
 @contextmanager
 def _sample() -> Iterator[Any]:
-    """The check shows no progress bar, and does not import torch, as a stream would."""
+    # The check shows no progress bar, and does not import torch, as a stream would.
     with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings())
         warnings.simplefilter("ignore")  # such as that HF_DATASETS_DISABLE_PROGRESS_BARS has the last word

@@ -1,4 +1,4 @@
-"""Every workaround for a bug or a gap of pyarrow. Each names the releases that have it, of 16 to 27."""
+"""Every workaround for a bug or a gap of pyarrow. "All releases" are 16, the oldest supported, to 27."""
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +20,8 @@ def with_kernels(array: pa.Array) -> pa.Array:
 def misleads_take(type: pa.DataType) -> bool:
     """Return whether the type has fixed-size lists within fixed-size lists.
 
-    On a slice of those, `take` and `filter` pick the wrong values. TAKE
+    On a slice of those, `take` and `filter` pick the wrong values, in 27 but not in 16:
+    `pa.array([[[1], [2]], [[3], [4]]], pa.list_(pa.list_(pa.int8(), 1), 2))[1:].take([0])`.
     """
     return layout.has_part(type, _is_fixed_within_fixed)
 
@@ -42,7 +43,8 @@ def take(array: pa.Array, positions: pa.Array) -> pa.Array:
 def breaks_writing(array: pa.Array) -> bool:
     """Return whether this valid array must be `repacked` before it is cast or written.
 
-    Before 21, a list that starts above offset 0 is written wrongly. For a list with no values, see `count_bytes`.
+    Before 21, `pa.ListArray.from_arrays([1, 3], [1, 2, 3])`, which starts above 0, is written as a broken file.
+    For a list with no values, see `count_bytes`.
     """
     array = getattr(array, "storage", array)
     if isinstance(array, pa.StructArray):
@@ -63,14 +65,14 @@ def repacked(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def count_bytes(lists: pa.Array) -> int:
-    """Return `nbytes`, which crashes the process on lists whose values have no buffer. NBYTES"""
+    """Return `nbytes`, which in all releases crashes the process on lists whose values have no buffer."""
     return 0 if lists.buffers()[-1] is None else lists.nbytes
 
 
 def flatten(lists: pa.Array) -> pa.Array:
     """Return the values of the lists that are not null.
 
-    `ListArray.flatten` fails where the result is empty and has an extension type. FLATTEN
+    In all releases, `flatten` fails where the result is empty and has an extension type within a list or a struct.
     """
     is_empty = len(lists) == 0 or (lists.null_count and layout.lengths(lists).max() <= 0)
     if is_empty:
@@ -81,7 +83,8 @@ def flatten(lists: pa.Array) -> pa.Array:
 def makes_an_array(scalar: pa.Scalar) -> bool:
     """Return whether `pa.array([scalar])` works.
 
-    It fails on a scalar that has the null type, or nothing but null lists, within. SCALAR
+    In all releases it fails on the null type or on only null lists within a scalar, as in
+    `pa.array([[None]], pa.list_(pa.list_(pa.int8())))[0]`.
     """
     if layout.has_part(scalar.type, pa.types.is_null):
         return False

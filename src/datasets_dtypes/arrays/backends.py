@@ -21,7 +21,7 @@ class Backend:
         self.kwargs = dict(kwargs or {})
 
     def settings(self) -> object:
-        """Whatever global state of the framework a plan depends on."""
+        """Return whatever global state of the framework a plan depends on."""
         return None
 
     def own_dtype(self, name: str) -> Any:
@@ -34,13 +34,16 @@ class Backend:
         return np.dtype(name)
 
     def carrier(self, asked: str, stored: DType) -> DType:
-        """The NumPy dtype in which values travel to the dtype `asked`."""
+        """Return the NumPy dtype in which values travel to the dtype `asked`."""
         if self.name != "numpy" and asked.startswith(("bfloat16", "float8_")):
             return stored if stored.kind == "f" and stored.itemsize <= 4 else np.dtype("float32")
         return np.dtype(asked)
 
     def limits(self, asked: str) -> Limits | None:
-        """Those of bfloat16, and of the floats and ints below 16 and 8 bits. Casts to them check nothing."""
+        """Return the limits of bfloat16, and of the floats and ints below 16 and 8 bits.
+
+        Casts to them check nothing.
+        """
         if asked in ("int2", "int4", "uint2", "uint4"):
             info = sys.modules["ml_dtypes"].iinfo(asked)
             return Limits(info.min - 1, info.max + 1)
@@ -60,7 +63,7 @@ class Backend:
         return dtype
 
     def promoted(self, stored: DType) -> DType:
-        """The wide dtype for a narrow one. Any other stays, and so does uint32 where there is no int64."""
+        """Return the wide dtype for a narrow one. Any other stays, and so does uint32 where there is no int64."""
         wide = self.available(PROMOTED.get(stored, stored))
         return wide if np.can_cast(stored, wide) else stored
 
@@ -68,12 +71,15 @@ class Backend:
         return isinstance(value, (np.ndarray, np.number, np.bool_))
 
     def tensor(self, values: Any, asked: str | None = None) -> object:
-        """Numbers that are ours to give away, as a tensor. They have their dtype already, unless NumPy lacks it."""
+        """Return numbers that are ours to give away, as a tensor.
+
+        They have their dtype already, unless NumPy lacks it.
+        """
         plain = type(values) is np.ndarray
         return np.asarray(values, **self.kwargs) if self.kwargs and plain else values
 
     def adopt(self, tensor: Any) -> object:
-        """A tensor of this framework, with its dtype and on its device, as the caller's own."""
+        """Return a tensor of this framework, with its dtype and on its device, as the caller's own."""
         return tensor
 
     def strings(self, values: Any) -> object:
@@ -83,7 +89,7 @@ class Backend:
         return pixels
 
     def stack(self, items: list[Any]) -> object:
-        """One tensor if `items` are tensors of one shape and dtype, else this format's container."""
+        """Return one tensor if `items` are tensors of one shape and dtype, else this format's container."""
         first = items[0] if items else None
         if items and all(self.is_tensor(x) and x.shape == first.shape and x.dtype == first.dtype for x in items):  # type: ignore[union-attr]
             return self._stack(items)
@@ -94,7 +100,7 @@ class Backend:
         return np.ma.stack(items) if masked else np.stack(items)
 
     def ragged(self, rows: Array, convert: Callable[[Any], Any]) -> object:
-        """An object array of rows that do not make one tensor."""
+        """Return an object array of rows that do not make one tensor."""
         return [convert(row) for row in rows]
 
 
@@ -229,7 +235,7 @@ class TensorFlow(_Framework):
 
 
 def is_ragged(values: Array) -> bool:
-    """Whether `values` is an object array of arrays."""
+    """Return whether `values` is an object array of arrays."""
     return values.dtype == object and values.ndim == 1 and any(isinstance(item, np.ndarray) for item in values)
 
 

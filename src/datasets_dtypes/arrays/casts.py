@@ -67,7 +67,7 @@ def has_nan(dtype: DType) -> bool:
 
 
 def holds(dtype: DType, value: bool | int | float) -> bool:
-    """Whether `cast` surely takes this Python number, with no array made. In doubt, ask `cast`."""
+    """Return whether `cast` surely takes this Python number, with no array made. In doubt, ask `cast`."""
     kind, lowest, highest = _ranges(dtype)
     return type(value) is kind and lowest <= value <= highest
 
@@ -104,5 +104,5 @@ def _refuse(values: Array, wrong: Array) -> None:
 
 
 def objects(items: list[Any]) -> Array:
-    """A 1-D object array of `items`. `np.array` would look inside them."""
+    """Return a 1-D object array of `items`. `np.array` would look inside them."""
     return np.fromiter(items, dtype=object, count=len(items))

@@ -10,7 +10,7 @@ from .casts import Array, ValueDoesNotFit, cast
 
 
 def leaves(array: pa.Array | pa.ChunkedArray, path: str = "") -> Iterator[tuple[str, pa.Array]]:
-    """The innermost values of each chunk, with the path of their field, such as ".a.b"."""
+    """Yield the innermost values of each chunk, with the path of their field, such as ".a.b"."""
     for chunk in map(layout.unwrap, layout.chunks_of(array)):
         if layout.is_list(chunk.type):
             yield from leaves(arrow_bugs.flatten(chunk), path)
@@ -22,7 +22,7 @@ def leaves(array: pa.Array | pa.ChunkedArray, path: str = "") -> Iterator[tuple[
 
 
 def has_null_in_arrayxd(array: pa.Array | pa.ChunkedArray) -> bool:
-    """`datasets` reads the ints of Array2D to Array5D as floats in each chunk that has a null."""
+    # `datasets` reads the ints of Array2D to Array5D as floats in each chunk that has a null.
     if not layout.has_part(array.type, lambda part: hasattr(part, "ndims")):
         return False
     return any(has_null(chunk) for chunk in layout.chunks_of(array))
@@ -38,7 +38,7 @@ def has_null(array: pa.Array) -> bool:
 
 
 def has_null_int_field(array: pa.Array | pa.ChunkedArray, is_field: bool = False) -> bool:
-    """pandas reads the ints of a struct as floats in each chunk that has a null among them."""
+    # pandas reads the ints of a struct as floats in each chunk that has a null among them.
     if not any(path and pa.types.is_integer(type) for path, type in layout.leaf_types(array.type, "." * is_field)):
         return False
     for chunk in map(layout.unwrap, getattr(array, "chunks", [array])):
@@ -56,7 +56,7 @@ def has_null_int_field(array: pa.Array | pa.ChunkedArray, is_field: bool = False
 
 
 def loses_in_floats(column: pa.ChunkedArray) -> bool:
-    """Whether it holds ints with nulls, which pandas makes float64, and one of them is not exact in that."""
+    """Return whether it holds ints with nulls, which pandas makes float64, and one of them is not exact in that."""
     if not (column.null_count or column.type.num_fields):
         return False
     paths = {path for path, type in layout.leaf_types(column.type) if type in (pa.int64(), pa.uint64())}

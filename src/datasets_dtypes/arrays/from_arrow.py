@@ -23,7 +23,7 @@ class _Level:
 
 
 def read(node: Node, array: pa.Array | pa.ChunkedArray, pack_text: bool = True) -> Array:
-    """All rows of `array` as one NumPy array. Without `pack_text`, strings stay Python objects."""
+    """Return all rows of `array` as one NumPy array. Without `pack_text`, strings stay Python objects."""
     if isinstance(node, Lists):
         return _lists(node, array, pack_text)
     values = _items(node, array, pack_text)
@@ -39,7 +39,7 @@ def _items(node: Leaf | Struct, array: pa.Array | pa.ChunkedArray, pack_text: bo
 
 
 def _is_packable(node: Node, values: Array) -> bool:
-    """`<U` cannot hold a null, and drops trailing NULs."""
+    # `<U` cannot hold a null, and drops trailing NULs.
     if not isinstance(node, Leaf) or node.kind != "text":
         return False
     return all(text is not None and text[-1:] != "\0" for text in values.tolist())
@@ -81,7 +81,7 @@ def _lists(node: Lists, array: pa.Array | pa.ChunkedArray, pack_text: bool) -> A
     chunks = getattr(array, "chunks", [array]) if is_large else layout.chunks_of(array)
     if rectangle := layout.common_rectangle(chunks, node.dims):
         return read(node.item, rectangle[1], pack_text).reshape(count, *rectangle[0])
-    if is_large and (rows := _row_by_row(node, chunks)) is not None:
+    if is_large and len(node.dims) > 1 and (rows := _row_by_row(node, chunks)) is not None:
         return rows
 
     levels = []
@@ -97,7 +97,7 @@ def _lists(node: Lists, array: pa.Array | pa.ChunkedArray, pack_text: bool) -> A
 
 
 def _has_large_rows(node: Lists, array: pa.Array | pa.ChunkedArray) -> bool:
-    """By the first chunk. It only picks the quicker of two ways."""
+    """Judge by the first chunk. The answer only picks the quicker of two ways."""
     if not (isinstance(node.item, Leaf) and node.item.kind == "number" and len(array) > 1):
         return False
     first: Any = array.chunk(0) if isinstance(array, pa.ChunkedArray) else array
@@ -105,7 +105,7 @@ def _has_large_rows(node: Lists, array: pa.Array | pa.ChunkedArray) -> bool:
 
 
 def _row_by_row(node: Lists, chunks: list[pa.Array]) -> Array | None:
-    """Rows that differ in shape, each in one copy. None unless each is a rectangle with no null."""
+    """Return rows such as images of several sizes, each in one copy. None if one is ragged or has a null."""
     rows = []
     for chunk in chunks:
         for number in range(len(chunk)):
@@ -117,7 +117,7 @@ def _row_by_row(node: Lists, chunks: list[pa.Array]) -> Array | None:
 
 
 def _descend(node: Lists, lists: pa.Array, expand_to: int | None) -> tuple[Array, pa.Array]:
-    """The lengths of `lists`, and the values within them."""
+    """Return the lengths of `lists`, and the values within them."""
     lists = layout.unwrap(lists)
     lengths = layout.lengths(lists)
     values = arrow_bugs.flatten(lists)
@@ -131,7 +131,7 @@ def _descend(node: Lists, lists: pa.Array, expand_to: int | None) -> tuple[Array
 
 
 def _nest(values: Array, levels: Sequence[_Level], start: int, stop: int, pack: Callable[[Array], Array]) -> Array:
-    """Lists `start` to `stop` of the first level: one array if they have one shape, else an array of arrays."""
+    """Return lists `start` to `stop` of the first level: one array if they have one shape, else an array of arrays."""
     first = start
     last = stop
     shape = [stop - start]

@@ -16,7 +16,7 @@ _TIMEDELTA_UNITS = {"W": "s", "D": "s", "h": "s", "m": "s", "generic": "s"}
 
 
 def to_arrow(array: Array, copy: bool = True) -> pa.Array | pa.ChunkedArray:
-    """An N-D array as nested lists. Without `copy`, the result may share the memory of `array`."""
+    """Return an N-D array as nested lists. Without `copy`, the result may share the memory of `array`."""
     if array.size > layout.MAX_OFFSET and array.ndim > 1:
         step = max(1, layout.MAX_OFFSET // math.prod(array.shape[1:]))
         if step < len(array):
@@ -54,6 +54,6 @@ def _arrow_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 
 def lacking(dtype: np.dtype[Any]) -> TypeError:
-    """The error for a dtype that Arrow has no type for."""
+    """Return the error for a dtype that Arrow has no type for."""
     way_out = "Store its real and imaginary parts apart." if dtype.kind == "c" else "Convert it with astype first."
     return pa.ArrowTypeError(f"Arrow has no type for dtype {dtype}. {way_out}")

@@ -19,7 +19,7 @@ def is_image(value: object) -> bool:
 
 
 def is_array(value: object) -> bool:
-    """Whether `value` is an array, a tensor or a series of any library."""
+    """Return whether `value` is an array, a tensor or a series of any library."""
     if isinstance(value, (np.ndarray, pa.Array, pa.ChunkedArray)):
         return True
     if isinstance(value, (np.generic, type, pd.DataFrame)) or is_instance(value, "polars", "DataFrame"):
@@ -28,7 +28,10 @@ def is_array(value: object) -> bool:
 
 
 def unpack(value: Any) -> Any:
-    """An array of any library as a NumPy array, or as an Arrow array if it can hold nulls. It may share memory."""
+    """Return an array of any library as a NumPy array, or as an Arrow array if it can hold nulls.
+
+    It may share memory.
+    """
     if isinstance(value, (pa.Array, pa.ChunkedArray)):
         return value
     if isinstance(value, np.ndarray):
@@ -52,7 +55,7 @@ def unpack(value: Any) -> Any:
 
 
 def without_object_arrays(value: Any) -> Any:
-    """Lists in their place, since stock's encoders do not look inside an object array."""
+    """Put lists in place of object arrays, since stock's encoders do not look inside one."""
     if isinstance(value, np.ndarray) and value.dtype == object:
         value = value.tolist()
     return list(map(without_object_arrays, value)) if type(value) is list else value

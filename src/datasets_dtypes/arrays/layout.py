@@ -22,7 +22,7 @@ _NUMBERS: dict[int, DType] = {
 
 
 def number_dtype(type: pa.DataType) -> DType | None:
-    """The NumPy dtype of a bool, int or float type."""
+    """Return the NumPy dtype of a bool, int or float type."""
     return _NUMBERS.get(type.id)
 
 
@@ -31,7 +31,7 @@ def is_list(type: object) -> TypeGuard[ListType]:
 
 
 def shape_and_values(arrayxd: pa.DataType) -> tuple[list[int | None], pa.DataType]:
-    """What an Array2D to Array5D declares. A dimension is None where it is open."""
+    """Return what an Array2D to Array5D declares. A dimension is None where it is open."""
     shape = list(getattr(arrayxd, "shape"))
     values = getattr(arrayxd, "storage_type")
     for _ in shape:
@@ -70,7 +70,7 @@ def as_buffer(values: Array) -> pa.Buffer:
 
 
 def whole_of(buffer: pa.Buffer) -> pa.Buffer:
-    """The buffer that this one is a slice of, such as a mapped file."""
+    """Return the buffer that this one is a slice of, such as a mapped file."""
     while (parent := buffer.parent) is not None:
         buffer = parent
     return buffer
@@ -95,14 +95,14 @@ def is_json(type: object) -> bool:
 
 
 def unwrap(array: pa.Array) -> pa.Array:
-    """The values behind an extension or dictionary array."""
+    """Return the values behind an extension or dictionary array."""
     while isinstance(array, pa.ExtensionArray):
         array = array.storage
     return array.dictionary_decode() if isinstance(array, pa.DictionaryArray) else array
 
 
 def retyped(type: pa.DataType, replace: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:
-    """`type` with `replace` applied to itself and to each type within."""
+    """Return `type` with `replace` applied to itself and to each type within."""
     type = replace(type)
     if isinstance(type, pa.StructType):
         return pa.struct([child.with_type(retyped(child.type, replace)) for child in type])
@@ -124,7 +124,9 @@ def list_size(type: pa.DataType) -> int | None:
 def rebuilt(
     array: pa.Array, convert: Callable[[pa.Array], pa.Array], keeps: Callable[[pa.DataType], bool] = lambda _: False
 ) -> pa.Array:
-    """`array` with `convert` applied to its innermost values, and to the lists and extension types that it `keeps`."""
+    """Return `array` with `convert` applied to its innermost values, and to the lists and extension types that it
+    `keeps`.
+    """
     while isinstance(array, pa.ExtensionArray) and not keeps(array.type):
         array = array.storage
     type = array.type
@@ -168,7 +170,7 @@ def without_extensions(array: pa.Array) -> pa.Array:
 
 
 def chunks_of(array: pa.Array | pa.ChunkedArray) -> list[pa.Array]:
-    """At least one chunk. Tiny chunks, as a gather leaves them, are joined."""
+    """Return at least one chunk. Tiny chunks, as a gather leaves them, are joined."""
     if not isinstance(array, pa.ChunkedArray):
         return [array]
     if array.num_chunks == 0:
@@ -182,7 +184,7 @@ def chunks_of(array: pa.Array | pa.ChunkedArray) -> list[pa.Array]:
 
 
 def joined(array: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """One array. It is a copy if, and only if, there were several chunks."""
+    """Return one array. It is a copy if, and only if, there were several chunks."""
     if not isinstance(array, pa.ChunkedArray):
         return array
     if array.num_chunks == 0:
@@ -195,12 +197,12 @@ def joined(array: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 
 def chunked(chunks: Sequence[pa.Array]) -> pa.Array | pa.ChunkedArray:
-    """These chunks as one column, with no copy."""
+    """Return these chunks as one column, with no copy."""
     return chunks[0] if len(chunks) == 1 else pa.chunked_array(chunks)
 
 
 def values_view(array: pa.Array, dtype: DType) -> Array:
-    """The values of a fixed-width array, not copied. Null slots hold anything."""
+    """Return the values of a fixed-width array, not copied. Null slots hold anything."""
     if dtype.kind == "b":  # packed as bits, so there is nothing to view
         return np.asarray((array.fill_null(False) if array.null_count else array).to_numpy(zero_copy_only=False))
     if len(array) == 0:
@@ -209,17 +211,17 @@ def values_view(array: pa.Array, dtype: DType) -> Array:
 
 
 def missing(array: pa.Array | pa.ChunkedArray) -> Array:
-    """Where the nulls are."""
+    """Return where the nulls are."""
     return np.asarray(joined(array.is_null()).to_numpy(zero_copy_only=False))
 
 
 def from_values(values: Array, nulls: Array | None = None, type: pa.DataType | None = None) -> pa.Array:
-    """A 1-D NumPy array as an Arrow array, which may share its memory."""
+    """Return a 1-D NumPy array as an Arrow array, which may share its memory."""
     return pa.array(values, type=type, mask=nulls if nulls is not None and nulls.any() else None)
 
 
 def filled(array: pa.Array) -> tuple[Array, Array]:
-    """The numbers, with zeros for nulls, and where the nulls are."""
+    """Return the numbers, with zeros for nulls, and where the nulls are."""
     values = values_view(array, np.dtype(number_dtype(array.type)))
     if not array.null_count:
         return values, np.zeros(len(array), dtype=bool)
@@ -228,7 +230,7 @@ def filled(array: pa.Array) -> tuple[Array, Array]:
 
 
 def lengths(lists: pa.Array) -> Array:
-    """The length of each list, and -1 for a null one."""
+    """Return the length of each list, and -1 for a null one."""
     if isinstance(lists, pa.FixedSizeListArray):
         result = np.full(len(lists), lists.type.list_size, dtype=np.int64)
     elif len(lists) == 0:
@@ -242,7 +244,9 @@ def lengths(lists: pa.Array) -> Array:
 
 
 def rectangle(array: pa.Array, dims: Sequence[int | None]) -> tuple[tuple[int, ...], pa.Array] | None:
-    """The shape that all rows share and a slice of their innermost values, or None if lists are null or ragged."""
+    """Return the shape that all rows share and a slice of their innermost values, or None if lists are
+    null or ragged.
+    """
     shape = []
     for declared in dims:
         array = getattr(array, "storage", array)
@@ -266,7 +270,7 @@ def rectangle(array: pa.Array, dims: Sequence[int | None]) -> tuple[tuple[int, .
 
 
 def _have_length(offsets: Array, size: int) -> bool:
-    """In slabs, so that the check needs little memory."""
+    """Compare in slabs, so that the check needs little memory."""
     for first in range(0, len(offsets) - 1, _SLAB):
         slab = offsets[first : first + _SLAB + 1]
         if (slab[1:] - slab[:-1] != size).any():
@@ -277,7 +281,7 @@ def _have_length(offsets: Array, size: int) -> bool:
 def common_rectangle(
     chunks: Sequence[pa.Array], dims: Sequence[int | None]
 ) -> tuple[tuple[int, ...], pa.Array | pa.ChunkedArray] | None:
-    """The same for the chunks of a column, of which there is at least one."""
+    """Return the `rectangle` that the chunks of a column share. There is at least one chunk."""
     shapes = set()
     values = []
     for chunk in [chunk for chunk in chunks if len(chunk)] or chunks[:1]:
@@ -298,7 +302,7 @@ def offsets_of(lengths: Array) -> Array:
 
 
 def from_lengths(lengths: Array, values: pa.Array, large: bool = False) -> pa.Array:
-    """Lists of these lengths over `values`: the inverse of `lengths` and `flatten`."""
+    """Return lists of these lengths over `values`: the inverse of `lengths` and `flatten`."""
     offsets = offsets_of(lengths)
     is_null = lengths < 0
     mask = pa.array(is_null) if is_null.any() else None
@@ -310,7 +314,7 @@ def from_lengths(lengths: Array, values: pa.Array, large: bool = False) -> pa.Ar
 
 
 def nested(values: pa.Array, shape: Sequence[int]) -> pa.Array:
-    """Flat values in C order as nested lists of this shape."""
+    """Return flat values in C order as nested lists of this shape."""
     if len(values) > MAX_OFFSET:
         raise TooManyValues(len(values))
     for axis in range(len(shape) - 1, 0, -1):
@@ -326,7 +330,10 @@ class TooManyValues(OverflowError):
 
 
 def is_overflow(error: Exception) -> bool:
-    """Whether an array would have had over 2**31 values or bytes. Arrow and `datasets` say so in several ways."""
+    """Return whether an array would have had over 2**31 values or bytes.
+
+    Arrow and `datasets` say so in several ways.
+    """
     if isinstance(error, (TooManyValues, pa.ArrowCapacityError)):
         return True
     return any(words in str(error) for words in ("offset overflow", "There was an overflow"))

@@ -18,7 +18,7 @@ def refuse_nulls(path: str) -> ValueError:
 
 
 def read(leaf: Leaf, array: pa.Array | pa.ChunkedArray) -> Array:
-    """Strings come back as objects. The caller packs them once it knows which share an array."""
+    # Strings come back as objects. The caller packs them once it knows which share an array.
     if array.null_count:
         if isinstance(leaf.fill, UnusableFill):
             raise ValueError(leaf.fill.message)
@@ -37,7 +37,7 @@ def read(leaf: Leaf, array: pa.Array | pa.ChunkedArray) -> Array:
 
 
 def finish(leaf: Leaf, values: Array) -> Array:
-    """Numbers without nulls, as the plan wants them. `values` must be the caller's to give away."""
+    """Return numbers without nulls, as the plan wants them. `values` must be the caller's to give away."""
     values = converted(leaf, values)
     if not leaf.writable:
         values.flags.writeable = False
@@ -45,7 +45,7 @@ def finish(leaf: Leaf, values: Array) -> Array:
 
 
 def converted(leaf: Leaf, values: Array) -> Array:
-    """Numbers in the plan's dtype, or an error that names the column, the value and the way out."""
+    """Return numbers in the plan's dtype, or an error that names the column, the value and the way out."""
     if leaf.is_legacy:
         with np.errstate(over="ignore"):
             return values.astype(leaf.dtype, copy=False)
@@ -64,7 +64,7 @@ def converted(leaf: Leaf, values: Array) -> Array:
 
 
 def _raw(leaf: Leaf, array: pa.Array | pa.ChunkedArray, copy: bool) -> Array:
-    """The stored values. With `copy`, they are writable and apart from the dataset, at the cost of one copy."""
+    """Return the stored values. With `copy`, they are writable and apart from the dataset, at the cost of one copy."""
     values = layout.values_view(layout.joined(array), leaf.stored)
     was_joined = isinstance(array, pa.ChunkedArray) and array.num_chunks > 1
     return values.copy() if copy and not (was_joined and values.flags.writeable) else values
@@ -109,7 +109,7 @@ def _numbers_with_nulls(leaf: Leaf, array: pa.Array | pa.ChunkedArray) -> Array:
 
 
 def _with_gaps(leaf: Leaf, values: Array, missing: Array) -> Array:
-    """Ints as floats with NaN if each is exact so. Otherwise objects with None."""
+    """Return ints as floats with NaN if each is exact so. Otherwise objects with None."""
     gap: Any = None
     try:
         if values.dtype.kind in "iu":

@@ -58,7 +58,7 @@ def by_path(option: object) -> Mapping[str, Any]:
 
 
 def is_new(format: str | None, name: str, value: object) -> bool:
-    """Whether stock lacks this keyword. It has the single `dtype=`, which for torch must be torch's own."""
+    """Return whether stock lacks this keyword. It has the single `dtype=`, which for torch must be torch's own."""
     if name != "dtype":
         return name in NAMES
     return isinstance(value, Mapping) or (format == "torch" and value is not None and not is_torch_dtype(value))
@@ -73,7 +73,7 @@ def is_torch_dtype(value: object) -> bool:
 
 
 def dtype_name(dtype: Any, option: str) -> str:
-    """The name of a dtype given as a string, a NumPy dtype or a framework's own."""
+    """Return the name of a dtype given as a string, a NumPy dtype or a framework's own."""
     if dtype is None:
         return AS_STORED
     if is_torch_dtype(dtype):

@@ -78,7 +78,7 @@ def leaves_of(node: Node) -> Iterator[Leaf]:
 
 
 def paths(node: Node) -> Iterator[tuple[str, Node]]:
-    """The column and each field within it, by the path that an option names it with."""
+    """Yield the column and each field within it, by the path that an option names it with."""
     yield node.path, node
     item = innermost(node)
     for field in item.fields.values() if isinstance(item, Struct) else ():
@@ -105,7 +105,7 @@ class _Place:
 
 
 def _names_floats(place: _Place) -> bool:
-    """Whether `dtype=` names a float type for this very column, struct or field."""
+    """Return whether `dtype=` names a float type for this very column, struct or field."""
     return "float" in (place.dtype or "")
 
 
@@ -136,12 +136,12 @@ class Planner:
         self.columns = frozenset(columns)
 
     def plan(self, name: str, type: pa.DataType, feature: object = None, is_field: bool = False) -> Node:
-        """The plan for a column. `feature` matters only where it decodes."""
+        """Return the plan for a column. `feature` matters only where it decodes."""
         place = _Place(name, is_field, self.options.dtype_by_path.get(name), self.options.fill_by_path.get(name))
         return self._node(type, feature, place)
 
     def plan_image(self, path: str, inherited: str | None = None) -> Leaf:
-        """The plan for a decoded image, which follows `dtype=` alone."""
+        """Return the plan for a decoded image, which follows `dtype=` alone."""
         asked = inherited or self.options.dtype_by_path.get(path) or self.options.dtype
         return Leaf(path, pa.null(), "decoded", _OBJECT, _OBJECT, asked=None if asked == AS_STORED else asked)
 
@@ -257,7 +257,7 @@ class Planner:
         )
 
     def _fill_value(self, leaf: Leaf, place: _Place) -> object:
-        """A value given for a whole dataset or struct fills only the leaves of its own kind."""
+        # A value given for a whole dataset or struct fills only the leaves of its own kind.
         fill = self.options.fill if place.fill is None else place.fill
         named = place.fill is not None and place.fill is self.options.fill_by_path.get(place.path)
         return fill if named or _suits(fill, leaf) else None
@@ -301,7 +301,7 @@ def _suits(fill: object, leaf: Leaf) -> bool:
 
 
 def _natural(type: pa.DataType) -> tuple[Kind, DType, DType]:
-    """A leaf type's kind, the dtype of its buffer, and the dtype that it is read as."""
+    """Return a leaf type's kind, the dtype of its buffer, and the dtype that it is read as."""
     if (dtype := layout.number_dtype(type)) is not None:
         return "number", dtype, dtype
     if pa.types.is_date32(type):

@@ -23,7 +23,7 @@ class Damage:
 
 
 def pieces(name: str, column: Any) -> dict[str, list[Any]]:
-    """The arrays and the other values of a formatted column, by field."""
+    """Return the arrays and the other values of a formatted column, by field."""
     found = defaultdict(list)
     for path, value in changes.walk(name, column):
         value = interop.unpack(value) if interop.is_array(value) else value
@@ -91,7 +91,7 @@ def _plain(value: Any) -> Any:
 
 
 def _comparable(value: Any) -> Any:
-    """One type for each kind of value, however a format spells it."""
+    """Return one type for each kind of value, however a format spells it."""
     value = _plain(value)
     if isinstance(value, datetime.datetime) and value.tzinfo is not None:
         value = value.astimezone(datetime.timezone.utc).replace(tzinfo=None)

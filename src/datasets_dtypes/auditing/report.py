@@ -41,12 +41,12 @@ class Report:
 
     @property
     def changed(self) -> int:
-        """How many values legacy reading changes."""
+        """Return how many values legacy reading changes."""
         return sum(each.changed for each in self.fields)
 
     @property
     def options(self) -> dict[str, Any]:
-        """The keywords of `with_format` that keep today's dtypes."""
+        """Return the keywords of `with_format` that keep today's dtypes."""
         legacy: dict[str, set[str]] = {}
         for each in self.fields:
             legacy.setdefault(each.path, set()).update(filter(is_number, each.legacy))
@@ -160,12 +160,12 @@ def _show(value: Any) -> str:
 
 
 def _shortened(text: str, most: int = 28) -> str:
-    """Cut in the middle, since it is at the end that a string loses its NULs."""
+    """Cut the text in the middle, since it is at the end that a string loses its NULs."""
     return text if len(text) <= most else f"{text[: most // 2 - 2]}...{text[-(most // 2) :]}"
 
 
 def _printable(text: str) -> str:
-    """Control characters as escapes, so that a column's name cannot drive the terminal."""
+    """Return control characters as escapes, so that a column's name cannot drive the terminal."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 

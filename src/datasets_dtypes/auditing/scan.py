@@ -75,7 +75,7 @@ def _small_parts(table: pa.Table) -> Iterator[pa.Table]:
 
 
 def _padded_text_bytes(table: pa.Table) -> int:
-    """NumPy makes each string of an array as wide as its longest, at four bytes a character."""
+    # NumPy makes each string of an array as wide as its longest, at four bytes a character.
     leaves = (values for column in table.columns for _, values in contents.leaves(column))
     texts = [each for each in leaves if layout.is_text(each.type) or layout.is_bytes(each.type)]
     longest = max(
@@ -86,7 +86,7 @@ def _padded_text_bytes(table: pa.Table) -> int:
 
 
 def _without_decoded(array: pa.Array, feature: Feature) -> pa.Array | None:
-    """Decoded values are the same in both modes, and dear to make."""
+    # Decoded values are the same in both modes, and dear to make.
     if not require_decoding(feature):
         return array
     if isinstance(feature, dict):

@@ -64,7 +64,7 @@ def _split(dataset: Any, name: str | None) -> Split:
 
 
 def from_names(names: Sequence[str], split: str | None, config: str | None, limit: int | None = None) -> list[Split]:
-    """A `save_to_disk` folder, a folder of data files, a Hub name, or any number of files and patterns."""
+    """Return a `save_to_disk` folder, a folder of data files, a Hub name, or any number of files and patterns."""
     first = Path(names[0]).expanduser()
     if len(names) == 1 and any((first / name).is_file() for name in ("state.json", "dataset_dict.json")):
         return from_dataset(datasets.load_from_disk(str(first), keep_in_memory=False), split)
@@ -80,7 +80,7 @@ def from_names(names: Sequence[str], split: str | None, config: str | None, limi
 
 
 def _loaded(path: str, split: str | None, limit: int | None, **options: object) -> list[Split]:
-    """The types of CSV and JSON are known only at their last row, so they are prepared unless a few rows will do."""
+    # The types of CSV and JSON are known only at their last row, so they are prepared unless a few rows will do.
     cache = tempfile.mkdtemp(prefix="datasets-dtypes-")
     atexit.register(shutil.rmtree, cache, ignore_errors=True)
     builder = datasets.load_dataset_builder(path, cache_dir=cache, **options)
@@ -91,7 +91,7 @@ def _loaded(path: str, split: str | None, limit: int | None, **options: object) 
 
 
 def _kind(file: Path) -> str | None:
-    """The suffix that says what a file holds. CSV and JSON may be compressed."""
+    """Return the suffix that says what a file holds. CSV and JSON may be compressed."""
     suffixes = [suffix.lower() for suffix in file.suffixes]
     if file.suffix.lower() in (".parquet", *_ARROW):
         return suffixes[-1]
@@ -128,7 +128,7 @@ def _tables_in(file: Path, limit: int | None) -> Tables:
 
 
 def _fault_in_header(first_row: pd.DataFrame) -> str | None:
-    """Under a wrong header each number is text, and the audit would find no damage."""
+    # Under a wrong header each number is text, and the audit would find no damage.
     names = list(first_row.columns)
     if len(names) == 1 and re.search("[;\t|]", names[0]):
         return "its columns are not separated by commas"

@@ -26,7 +26,7 @@ class Serialized(bytes):
 
     @classmethod
     def of(cls, value: Any) -> "Serialized | None":
-        """None for dates, images and other objects."""
+        """Return a snapshot of the value, or None for dates, images and other objects."""
         try:
             return cls(marshal.dumps(value, 2))  # this version ignores identity
         except ValueError:
@@ -53,7 +53,7 @@ class Snapshot(NamedTuple):
 
 
 def outline(value: Any) -> object:
-    """The same objects in containers of their own, so that it shows if one is replaced."""
+    """Return the same objects in containers of their own, so that it shows if one is replaced."""
     if isinstance(value, dict):
         return {key: outline(each) for key, each in value.items()}
     if isinstance(value, list) or holds_objects(value):
@@ -62,7 +62,7 @@ def outline(value: Any) -> object:
 
 
 def are_the_objects(returned: Any, before: object) -> bool:
-    """Whether a value holds the very images, sounds or arrays of an `outline`, and not equal ones."""
+    """Return whether a value holds the very images, sounds or arrays of an `outline`, and not equal ones."""
     if returned is before or is_immutable(before):
         return True
     if isinstance(before, dict):
@@ -78,7 +78,7 @@ def are_the_objects(returned: Any, before: object) -> bool:
 
 
 def same(returned: Any, before: Any, key_order_counts: bool = False) -> bool:
-    """Whether two formatted values have the same dtype, shape, values and nulls. In doubt, they do not."""
+    """Return whether two formatted values have the same dtype, shape, values and nulls. In doubt, they do not."""
     if returned is before or returned is np.ma.masked or before is np.ma.masked:
         return returned is before
     if type(before) in (bool, int, str, np.str_, bytes) and type(returned) is type(before):

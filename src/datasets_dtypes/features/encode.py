@@ -70,7 +70,7 @@ class Encoder:
     casts: bool = False  # any number makes a bool, since a stream's features may come from `cast`
 
     def example(self, features: Mapping[str, Any], row: Mapping[str, Any]) -> dict[str, Any]:
-        """The result shares no list or array with `row`, which a generator may go on to reuse."""
+        # The result shares no list or array with `row`, which a generator may go on to reuse.
         if row is None:
             raise ValueError("An example is None, where a dictionary was expected.")
         encoded = {}
@@ -163,7 +163,9 @@ def _holds_numbers(feature: Feature | None) -> bool:
 
 
 def is_encoded(type: pa.DataType, feature: Feature | None) -> bool:
-    """Whether values that Arrow gave this type are of the feature's own kind, so that `Encoder` would only be slow."""
+    """Return whether values that Arrow gave this type are of the feature's own kind, so that `Encoder` would only be
+    slow.
+    """
     if pa.types.is_null(type):
         return True
     if isinstance(feature, dict):

@@ -190,13 +190,13 @@ def _cast_by_stock(array: pa.Array, feature: Feature) -> pa.Array:
 
 
 def _without_nan(floats: pa.Array) -> pa.Array:
-    """NaN among strings, lists or dicts is how pandas writes a missing one."""
+    # NaN among strings, lists or dicts is how pandas writes a missing one.
     values, nulls = layout.filled(floats)
     return layout.from_values(values, nulls | np.isnan(values))
 
 
 def _as_json(array: pa.Array, target: pa.DataType, path: str) -> pa.Array:
-    """Each value as JSON, and text as a JSON string."""
+    """Return each value as JSON, and text as a JSON string."""
     for inner, leaf in contents.leaves(array, path):
         if pa.types.is_floating(leaf.type):
             values, _ = layout.filled(leaf)
@@ -208,7 +208,7 @@ def _as_json(array: pa.Array, target: pa.DataType, path: str) -> pa.Array:
 
 
 def _as_declared(array: pa.Array, target: pa.DataType, path: str) -> pa.Array:
-    """A cast between kinds of value that the user asked for."""
+    """Make a cast between kinds of value that the user asked for."""
     source = array.type
     if pa.types.is_floating(source) and layout.is_text(target):
         array = _without_nan(array)
@@ -226,7 +226,7 @@ def _as_declared(array: pa.Array, target: pa.DataType, path: str) -> pa.Array:
 
 
 def _reversibly(array: pa.Array, target: pa.DataType, path: str) -> pa.Array:
-    """A cast that could be undone: 42 may become "42", and "007" may not become 7."""
+    """Make a cast that could be undone: 42 may become "42", and "007" may not become 7."""
     array = arrow_bugs.with_kernels(array)
     if mixes_numbers_and_times(array.type, target):
         raise DoesNotFit(array.drop_null()[0].as_py(), target, path)
@@ -244,7 +244,7 @@ def _reversibly(array: pa.Array, target: pa.DataType, path: str) -> pa.Array:
 
 
 def mixes_numbers_and_times(first: pa.DataType, second: pa.DataType) -> bool:
-    """Arrow takes a number for a count of the time's unit, so 1999 becomes a moment in 1970."""
+    # Arrow takes a number for a count of the time's unit, so 1999 becomes a moment in 1970.
     has_number = any(layout.number_dtype(type) is not None for type in (first, second))
     return has_number and any(pa.types.is_temporal(type) for type in (first, second))
 
@@ -265,28 +265,28 @@ def _changed(array: pa.Array, result: pa.Array) -> pa.Array:
 
 
 def _spells(text: object, value: object) -> bool:
-    """As Python does, like "1.0" and "True". A decimal may add the zeros of its scale."""
+    """Return whether the text spells the values as Python does, like "1.0" and "True". A decimal may add zeros."""
     if isinstance(value, Decimal):
         return f"{value:f}".startswith(str(text))
     return text == str(value)
 
 
 def _by_value(array: pa.Array, target: pa.DataType) -> pa.Array:
-    """Arrow refuses ints for a decimal that could not hold every int of their type, but checks decimals one by one."""
+    # Arrow refuses ints for a decimal that could not hold every int of their type, but checks decimals one by one.
     if pa.types.is_integer(array.type) and pa.types.is_decimal(target):
         array = array.cast(as_decimal(array.type))
     return array.cast(target)
 
 
 def as_decimal(type: pa.DataType) -> pa.DataType:
-    """The decimal that holds each int of this type. Any other type stays."""
+    """Return the decimal that holds each int of this type. Any other type stays."""
     if not pa.types.is_integer(type):
         return type
     return pa.decimal128(len(str(np.iinfo(str(type)).max)), 0)
 
 
 def at(path: str) -> str:
-    """The start of a message about a field."""
+    """Return the start of a message about a field."""
     return f"in field {path[1:]!r}, " if path else ""
 
 
@@ -310,7 +310,9 @@ def kind_of(type: pa.DataType) -> object:
 
 
 def _is_read_as(stored: pa.DataType, read: pa.DataType) -> bool:
-    """Whether NumPy hands back `stored` in the dtype that is written as `read`, so that the dtype is unchanged."""
+    """Return whether NumPy hands back `stored` in the dtype that is written as `read`, so that the dtype
+    is unchanged.
+    """
     if pa.types.is_timestamp(stored):
         return bool(read == pa.timestamp(stored.unit))
     if layout.is_text(stored) or layout.is_bytes(stored):

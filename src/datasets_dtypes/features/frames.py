@@ -17,7 +17,7 @@ from .widening import Column
 
 
 def from_polars(frame: Any) -> pa.Table:
-    """Polars keeps the extension type of Array2D to Array5D, but not the 32-bit offsets that it stands for."""
+    # Polars keeps the extension type of Array2D to Array5D, but not the 32-bit offsets that it stands for.
     table: pa.Table = frame.to_arrow()
     for position, field in enumerate(table.schema):
         if hasattr(field.type, "ndims"):
@@ -27,7 +27,7 @@ def from_polars(frame: Any) -> pa.Table:
 
 
 def prepare(frame: pd.DataFrame, features: Any = None, with_feature: Collection[str] = ()) -> pd.DataFrame:
-    """A shallow copy, in which the columns that Arrow would refuse or change are converted already.
+    """Return a shallow copy, in which the columns that Arrow would refuse or change are converted already.
 
     Images and the like stay as they are, for Arrow to refuse, unless a feature will say what their bytes are.
     """
@@ -76,7 +76,10 @@ def _suits_arrow(values: Any) -> bool:
 
 
 def _parts_suit_arrow(rows: list[Any]) -> bool:
-    """Such as structs of vectors, which is how pandas holds them. Arrow takes a NaN in those for a null."""
+    """Return whether Arrow takes the parts as they are, as with structs of vectors.
+
+    It takes a NaN in those for a null.
+    """
     if type(rows[0]) is dict:
         parts = [[row.get(key) for row in rows] for key in set(chain.from_iterable(rows))]
     elif type(rows[0]) is list:

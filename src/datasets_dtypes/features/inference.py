@@ -18,7 +18,10 @@ class Weak(Value):  # type: ignore[misc]
 
 
 def inferred_type(chunks: list[pa.Array], feature: Feature, known: Feature | None) -> Feature:
-    """`feature`, with NULL for the parts that hold no value. `known` is the result for the rows before these."""
+    """Return `feature`, with NULL for the parts that hold no value.
+
+    `known` is the result for the rows before these.
+    """
     chunks = [layout.unwrap(chunk) for chunk in chunks if chunk.null_count < len(chunk)]
     if not chunks:
         return NULL
@@ -55,7 +58,7 @@ def _has_numbers(floats: pa.Array) -> bool:
 
 
 def completed(feature: Feature, other: Feature | None) -> Feature:
-    """`feature`, with the parts of `other` where it has NULL."""
+    """Return `feature`, with the parts of `other` where it has NULL."""
     if isinstance(feature, dict):
         fields = kinds.fields_of(other)
         return {name: completed(child, fields.get(name)) for name, child in feature.items()}

@@ -62,7 +62,7 @@ def keeps_text() -> bool:
 
 @contextmanager
 def keeping_text(is_on: bool = True) -> Iterator[None]:
-    """While stock makes JSON of a column of mixed kinds, "2" stays text. Never hold it across a `yield`."""
+    # While stock makes JSON of a column of mixed kinds, "2" stays text. Never hold it across a `yield`.
     token = _keeps_text.set(is_on)
     try:
         yield

@@ -35,7 +35,7 @@ def is_array(feature: Feature | None) -> TypeGuard[ArrayFeature]:
 
 
 def differ_in_shape(first: Feature, second: Feature) -> bool:
-    """Whether both are Array2D to Array5D, and of other shapes."""
+    """Return whether both are Array2D to Array5D, and of other shapes."""
     return is_array(first) and is_array(second) and tuple(first.shape) != tuple(second.shape)
 
 
@@ -56,12 +56,12 @@ def is_narrow_float(feature: Feature | None) -> bool:
 
 
 def is_plain(feature: Feature | None) -> bool:
-    """Whether the feature's own level needs no encoder. Images, Json and class labels do."""
+    """Return whether the feature's own level needs no encoder. Images, Json and class labels do."""
     return isinstance(feature, (dict, List, LargeList, Value)) or is_array(feature)
 
 
 def has_part(feature: Feature | None, matches: Callable[[Feature | None], bool]) -> bool:
-    """Whether the feature, or any within it, matches."""
+    """Return whether the feature, or any within it, matches."""
     if matches(feature):
         return True
     if isinstance(feature, dict):
@@ -70,12 +70,12 @@ def has_part(feature: Feature | None, matches: Callable[[Feature | None], bool])
 
 
 def has_encoder(feature: Feature | None) -> bool:
-    """Whether any part of it takes objects that Arrow has no type for."""
+    """Return whether any part of it takes objects that Arrow has no type for."""
     return feature is not None and has_part(feature, lambda part: not (is_plain(part) or is_label(part)))
 
 
 def has_media(feature: Feature | None) -> bool:
-    """Whether any part of it is decoded from a file: an image, a sound, a video and the like."""
+    """Return whether any part of it is decoded from a file: an image, a sound, a video and the like."""
     return has_part(feature, lambda part: bool(getattr(part, "decode", False)) and not is_json(part))
 
 
@@ -84,7 +84,7 @@ def fields_of(feature: Feature | None) -> ByName:
 
 
 def item_of(feature: Feature | None) -> Feature | None:
-    """The feature of one item of a list."""
+    """Return the feature of one item of a list."""
     if is_array(feature):
         feature = as_lists(feature)
     return feature.feature if isinstance(feature, (List, LargeList)) else None
@@ -104,7 +104,7 @@ def as_lists(array_feature: ArrayFeature) -> Feature:
 
 
 def of_type(type: pa.DataType, previous: Feature | None) -> Feature:
-    """The feature for `type`, with as much of `previous` (class labels, images) as still describes it."""
+    """Return the feature for `type`, with as much of `previous` (class labels, images) as still describes it."""
     if previous is not None and get_nested_type(previous) == type:
         return previous
     if isinstance(previous, dict) and isinstance(type, pa.StructType):

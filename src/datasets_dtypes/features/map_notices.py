@@ -18,14 +18,14 @@ _SAMPLE_ROWS = 1000
 
 
 def differ_in_kind(one: Feature, other: Feature) -> bool:
-    """Whether two features hold different kinds of value at any place, such as ints and floats."""
+    """Return whether two features hold different kinds of value at any place, such as ints and floats."""
     first, second = (dict(layout.leaf_types(get_nested_type(feature))) for feature in (one, other))
     pairs = [(type, second[path]) for path, type in first.items() if path in second]
     return any(fit.kind_of(a) != fit.kind_of(b) for a, b in pairs if pa.null() not in (a, b))
 
 
 def stock_feature(first: Column, tried: Feature | None) -> Feature:
-    """Stock settles on the feature of the first batch, and forces that into the `tried` one where Arrow lets it."""
+    # Stock settles on the feature of the first batch, and forces that into the `tried` one where Arrow lets it.
     if tried is not None and differ_in_kind(first.feature, tried):
         with suppress(pa.ArrowException, TypeError, ValueError, OverflowError), flag.forced(True):
             values = datasets.arrow_writer.TypedSequence(first.array[:_SAMPLE_ROWS].to_pylist(), try_type=tried)

@@ -18,6 +18,6 @@ def error(name: str, features: Sequence[Feature], reason: str = "they have no co
 
 
 def _generality(feature: Feature) -> tuple[bool, int, bool]:
-    """Text holds any number, and the longer list of classes holds each label of the shorter."""
+    # Text holds any number, and the longer list of classes holds each label of the shorter.
     classes = getattr(kinds.innermost(feature), "num_classes", 0)
     return kinds.has_part(feature, kinds.is_text), classes, feature != kinds.NULL

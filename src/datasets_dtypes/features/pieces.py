@@ -46,7 +46,7 @@ def _are_of_one_kind(first: pa.DataType, later: pa.DataType) -> bool:
 
 
 def _changes_meaning(first: Feature, later: Feature) -> bool:
-    """Whether a cast would keep the number, and change what it stands for."""
+    """Return whether a cast would keep the number, and change what it stands for."""
     if isinstance(first, ClassLabel) and isinstance(later, ClassLabel):
         return bool(later.names != first.names[: len(later.names)])
     return kinds.differ_in_shape(first, later) or fit.mixes_numbers_and_times(*map(get_nested_type, (first, later)))
@@ -83,7 +83,7 @@ class Pieces:
         self.first_cast: NoExactType | None = None  # the error that it becomes once anything is widened
 
     def include(self, table: pa.Table, features: ByName) -> pa.Table:
-        """The table in the features that the load has now."""
+        """Return the table in the features that the load has now."""
         before = dict(self.widener.features)
         if before and table.num_columns and before.keys().isdisjoint(table.column_names):
             raise NoExactType(table.column_names[0], f"the file has none of the columns before it, {list(before)}")

@@ -19,7 +19,7 @@ CONTAINERS = {list, tuple, dict}
 
 
 def to_arrow(values: list[Any], mixed_as_json: bool = False) -> pa.Array | None:
-    """The values in Arrow, or None if there is any doubt about them."""
+    """Return the values in Arrow, or None if there is any doubt about them."""
     if _are_lists_of_ints(values):
         with suppress(pa.ArrowException, OverflowError, TypeError):
             return pa.array(values, pa.list_(pa.int64()))  # naming the type saves as much as the check costs
@@ -31,7 +31,7 @@ def to_arrow(values: list[Any], mixed_as_json: bool = False) -> pa.Array | None:
 
 
 def _are_lists_of_ints(values: list[Any]) -> bool:
-    """Such as tokens. Their sum is a Python int only if each of them is."""
+    """Return whether these are lists of ints, such as tokens. Their sum is a Python int only if each of them is."""
     first = values[0] if values else None
     if type(first) is not list or not first or type(first[0]) is not int or set(map(type, values)) != {list}:
         return False
@@ -45,7 +45,10 @@ def _sum(lists: list[Sequence[int]]) -> object:
 
 
 def are_plain(values: list[Any]) -> bool:
-    """Whether they hold no array, tensor or other object. A list of floats or strings is judged by its first."""
+    """Return whether they hold no array, tensor or other object.
+
+    A list of floats or strings is judged by its first.
+    """
     kinds = set(map(type, values))
     if not kinds <= SCALARS | CONTAINERS or kinds >= {datetime.date, datetime.datetime}:  # Arrow would drop the time
         return False
@@ -61,14 +64,14 @@ def are_plain(values: list[Any]) -> bool:
 
 
 def _beside_ints(lists: list[Sequence[int]]) -> Iterable[object]:
-    """Arrow makes ints of float16 scalars that follow an int. Adding is the quickest way to rule those out."""
+    # Arrow makes ints of float16 scalars that follow an int. Adding is the quickest way to rule those out.
     if type(_sum(lists)) in (int, float):
         return ()
     return chain.from_iterable(lists)
 
 
 def _differ_in_keys(values: list[Any], type: pa.DataType) -> bool:
-    """Whether any dicts lack some of the fields that Arrow found among them all."""
+    """Return whether any dicts lack some of the fields that Arrow found among them all."""
     if layout.is_list(type):
         item = type.value_type
         return pa.types.is_nested(item) and _differ_in_keys(list(chain.from_iterable(filter(None, values))), item)

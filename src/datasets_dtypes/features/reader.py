@@ -49,7 +49,7 @@ class Reader:
         self._plans: dict[str, _ColumnPlan] = {}
         self._number_leaves: dict[tuple[str, np.dtype[Any], bool], Leaf] = {}
         self._is_numpy = backend.name == "numpy"
-        self._may_surprise = options.dtype is None and not (legacy or quiet)
+        self._gives_notices = options.dtype is None and not (legacy or quiet)
 
     def plan(self, name: str, type: pa.DataType) -> Node:
         feature = self.features.get(name)
@@ -65,7 +65,7 @@ class Reader:
         return known.node
 
     def batch(self, node: Node, array: pa.Array | pa.ChunkedArray) -> Any:
-        if self._may_surprise and array.null_count:
+        if self._gives_notices and array.null_count:
             self._notice_nulls(node)
         return self.export(node, from_arrow.read(node, array, pack_text=self._is_numpy))
 
@@ -73,7 +73,7 @@ class Reader:
         return self.export(node, from_arrow.read(node, array, pack_text=self._is_numpy)[0])
 
     def export(self, node: Node, value: Any) -> Any:
-        """A NumPy result, or any part of one, in the format's own types."""
+        """Return a NumPy result, or any part of one, in the format's own types."""
         item = plan.innermost(node)
         if value is None or (self._is_numpy and not self.backend.kwargs and not _decodes(item)):
             return value
@@ -138,7 +138,7 @@ class Reader:
         return self._numpy_value(path, np.array(array), is_field)
 
     def _keeps(self, path: str, tensor: Any, is_field: bool) -> bool:
-        """Whether a framework's own tensor has the dtype that it should be read as."""
+        """Return whether a framework's own tensor has the dtype that it should be read as."""
         name = getattr(tensor.dtype, "name", None) or str(tensor.dtype).removeprefix("torch.")
         if name.startswith(("bfloat16", "float8_")):
             return self.number_leaf(path, np.dtype("float32"), is_field).asked in (None, name)
@@ -158,12 +158,12 @@ class Reader:
         return self.numbers(self.number_leaf(path, array.dtype, is_field), array)
 
     def numbers(self, leaf: Leaf, values: Array) -> Any:
-        """Stored numbers without nulls, which are the caller's to give away."""
+        """Return stored numbers without nulls, which are the caller's to give away."""
         values = leaf_values.finish(leaf, values)
         return self.backend.tensor(values if values.ndim else values[()], leaf.asked)
 
     def _notice(self, leaf: Leaf) -> None:
-        if not self._may_surprise or leaf.kind != "number" or leaf.touched or leaf.dtype.kind == "b":
+        if not self._gives_notices or leaf.kind != "number" or leaf.touched or leaf.dtype.kind == "b":
             return
         legacy = self.backend.available(np.dtype("float32" if leaf.dtype.kind == "f" else "int64"))
         if leaf.dtype != legacy:

@@ -16,7 +16,7 @@ def _logical_shape(type: pa.FixedShapeTensorType) -> list[int]:
 
 
 def feature_for(type: pa.FixedShapeTensorType) -> Feature:
-    """Array2D to Array5D where they reach, and fixed-length lists where not."""
+    """Return Array2D to Array5D where they reach, and fixed-length lists where not."""
     shape = _logical_shape(type)
     feature = features.generate_from_arrow_type(type.value_type)
     if 2 <= len(shape) <= 5:
@@ -27,7 +27,7 @@ def feature_for(type: pa.FixedShapeTensorType) -> Feature:
 
 
 def as_lists(array: pa.FixedShapeTensorArray) -> pa.Array:
-    """A `fixed_shape_tensor` array as nested lists, in the order of its logical axes."""
+    """Return a `fixed_shape_tensor` array as nested lists, in the order of its logical axes."""
     type = array.type
     assert isinstance(type, pa.FixedShapeTensorType)
     storage = array.storage
@@ -41,7 +41,7 @@ def as_lists(array: pa.FixedShapeTensorArray) -> pa.Array:
 
 
 def has_shape(array: pa.Array, shape: Sequence[int | None]) -> bool:
-    """Whether each row that is not null has this shape."""
+    """Return whether each row that is not null has this shape."""
     for depth, size in enumerate(shape):
         array = layout.unwrap(array)
         if len(array) == 0 or (depth == 0 and array.null_count == len(array)):

@@ -66,7 +66,7 @@ def column(
 
 
 def _in_parts(convert: Callable[[object], Column], values: Any) -> list[Column]:
-    """One part, unless that would hold over 2**31 values or bytes."""
+    """Return one part, unless that would hold over 2**31 values or bytes."""
     try:
         return [convert(values)]
     except (OverflowError, pa.ArrowException) as error:
@@ -87,7 +87,7 @@ def _in_parts(convert: Callable[[object], Column], values: Any) -> list[Column]:
 
 
 def encoded_column(name: str, values: Any, feature: Feature | None, **options: Any) -> Column:
-    """A column that a user hands over directly. It may hold class names, paths of images, or "7" for 7."""
+    """Convert a column that a user hands over directly. It may hold class names, paths of images, or "7" for 7."""
     if feature is None or isinstance(values, (pa.Array, pa.ChunkedArray)):
         return column(name, values, feature, **options)
     with encode.naming(name):
@@ -104,7 +104,7 @@ def encoded_column(name: str, values: Any, feature: Feature | None, **options: A
 
 
 def array(name: str, values: list[Any], feature: Feature | None, rule: Rule) -> ArrowColumn:
-    """The same as `column`, for callers that convert row by row and need no feature back."""
+    """Convert as `column` does, for callers that go row by row and need no feature back."""
     result = plain.to_arrow(values) if feature is None else None
     return column(name, values, feature, rule).array if result is None else result
 
@@ -116,7 +116,7 @@ def _as_sequence(values: Any) -> Any:
 
 
 def _narrowed(array: ArrowColumn, narrow: pa.DataType, previous: Feature | None) -> ArrowColumn:
-    """int64 tokens in their narrow type if they fit, unless the column was int64 before."""
+    """Return int64 tokens in their narrow type if they fit, unless the column was int64 before."""
     target = layout.retyped(array.type, lambda type: narrow if type == pa.int64() else type)
     narrowed_by_stock = (narrow, pa.list_(narrow), pa.list_(pa.list_(narrow)))
     was = None if previous is None else get_nested_type(previous)
@@ -141,7 +141,7 @@ class _Builder:
         self._bytes_are_text = False
 
     def part(self, values: Any, feature: Feature | None, path: str) -> ArrowColumn:
-        """A whole column, or one field of a struct."""
+        """Convert a whole column, or one field of a struct."""
         values = _as_sequence(values)
         try:
             return self._build(values, feature, path)
@@ -276,7 +276,7 @@ class _Builder:
         return array
 
     def _mixed_scalars(self, values: list[Any], classes: set[type], feature: Feature | None, path: str) -> ArrowColumn:
-        """Values that Arrow finds no type for may still fit the feature, as 2**64-1 does uint64."""
+        # Values that Arrow finds no type for may still fit the feature, as 2**64-1 does uint64.
         if classes == {int, float} and (feature is None or self.rule is not Rule.DECLARED):
             return self._mixed_numbers(values, feature, path)
         if not isinstance(feature, Value):
@@ -314,7 +314,7 @@ class _Builder:
         raise from_numpy.lacking(dtype)
 
     def _mixed_numbers(self, values: list[Any], feature: Feature | None, path: str) -> ArrowColumn:
-        """Each kind is converted on its own and then widened, just as if it had come in a batch of its own."""
+        # Each kind is converted on its own and then widened, just as if it had come in a batch of its own.
         classes = sorted(dict.fromkeys(map(type, values)), key=lambda kind: kind in (bool, np.bool_))
         parts = []
         for kind in classes:
@@ -328,7 +328,7 @@ class _Builder:
 
 
 def _numpy_numbers(values: list[Any]) -> Array | None:
-    """NumPy's scalars, if they are all of one type."""
+    """Return NumPy's scalars, if they are all of one type."""
     kind = type(values[0]) if values else None
     if kind not in _NUMBERS or countOf(map(type, values), kind) != len(values):
         return None
@@ -356,12 +356,12 @@ def has_nanoseconds(value: object) -> bool:
 
 
 def _no_nan(values: list[Any]) -> list[Any]:
-    """NaN among strings, lists or dicts is how pandas writes a missing one."""
+    # NaN among strings, lists or dicts is how pandas writes a missing one.
     return [None if isinstance(value, float) and value != value else value for value in values]
 
 
 def _concatenated(parts: Sequence[Any]) -> Any:
-    """The items of all `parts`: one array if they are arrays of one type, else a list."""
+    """Return the items of all `parts`: one array if they are arrays of one type, else a list."""
     if parts and all(isinstance(part, np.ndarray) for part in parts):
         first: Array = parts[0]
         is_text = first.dtype.kind in "US"
@@ -385,7 +385,7 @@ def _join_exactly(arrays: Sequence[Array]) -> bool:
 
 
 def _plain_arrow(array: ArrowColumn) -> ArrowColumn:
-    """A copy of a series in the types that a list of the same values gets: no dictionary, no 64-bit offsets."""
+    """Return a copy of a series in the types that a list of the same values gets: no dictionary, no 64-bit offsets."""
 
     def plain(type: pa.DataType) -> pa.DataType:
         type = type.value_type if isinstance(type, pa.DictionaryType) else type

@@ -58,7 +58,7 @@ class NoExactType(pa.ArrowInvalid):
 
 
 def common(first: Feature, second: Feature, rules: Rules, previous: Feature | None = None) -> Feature:
-    """The feature for the values of both. `previous` is that of the column which they overwrite."""
+    """Return the feature for the values of both. `previous` is that of the column which they overwrite."""
     if first == second or _has_no_say(second, beside=first):
         return first
     if _has_no_say(first, beside=second):
@@ -81,7 +81,7 @@ def common(first: Feature, second: Feature, rules: Rules, previous: Feature | No
 
 
 def _has_no_say(feature: Feature, beside: Feature) -> bool:
-    """Among anything but numbers, NaN stands for a missing value."""
+    # Among anything but numbers, NaN stands for a missing value.
     if isinstance(feature, Weak) and pa.types.is_floating(feature.pa_type):
         return beside != NULL and layout.number_dtype(get_nested_type(beside)) is None
     return bool(feature == NULL)
@@ -105,7 +105,10 @@ def _common_json(first: Feature, second: Feature, rules: Rules) -> Feature | Non
 
 
 def _suits_json(feature: Feature) -> bool:
-    """Whether it holds only what Python's own values become. Typed arrays and images are better off as they are."""
+    """Return whether it holds only what Python's own values become.
+
+    Typed arrays and images are better off as they are.
+    """
 
     def is_typed(part: Feature | None) -> bool:
         is_container = isinstance(part, (dict, List)) or kinds.is_json(part)
@@ -136,7 +139,7 @@ def _common_values(
 
 
 def _common_with_uint64(*ints: Value | ClassLabel) -> Value:
-    """Arrow's choice, int64, cannot hold what uint64 is used for."""
+    # Arrow's choice, int64, cannot hold what uint64 is used for.
     if any(each() == pa.uint64() and not isinstance(each, Weak) for each in ints):
         return Value("uint64")
     if any(pa.types.is_signed_integer(each()) for each in ints):
@@ -175,7 +178,7 @@ class Widener:
 
     @property
     def schema(self) -> pa.Schema:
-        """The same object, until the features change."""
+        """Return the same object, until the features change."""
         if self._schema is None:
             self._schema = pa.schema(get_nested_type(self.features))
         return self._schema
@@ -185,7 +188,7 @@ class Widener:
             self.include_column(name, Column(array, features[name]))
 
     def inferred_so_far(self, name: str) -> Feature:
-        """The part of a column's feature that the values so far call for."""
+        """Return the part of a column's feature that the values so far call for."""
         return self._inferred.get(name, NULL)
 
     def include_column(self, name: str, column: Column) -> None:
@@ -242,7 +245,7 @@ class Widener:
         return f"{fit.at(error.path)}no type holds both {error.value!r} and {other!r} exactly"
 
     def _other_values(self, name: str, error: fit.DoesNotFit) -> Iterator[object]:
-        """Values for whose sake the column has the type that another does not fit."""
+        """Yield values for whose sake the column has the type that another does not fit."""
         for array in reversed(self._examples[name]):
             for path, values in contents.leaves(array):
                 if f"{path}.".startswith(f"{error.path}."):
@@ -252,7 +255,7 @@ class Widener:
 
 
 def common_to_columns(name: str, columns: Iterable[Column], rules: Rules) -> Feature:
-    """The feature that holds each value of these columns exactly, or an error."""
+    """Return the feature that holds each value of these columns exactly, or an error."""
     widener = Widener(rules)
     columns = list(columns)
     for column in columns:
@@ -273,7 +276,7 @@ def concatenated(tables: Sequence[pa.Table]) -> pa.Table:
 
 
 def chained(name: str, parts: Sequence[Column], previous: Feature | None) -> Column:
-    """One column that has the chunks of all these parts."""
+    """Return one column that has the chunks of all these parts."""
     widener = Widener(Rules(previous={} if previous is None else {name: previous}))
     for part in parts:
         widener.include_column(name, part)
@@ -283,7 +286,7 @@ def chained(name: str, parts: Sequence[Column], previous: Feature | None) -> Col
 
 
 def merged(name: str, parts: Sequence[Column], part_of_row: Sequence[int], previous: Feature | None) -> Column:
-    """One column from several parts, with its rows back in order."""
+    """Return one column from several parts, with its rows back in order."""
     array, feature = chained(name, parts, previous)
     order = np.argsort(np.argsort(part_of_row, kind="stable"))
     try:

@@ -11,7 +11,7 @@ from . import flag, notices
 
 
 def walk(path: str, value: Any) -> Iterator[tuple[str, Any]]:
-    """The tensors and scalars within a formatted value, in order, each with the path of its field."""
+    """Yield the tensors and scalars within a formatted value, in order, each with the path of its field."""
     if isinstance(value, Mapping):
         for name, field in value.items():
             yield from walk(f"{path}.{name}", field)
@@ -27,7 +27,7 @@ def walk(path: str, value: Any) -> Iterator[tuple[str, Any]]:
 
 
 def dtype_of(value: Any) -> str | None:
-    """The dtype of a tensor or a scalar, named alike in every format."""
+    """Return the dtype of a tensor or a scalar, named alike in every format."""
     if isinstance(value, str) or getattr(getattr(value, "dtype", None), "kind", None) == "U":
         return "str"
     if isinstance(value, (bool, int, float)):
@@ -99,7 +99,7 @@ def announce_cached() -> None:
 
 
 def announce_refusal(error: Exception) -> None:
-    """Once for a column, whichever value the error names."""
+    # Once for a column, whichever value the error names.
     notices.warn_once(
         ("refusal", str(error).partition(":")[0]),
         f"This write will be refused once LEGACY_DTYPES is off, unless {flag.VARIABLE}=writing. {error}",

@@ -89,7 +89,10 @@ def _parse(text: str, source: str) -> Value:
 
 
 def attach(config: ModuleType) -> Callable[[str], Value]:
-    """The `__getattr__` of `datasets.config`. It serves the flag's first value, so that any assignment shows."""
+    """Return the `__getattr__` of `datasets.config`.
+
+    It serves the flag's first value, so that any assignment shows.
+    """
     global _config, _start
     _config = vars(config)
     if not _start.is_inherited:
@@ -105,7 +108,7 @@ def _first_value(name: str) -> Value:
 
 
 def mode() -> Mode:
-    """The mode that holds now. Callers ask at each access, since the flag can change at any time."""
+    """Return the mode that holds now. Callers ask at each access, since the flag can change at any time."""
     value = _forced.get()
     if value is None:
         value = _config.get(NAME, _start.value)
@@ -115,7 +118,7 @@ def mode() -> Mode:
 
 
 def is_set() -> bool:
-    """Whether anybody gave the flag a value, be it the default one."""
+    """Return whether anybody gave the flag a value, be it the default one."""
     return _start.is_set or NAME in _config or _forced.get() is not None
 
 

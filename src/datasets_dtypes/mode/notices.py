@@ -22,7 +22,7 @@ def is_due(kind: str) -> bool:
 
 
 def notice(kind: str, message: str) -> None:
-    """One line a process. It is logged, since a warning would stop a program that runs with `-W error`."""
+    """Log one line a process. A warning would stop a program that runs with `-W error`."""
     if is_due(kind):
         flag.said.add(kind)
         logging.getLogger("datasets").warning(f"{message} {flag.VARIABLE}=0 silences this line.")
@@ -36,7 +36,7 @@ def warn_once(key: Hashable, message: str, category: type[Warning]) -> None:
 
 
 def _user_stacklevel() -> int:
-    """The nearest caller outside all libraries, or else the nearest outside `datasets`."""
+    """Return the nearest caller outside all libraries, or else the nearest outside `datasets`."""
     frame: FrameType | None = sys._getframe(1)
     level = 1
     fallback = None

@@ -120,7 +120,7 @@ def _prepared(seam: Prepare, original: Callable[..., Any]) -> Callable[..., Any]
         return original(*positional, **kwargs)
 
     def generator(*args: object, **kwargs: object) -> Any:
-        """A generator starts only when its first item is wanted. This adds no traceback frame."""
+        # A generator starts only when its first item is wanted. This adds no traceback frame.
         return chain.from_iterable(starmap(partial(wrapper, **kwargs), [args]))
 
     return generator if inspect.isgeneratorfunction(original) else wrapper

@@ -19,7 +19,7 @@ class Outcome:
         return [each for group in self.bindings.values() for each in group]
 
     def turn_off(self, name: str, reason: str) -> None:
-        """A group, and those that build on it."""
+        """Turn off a group, and those that build on it."""
         for group in reversed(GROUPS):
             if group.name == name or name in group.builds_on:
                 reverted = self.bindings.pop(group.name, [])
@@ -29,7 +29,7 @@ class Outcome:
 
 
 def modules_of(group: Group) -> list[str]:
-    """With those of the groups that it builds on."""
+    """Return the modules of a group, and of the groups that it builds on."""
     groups = [each for each in GROUPS if each is group or each.name in group.builds_on]
     return list(dict.fromkeys(module for each in groups for module in each.modules))
 
@@ -71,7 +71,7 @@ def _bound(seams: Iterable[Any]) -> list[originals.Binding]:
 
 
 def _complete_the_core(outcome: Outcome) -> None:
-    """Only now can the core check itself, since it is never alone on a tested release."""
+    # Only now can the core check itself, since it is never alone on a tested release.
     try:
         outcome.bindings["reading"] += _bound(without_writing())
     except Exception as error:

@@ -19,7 +19,7 @@ def release_of(version: str) -> Release:
 
 @cache
 def tested() -> dict[str, dict[str, str]]:
-    """By version and by module, with the oldest release first."""
+    """Return the digests by version and by module, with the oldest release first."""
     digests: dict[str, dict[str, str]] = json.loads(resources.files(__package__).joinpath(FILE_NAME).read_bytes())
     return digests
 
@@ -47,11 +47,14 @@ class Installed:
         self.digest = cache(lambda module: digest(package, module))
 
     def changed(self, modules: Iterable[str], version: str) -> list[str]:
-        """Those modules that differ from that tested release's."""
+        """Return those modules that differ from that tested release's."""
         return [module for module in modules if self.digest(module) != tested()[version][module]]
 
     def closest(self, modules: Iterable[str]) -> str:
-        """The tested release in which the fewest of them differ. One release must match whole, since a mix is new."""
+        """Return the tested release in which the fewest of them differ.
+
+        One release must match whole, since a mix is new.
+        """
         modules = list(modules)
         if self.version in tested() and not self.changed(modules, self.version):
             return self.version

@@ -28,7 +28,7 @@ def revert(bindings: Sequence[Binding]) -> None:
 
 
 def update_importers(bindings: Sequence[Binding]) -> None:
-    """`from x import y` copies the reference, so give each module that holds a bound function the current one."""
+    # `from x import y` copies the reference, so give each module that holds a bound function the current one.
     functions = [each for each in bindings if inspect.ismodule(each.owner) and inspect.isfunction(each.original)]
     modules = [module for name, module in list(sys.modules.items()) if name.partition(".")[0] in _PACKAGES]
     by_id = {id(function): each for each in functions for function in (each.original, each.replacement)}

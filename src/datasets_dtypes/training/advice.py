@@ -38,7 +38,7 @@ def is_text(rows: Sequence[object]) -> bool:
 
 
 def are_lists_of_numbers(rows: Any) -> bool:
-    """By the first of them that is not null."""
+    """Judge by the first value that is not null."""
     row = next((row for row in rows if row is not None), None)
     return _is_nested(row) and _is_number(next((value for value in _innermost(list(rows)) if value is not None), 0))
 

@@ -37,7 +37,7 @@ class Collator(access.Columns):
 
     @property
     def tokenizer(self) -> Tokenizer | None:
-        """`Trainer` saves this with the model."""
+        # `Trainer` saves this with the model.
         return self.padding.tokenizer
 
     @tokenizer.setter
@@ -99,7 +99,7 @@ class Collator(access.Columns):
         return self._exported(path, values.values)
 
     def _fields(self, path: str, values: Any) -> dict[str, list[Any]] | None:
-        """Those of a struct, or of a list of structs that is padded."""
+        """Return the fields of a struct, or of a list of structs that is padded."""
         if _is_stacked(values):
             return None
         first = values[0]
@@ -220,7 +220,7 @@ def _stack(rows: list[Any]) -> Any:
 
 
 def _for_models(path: str, values: Any) -> Any:
-    """int64 and float32, as transformers' collators give."""
+    """Cast to int64 and float32, which transformers' collators give."""
     if type(values) is np.ndarray and values.dtype == np.int64:
         return values
     stored = nests.dtype_of(values)

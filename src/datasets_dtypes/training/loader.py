@@ -64,7 +64,7 @@ def _format_of(ds: datasets.Dataset | datasets.IterableDataset) -> str | None:
 
 
 def _reads_its_columns(ds: datasets.Dataset | datasets.IterableDataset) -> bool:
-    """A subclass may add others."""
+    # A subclass may add others.
     return type(ds) in (datasets.Dataset, datasets.IterableDataset)
 
 

@@ -21,7 +21,7 @@ def is_torch(value: object) -> bool:
 
 
 def as_array(value: Any) -> Any:
-    """In NumPy, unless that would cost a tensor its device, its gradient or its dtype."""
+    """Return the value in NumPy, unless that would cost a tensor its device, its gradient or its dtype."""
     if type(value) is np.ndarray:
         return value
     if is_torch(value):
@@ -46,12 +46,12 @@ def as_nest(row: Any) -> Nest:
 
 
 def are_int_lists(rows: Sequence[Any]) -> bool:
-    """By the first of them."""
+    """Judge by the first row."""
     return type(rows[0]) is list and bool(rows[0]) and type(rows[0][0]) is int
 
 
 def padded_ints(rows: Sequence[list[int]], width: int, fill: Any, side: str) -> casts.Array | None:
-    """Lists of Python ints, such as tokens. `struct` is quicker than NumPy, and refuses all other values."""
+    """Pad lists of Python ints, such as tokens. `struct` is quicker than NumPy, and refuses all other values."""
     if type(fill) is not int:
         return None
     values: list[int] = []
@@ -67,7 +67,7 @@ def padded_ints(rows: Sequence[list[int]], width: int, fill: Any, side: str) -> 
 
 
 def dtype_of(values: Any) -> casts.DType:
-    """float32 stands for the floats that NumPy lacks."""
+    # float32 stands for the floats that NumPy lacks.
     if isinstance(values, np.ndarray):
         return np.dtype(values.dtype)
     name = str(values.dtype).removeprefix("torch.")
@@ -76,7 +76,7 @@ def dtype_of(values: Any) -> casts.DType:
 
 
 def _parts(rows: list[Nest], axis: int = 0) -> Iterator[tuple[int, Nest]]:
-    """Each row, and each list or array within one, with the axis that it runs along."""
+    """Yield each row, and each list or array within one, with the axis that it runs along."""
     for row in rows:
         yield axis, row
         if isinstance(row, list):
@@ -107,7 +107,7 @@ def length_along(row: Nest, axis: int) -> int:
 
 
 def model_of(rows: list[Nest], are_typed: bool) -> Any:
-    """An array, or a tensor, whose dtype holds all these rows. An empty Python list has no dtype of its own."""
+    """Return an array, or a tensor, whose dtype holds all these rows. An empty Python list has no dtype of its own."""
     arrays = [part for _, part in _parts(rows) if not isinstance(part, list)]
     filled = [each for each in arrays if 0 not in each.shape]
     if not filled and not are_typed:

@@ -71,7 +71,7 @@ class Padding:
                 raise ValueError(f"pad= names {name!r}, which is not a column. Use one of {known}.")
 
     def value_for(self, path: str) -> float | None:
-        """That of the column or field itself, or of a struct around it."""
+        """Return the pad value of the column or field itself, or of a struct around it."""
         name = path
         while name and name not in self.named:
             name = name.rpartition(".")[0]
@@ -110,14 +110,14 @@ class Padding:
         return fitted
 
     def suits_lists(self, name: str, type: pa.DataType) -> bool:
-        """Whether `of_runs` and `of_lists` can pad a column of this type."""
+        """Return whether `of_runs` and `of_lists` can pad a column of this type."""
         if self.value_for(name) is None or not layout.is_list(type) or self.axis not in (None, 0, -1):
             return False
         dtype = layout.number_dtype(type.value_type)
         return dtype is not None and (dtype.kind in "iu" or not self.may_be_multi_hot(name))
 
     def of_runs(self, leaf: plan.Leaf, runs: Runs) -> Padded | None:
-        """Lists of numbers, straight from the mapped file. None if a cast has to check them."""
+        """Pad lists of numbers straight from the mapped file. Return None if a cast has to check them."""
         if leaf.limits or leaf.nulls == "mask" or not (leaf.dtype == leaf.stored or leaf.stored.kind in "iu"):
             return None
         lengths = (runs.stops - runs.starts) // leaf.stored.itemsize
@@ -132,7 +132,7 @@ class Padding:
         return Padded(padded, lengths)
 
     def of_lists(self, leaf: plan.Leaf, lists: pa.Array) -> Padded | None:
-        """Lists of numbers, straight from Arrow."""
+        """Pad lists of numbers straight from Arrow."""
         lengths = layout.lengths(lists)
         if self._needs_a_look(leaf.path, lengths):
             return None
@@ -150,7 +150,10 @@ class Padding:
         return Padded(padded, lengths)
 
     def _marks(self, lengths: casts.Array, width: int, of_gaps: bool = False) -> casts.Array:
-        """Where the values go, or the padding. Each row is cut from one pattern, which beats comparing each place."""
+        """Return where the values go, or the padding.
+
+        Each row is cut from one pattern, which beats comparing each place.
+        """
         if not width:
             return np.zeros((len(lengths), 0), bool)
         is_right = self.side == "right"
@@ -162,7 +165,7 @@ class Padding:
         return rows.view(bool).reshape(len(lengths), width)
 
     def mask_of(self, padded: Padded) -> casts.Array:
-        """One flag for each place along the padded axis."""
+        """Return one flag for each place along the padded axis."""
         return self._marks(padded.lengths, padded.values.shape[padded.axis + 1])
 
     def attention_mask_of(self, padded: Padded) -> casts.Array:
@@ -174,7 +177,7 @@ class Padding:
         return mask
 
     def of_rows(self, name: str, values: Sequence[Any], widens_ints: bool) -> Padded:
-        """Rows of any number of dimensions, which may also be ragged within."""
+        """Pad rows of any number of dimensions, which may also be ragged within."""
         if self.axis in (None, 0, -1) and nests.are_int_lists(values) and set(map(type, values)) == {list}:
             counts = list(map(len, values))
             ints = nests.padded_ints(values, self._width(name, max(counts)), self.value_for(name), self.side)
@@ -206,7 +209,7 @@ class Padding:
         return Padded(padded, sizes, axes[0], rows)
 
     def _padded_axes(self, name: str, lengths: list[set[int]]) -> list[int]:
-        """Those that are rounded up, or brought to the fixed length."""
+        """Return the axes that are rounded up, or brought to the fixed length."""
         is_tokens = name in self.of_tokenizer and name not in self.named
         if self.axis is not None and not (is_tokens and self.named):
             if not -len(lengths) <= self.axis < len(lengths):

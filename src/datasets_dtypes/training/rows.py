@@ -37,7 +37,7 @@ class DatasetRows(UserList[Row]):
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        """Collators ask for a `list`. A real subclass would look empty to C code until it is read."""
+        # Collators ask for a `list`. A real subclass would look empty to C code until it is read.
         return list
 
     def __reduce__(self) -> tuple[type, tuple[list[Row]]]:

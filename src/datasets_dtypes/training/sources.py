@@ -46,7 +46,7 @@ class StreamSource(datasets.IterableDataset, torch.utils.data.IterableDataset): 
         self.loaded_state: State | None = None  # until a row is asked for
 
     def __getattr__(self, name: str) -> Any:
-        """What the inherited methods read."""
+        """Serve what the inherited methods read."""
         return getattr(object.__getattribute__(self, "stream"), name)
 
     def __reduce__(self) -> tuple[type, tuple[datasets.IterableDataset, int]]:
@@ -91,5 +91,5 @@ class StreamSource(datasets.IterableDataset, torch.utils.data.IterableDataset): 
         self.loaded_state = state_dict
 
     def state_dict(self) -> State:
-        """torchdata does not iterate a worker that has run out, and yet saves its state again."""
+        # torchdata does not iterate a worker that has run out, and yet saves its state again.
         return copy.deepcopy(self.loaded_state) if self.loaded_state else self.stream.state_dict()

@@ -26,7 +26,7 @@ Rows = int | range | Array
 
 
 def can_read(dataset: internals.Dataset, key: Any = None) -> bool:
-    """Whether this access is ours, and not stock's."""
+    """Return whether this access is ours, and not stock's."""
     format = dataset._format_type
     return (
         format in BACKENDS
@@ -72,7 +72,7 @@ class Columns:
     """How the columns of a request are converted. `dataloader` pads some in a way of its own."""
 
     def from_index(self, reader: Reader, index: TableIndex, names: Sequence[str], rows: Array) -> dict[str, object]:
-        """Those that need no copy of their rows first."""
+        """Return the columns that need no copy of their rows first."""
         return {}
 
     def from_arrow(self, conversion: formatter.Conversion, name: str, array: ArrowColumn, as_row: bool) -> object:
@@ -107,7 +107,7 @@ def read(
 
 
 def names_in(index: TableIndex, columns: Sequence[str] | None) -> tuple[str, ...]:
-    """The format's columns, in the table's order."""
+    """Return the format's columns, in the table's order."""
     if columns is None:
         return index.names
     if len(columns) == 1 and columns[0] in index.types:  # a `Column` must not pay for the others
@@ -147,7 +147,7 @@ def _read_rows(
 
 
 def resolve(dataset: internals.Dataset, key: Any) -> Rows | None:
-    """The rows of the dataset's table that `key` means, or None for a key that stock should read or refuse."""
+    """Return the rows of the dataset's table that `key` means, or None for a key that stock should read or refuse."""
     indices = dataset._indices
     count = (dataset._data if indices is None else indices).table.num_rows
     rows = positions(key, count)
@@ -160,7 +160,7 @@ def resolve(dataset: internals.Dataset, key: Any) -> Rows | None:
 
 
 def mapped(indices: internals.Table, rows: range | Array) -> Array:
-    """The entries of an indices table at these rows."""
+    """Return the entries of an indices table at these rows."""
     index = index_of(indices)
     names = index.names[:1]
     entries = None if isinstance(rows, range) else index.take(names, rows).get(names[0])
@@ -195,7 +195,7 @@ def positions(key: Any, count: int) -> Rows | None:
 
 
 def subtable(table: internals.Table, rows: Rows, names: tuple[str, ...]) -> pa.Table:
-    """These rows, in at least these columns."""
+    """Return these rows, in at least these columns."""
     if isinstance(rows, int):
         batch, place = index_of(table).locate(rows)
         return pa.Table.from_batches([batch.slice(place, 1)])

@@ -26,7 +26,7 @@ _BLOCK_BYTES = 1 << 20
 
 
 def _origin(column: Any) -> tuple[internals.Dataset, list[str]]:
-    """The dataset behind a column, and the names that lead from it to the column."""
+    """Return the dataset behind a column, and the names that lead from it to the column."""
     names = [column.column_name]
     while not hasattr(column := column.source, "_format_type"):
         names.insert(0, column.column_name)
@@ -90,7 +90,7 @@ def _python_item(dataset: internals.Dataset, name: str, key: Any) -> Any:
 
 
 def can_iterate(column: internals.Column) -> bool:
-    """A transform is left to stock, so that it sees each row alone."""
+    # A transform is left to stock, so that it sees each row alone.
     return can_read(column) and len(_origin(column)[1]) == 1
 
 
@@ -135,7 +135,9 @@ def _python_rows(dataset: internals.Dataset, name: str, block: pa.ChunkedArray) 
 
 
 def _tensor_rows(dataset: internals.Dataset, name: str, block: pa.ChunkedArray) -> Iterator[Any] | None:
-    """None where the rows of a batch could differ from rows that are read alone, as they do beside a null."""
+    """Return the rows as tensors, or None where a batch could differ from rows that are read alone, as
+    beside a null.
+    """
     format = str(dataset._format_type)
     if (
         format not in ("numpy", "torch")
@@ -159,7 +161,7 @@ def _tensor_rows(dataset: internals.Dataset, name: str, block: pa.ChunkedArray) 
 
 
 def array_interface(column: internals.Column) -> dict[str, Any]:
-    """NumPy reads a column through this, in one copy. Without it, as in the other formats, NumPy reads the rows."""
+    # NumPy reads a column through this, in one copy. Without it, as in the other formats, NumPy reads the rows.
     if _origin(column)[0]._format_type is not None and can_read(column):
         values = column[:]
         if np.ma.is_masked(values):  # NumPy would drop the mask

@@ -26,6 +26,9 @@ def can_split(dataset: internals.Dataset) -> bool:
 
 
 def getitems(dataset: internals.Dataset, keys: list[int]) -> list[dict[str, Any]]:
-    """The rows of a `DataLoader` batch. Iterating splits a tensor in one call, where indexing takes one a row."""
+    """Return the rows of a `DataLoader` batch.
+
+    Iterating splits a tensor in one call, where indexing takes one a row.
+    """
     batch = dataset[keys]
     return [dict(zip(batch, row)) for row in zip(*batch.values())]

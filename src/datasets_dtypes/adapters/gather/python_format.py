@@ -20,7 +20,8 @@ from ..reading.formatter import are_stock
 from . import access
 
 
-_FEW_ROWS = 40
+_FEW_ROWS = 4
+_FEW_NUMBER_COLUMNS = 4  # a gather copies those in one call
 _FORMATTERS = {None: PythonFormatter, "custom": CustomFormatter}
 _STEPS = attrgetter("format_row", "format_batch", "python_arrow_extractor")
 _EXTRACTING = attrgetter("extract_row", "extract_batch")
@@ -36,7 +37,7 @@ def can_read(dataset: internals.Dataset, key: Any = None) -> bool:
 
 
 def is_untouched(format: str | None) -> bool:
-    """Whether the format's formatter is stock's own, with no method patched."""
+    """Return whether the format's formatter is stock's own, with no method patched."""
     cls = formatting._FORMAT_TYPES[format]
     return cls is _FORMATTERS[format] and are_stock(_STEPS(cls) + _EXTRACTING(PythonArrowExtractor))
 
@@ -67,12 +68,12 @@ def read(dataset: internals.Dataset, key: Any, columns: list[str] | None, output
 
 
 def _few_rows(dataset: internals.Dataset, key: Any, columns: list[str] | None) -> dict[str, list[Any]] | None:
-    """A slice for each row, and no call to NumPy, where a gather would not earn its fixed cost."""
-    if type(key) is not list or not 0 < len(key) < _FEW_ROWS or set(map(type, key)) != {int}:
+    """Read a slice for each row, with no call to NumPy, where a gather would not earn its fixed cost."""
+    if type(key) is not list or not 0 < len(key) <= _FEW_ROWS or set(map(type, key)) != {int}:
         return None
     index = access.index_of(dataset._data)
     names = access.names_in(index, columns)
-    if len(key) * index.count_fixed(names) >= _FEW_ROWS or index.is_prefetched:
+    if index.count_fixed(names) > _FEW_NUMBER_COLUMNS or index.is_prefetched:
         return None
     if min(key) < 0 or max(key) >= len(dataset):
         return None
@@ -107,12 +108,12 @@ def decoded(feature: object, value: object) -> object:
 
 
 def can_split(dataset: internals.Dataset) -> bool:
-    """What a transform returns is left for stock to index."""
+    # What a transform returns is left for stock to index.
     return dataset._format_type is None and flag.mode().is_declared
 
 
 def has_open_null(array: pa.ExtensionArray) -> bool:
-    """Stock reads such a row of an Array2D to Array5D as NaN, and fails on a batch that has one."""
+    # Stock reads such a row of an Array2D to Array5D as NaN, and fails on a batch that has one.
     return bool(array.null_count) and getattr(array.type, "shape")[0] is None and flag.mode().is_declared
 
 

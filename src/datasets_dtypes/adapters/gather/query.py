@@ -23,7 +23,7 @@ _sort_keys: ContextVar[Sequence[str] | None] = ContextVar("sort_keys", default=N
 
 
 def can_serve(table: internals.Table, key: Key, indices: internals.Table) -> bool:
-    """Stock keeps single rows, empty results and the keys that it refuses."""
+    # Stock keeps single rows, empty results and the keys that it refuses.
     if isinstance(key, int) or not flag.mode().is_declared:
         return False
     count = indices.table.num_rows
@@ -58,7 +58,9 @@ def reads_only_its_keys(call: UpstreamCall) -> Any:
 
 
 def can_read(dataset: internals.Dataset, key: object) -> bool:
-    """Whether this is a read of several rows in the arrow, pandas or polars format, which may name its columns."""
+    """Return whether this is a read of several rows in the arrow, pandas or polars format, which may name
+    its columns.
+    """
     is_table = dataset._format_type in ("arrow", "pandas", "polars")
     return is_table and isinstance(key, (list, np.ndarray, slice, range)) and flag.mode().is_declared
 

@@ -31,7 +31,7 @@ _REPORT = ".pieces.json"  # the end of a file's name, in which a process says wh
 
 
 def _job(builder: Builder, file_format: str) -> Job | None:
-    """None where stock writes. Only Arrow files can be widened afterwards."""
+    """Return the builder's job, or None where stock writes. Only Arrow files can be widened afterwards."""
     effect = effect_of(flag.mode())
     if effect is None or file_format != "arrow":
         return None
@@ -45,7 +45,7 @@ def _job(builder: Builder, file_format: str) -> Job | None:
 
 @around
 def runs_a_job(call: UpstreamCall) -> Iterator[Progress]:
-    """The work of one process on one split is done by a copy of the builder, whose features carry the job."""
+    # The work of one process on one split is done by a copy of the builder, whose features carry the job.
     builder = call["self"]
     job = _job(builder, call["file_format"])
     worker = builder
@@ -110,7 +110,7 @@ def _prepare_and_widen(builder: Builder, job: Job, prepare: Callable[[], None], 
 
 
 def _prepare_with_long_ints(builder: Builder, dl_manager: object, prepare: Callable[[], None]) -> None:
-    """pandas reads short ints beside an empty cell as floats. If long ones follow, the load starts again with ints."""
+    # pandas reads short ints beside an empty cell as floats. If long ones follow, the load starts again with ints.
     as_ints: dict[str, kinds.Feature] = {}
     while True:
         try:
@@ -129,7 +129,7 @@ def _prepare_with_long_ints(builder: Builder, dl_manager: object, prepare: Calla
 
 
 def _check_casts(builder: Builder) -> None:
-    """A cast between kinds stands only if no process has widened anything."""
+    # A cast between kinds stands only if no process has widened anything.
     files = [file for file in builder._fs.ls(builder._output_dir, detail=False) if file.endswith(_REPORT)]
     reports = [json.loads(builder._fs.cat_file(file)) for file in sorted(files)]
     for file in files:
@@ -164,7 +164,7 @@ def _widen(builder: Builder, widener: Widener, prepare_again: Callable[[], None]
 
 
 def _include_files(builder: Builder, widener: Widener, found: dict[str, Features]) -> bool:
-    """False at text that a process has parsed since it could not know better, and now does."""
+    """Add the files to the load. Return False at text that a process has parsed since it could not know better."""
     include = Pieces(widener).include if loaders.infers_features(builder) else widener.include
     for file, features in found.items():
         include(features.arrow_schema.empty_table(), features)
@@ -177,5 +177,5 @@ def _include_files(builder: Builder, widener: Widener, found: dict[str, Features
 
 
 def _has_parsed_text(builder: Builder, table: pa.Table, features: kinds.ByName) -> bool:
-    """Whether pandas has found numbers in what earlier files show to be text."""
+    """Return whether pandas has found numbers in what earlier files show to be text."""
     return builder.name == "csv" and any(kinds.is_text(features.get(name)) for name in csv_text.parsed_columns(table))

@@ -13,7 +13,7 @@ from . import load_errors
 
 
 def parsed_columns(table: pa.Table) -> list[str]:
-    """The columns in which pandas found numbers or bools."""
+    """Return the columns in which pandas found numbers or bools."""
     columns = zip(table.column_names, table.columns)
     return [name for name, array in columns if _is_parsed(array)]
 
@@ -34,7 +34,7 @@ def chunks(builder: Builder, file: object, dtype: type | None) -> Generator[pa.T
 
 
 def first_respelled(builder: Builder, file: object, name: str) -> tuple[object, object] | None:
-    """The first cell of a column that does not print as it is written, and what pandas made of it."""
+    """Return the first cell of a column that does not print as it is written, and what pandas made of it."""
     with closing(chunks(builder, file, str)) as written, closing(chunks(builder, file, None)) as parsed:
         for texts, values in zip(written, parsed):
             if name not in parsed_columns(values):

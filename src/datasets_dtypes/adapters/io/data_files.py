@@ -51,7 +51,9 @@ class Reading:
             yield key, table
 
     def checked_tables(self, /, **arguments: object) -> Keyed:
-        """For a stream or a Parquet writer, which keep the first types: stock's tables, until one does not fit."""
+        """Yield stock's tables until one does not fit, for a stream or a Parquet writer, which keep the
+        first types.
+        """
         first = self.builder.info.features
         widener = Widener(features=first)
         for key, table in self.own_tables(arguments, lambda: widener.features):
@@ -74,7 +76,7 @@ class Reading:
             pieces.check_fit(widener, name, Column(array, features[name]))
 
     def cast_by_stock(self, table: pa.Table, features: Features) -> pa.Table:
-        """The loader's own cast, or the writer's if the loader has found no features."""
+        """Return the loader's own cast, or the writer's if the loader has found no features."""
         if self.builder.info.features is None and self._single_rows > 1:
             raise pa.ArrowInvalid("The writer joins tables of one row before it casts them.")
         if self.builder.info.features is not None and self.builder.name == "json":
@@ -93,7 +95,7 @@ class Reading:
         return {}
 
     def search(self, widener: Widener, dl_manager: object, cause: NoExactType) -> DatasetGenerationError:
-        """The error for files that were read apart, and whose names are not known any more."""
+        """Return the error for files that were read apart, and whose names are not known any more."""
         final = Widener(features={cause.column: widener.features.get(cause.column, kinds.NULL)})
         for split in self.builder._split_generators(dl_manager):
             for _, table in self.own_tables(split.gen_kwargs, dict):
@@ -105,7 +107,7 @@ class Reading:
         return self.error(cause)
 
     def own_tables(self, arguments: Mapping[str, Any], known: Callable[[], ByName]) -> Keyed:
-        """Each table in its own types. Where the `known` features are text, so is the table."""
+        """Yield each table in its own types. Where the `known` features are text, so is the table."""
         name, files = tracked_files(arguments)
         without_cast = loaders.with_features(self.builder, None)._cast_table
         reader = shallow_copy(self.builder, _cast_table=without_cast, **{json_files.KNOWN_FEATURES: known})
@@ -123,7 +125,7 @@ class Reading:
         return not schema.equals(self._schema, check_metadata=True)  # which holds the names of class labels
 
     def _with_features(self, table: pa.Table) -> tuple[pa.Table, Features]:
-        """Dictionaries, maps and the like become the types that their features have."""
+        # Dictionaries, maps and the like become the types that their features have.
         if self._is_new(table.schema):
             self._schema = table.schema
             self._features = _features_of(table.schema)
@@ -163,7 +165,7 @@ class _UntypedReading(Reading):
             yield key, table
 
     def _learn_from_first_file(self, arguments: Mapping[str, Any]) -> None:
-        """A worker, or a stream that is shuffled or resumed, may never come to it."""
+        # A worker, or a stream that is shuffled or resumed, may never come to it.
         if self.has_seen_first_file:
             return
         self.has_seen_first_file = True
@@ -192,7 +194,7 @@ def tracked_files(arguments: Mapping[str, Any]) -> tuple[str, object]:
 
 
 def chunk_number(key: Any) -> int:
-    """Within its file."""
+    """Return the number of the chunk within its file."""
     _, number = key if isinstance(key, tuple) else astuple(key)
     return int(number)
 
@@ -204,7 +206,7 @@ def current_file(files: object) -> object:
 
 
 def note_first_files(self: Builder, split_generator: "datasets.SplitGenerator") -> "datasets.SplitGenerator":
-    """The first CSV file says which columns of a stream are text."""
+    # The first CSV file says which columns of a stream are text.
     if loaders.infers_features(self) and self.name == "csv":
         files = split_generator.gen_kwargs[_file_list_in(split_generator.gen_kwargs)]
         vars(self).setdefault(_FIRST_FILES, files[0] if files else ())

@@ -40,7 +40,9 @@ class _Digits:
         return pa.Table.from_arrays(marked, names=table.column_names)
 
     def _flat_floats(self, columns: dict[int, pa.ChunkedArray]) -> dict[int, pa.Array]:
-        """All at once, and as bytes, which pandas keeps in one block however many columns there are."""
+        """Print the floats all at once, and as bytes, which pandas keeps in one block however many columns
+        there are.
+        """
         if not columns:
             return {}
         doubles = [each if each.type == pa.float64() else each.cast(pa.float64()) for each in columns.values()]
@@ -63,7 +65,7 @@ class _Digits:
         return pa.chunked_array([layout.rebuilt(each, mark, self._is_one_text) for each in chunks])
 
     def _is_one_text(self, type: pa.DataType) -> bool:
-        """A whole list of floats is one string for pandas, unless it has to lay the list out."""
+        # A whole list of floats is one string for pandas, unless it has to lay the list out.
         is_vector = layout.is_list(type) and pa.types.is_floating(type.value_type)
         return layout.is_json(type) or (is_vector and not self.is_indented)
 
@@ -96,7 +98,7 @@ class _Digits:
 
 
 def _decodes_json() -> bool:
-    """Before datasets 4.8.5, a Json value is exported as its text."""
+    # Before datasets 4.8.5, a Json value is exported as its text.
     return hasattr(sys.modules["datasets.io.json"], "json_decode_field")
 
 
@@ -116,7 +118,7 @@ def _float_texts(values: pa.Array) -> pa.Array:
 
 
 def _has_null_ints(column: pa.ChunkedArray) -> bool:
-    """pandas may make floats of those."""
+    # pandas may make floats of those.
     return bool(column.null_count or column.type.num_fields) and any(
         values.null_count and pa.types.is_integer(values.type) for _, values in contents.leaves(column)
     )

@@ -29,7 +29,10 @@ _features: ContextVar[Any] = ContextVar("json_features", default=None)
 
 
 def is_undeclared(builder: internals.Builder) -> bool:
-    """Whether the builder's features are only what its files hold. Those of agent traces are the loader's own."""
+    """Return whether the builder's features are only what its files hold.
+
+    Those of agent traces are the loader's own.
+    """
     if not getattr(builder, UNDECLARED, False) or getattr(builder.config, "features", None) is not None:
         return False
     traces = getattr(sys.modules.get("datasets.packaged_modules.json.json"), "AGENT_TRACES_FEATURES", None)
@@ -55,7 +58,7 @@ def shares_features(call: UpstreamCall) -> Iterator[Any]:
 
 
 def _as_declared(type: pa.DataType, feature: Any) -> pa.DataType:
-    """`type`, with strings for the timestamps that Arrow saw in text."""
+    """Return `type`, with strings for the timestamps that Arrow saw in text."""
     if kinds.is_text(feature):
         return layout.retyped(type, lambda each: pa.string() if pa.types.is_timestamp(each) else each)
     if isinstance(type, pa.StructType) and isinstance(feature, dict):
@@ -136,7 +139,7 @@ def arrow_json(_loader: ModuleType) -> _ArrowJson:
 
 @around
 def reads_exactly(call: UpstreamCall) -> pd.DataFrame:
-    """pandas still decides on the columns, and on dates and numbers in undeclared text."""
+    # pandas still decides on the columns, and on dates and numbers in undeclared text.
     source = call["path_or_buf"]
     if call.extra_keywords() or not hasattr(source, "read") or not (call.mode.writes_exactly or call.mode.warns):
         return call.run()
@@ -151,7 +154,7 @@ def reads_exactly(call: UpstreamCall) -> pd.DataFrame:
 
 
 def _as_objects(data: list[object] | dict[str, object]) -> pd.DataFrame:
-    """In two layouts pandas makes floats of ints beside a null, though it is asked for objects."""
+    # In two layouts pandas makes floats of ints beside a null, though it is asked for objects.
     frame = pd.DataFrame(data, dtype=object)
     if isinstance(data, dict):
         for name, column in data.items():
@@ -187,7 +190,7 @@ def _exact_columns(frame: pd.DataFrame, text: str) -> Iterator[tuple[int, Any]]:
 
 
 def with_objects_as_text(table: pa.Table, features: kinds.ByName) -> pa.Table:
-    """The loader stores objects under a string feature as JSON text."""
+    # The loader stores objects under a string feature as JSON text.
     for position, field in enumerate(table.schema):
         if isinstance(field.type, pa.StructType) and features.get(field.name) == kinds.TEXT:
             texts = [None if row is None else json_text.dumps(row) for row in table.column(position).to_pylist()]

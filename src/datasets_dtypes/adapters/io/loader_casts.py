@@ -41,7 +41,7 @@ def _check_overflow(table: pa.Table, features: ByName) -> None:
 
 
 def _check_unless_refused(builder: Builder, table: pa.Table) -> None:
-    """Under `on_bad_files=`, stock skips a file that its cast refuses. The other files must fit exactly."""
+    # Under `on_bad_files=`, stock skips a file that its cast refuses. The other files must fit exactly.
     features = builder.info.features
     if table.schema.equals(features.arrow_schema):
         return
@@ -59,7 +59,7 @@ def _check_unless_refused(builder: Builder, table: pa.Table) -> None:
 
 @around
 def checks_csv_floats(call: UpstreamCall) -> Keyed:
-    """pandas parses a CSV cell straight into its declared float, so only the text shows that it has overflowed."""
+    # pandas parses a CSV cell straight into its declared float, so only the text shows that it has overflowed.
     builder = call["self"]
     names = [name for name, feature in (builder.config.features or {}).items() if kinds.is_narrow_float(feature)]
     is_checked = names and call.mode.writes_exactly and loaders.is_upstreams(builder)

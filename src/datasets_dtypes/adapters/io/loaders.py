@@ -26,7 +26,7 @@ _TESTED_OPTIONS = {
 
 
 def note_declaration(self: Builder, info: DatasetInfo | None, features: Features | None) -> DatasetInfo | None:
-    """Later on, a builder's features may also be those of its first file, or of an earlier load."""
+    # Later on, a builder's features may also be those of its first file, or of an earlier load.
     if flag.mode().writes_exactly and features is None and getattr(info, "features", None) is None:
         vars(self)[json_files.UNDECLARED] = True
     return info
@@ -37,7 +37,7 @@ def is_upstreams(builder: Builder) -> bool:
 
 
 def _is_upstreams_class(cls: type) -> bool:
-    """The class for a folder or a Hub dataset is made on the fly, and takes the module of its base."""
+    # The class for a folder or a Hub dataset is made on the fly, and takes the module of its base.
     return all(base.__module__.partition(".")[0] in ("datasets", "builtins") for base in cls.__mro__)
 
 
@@ -51,7 +51,7 @@ def infers_features(builder: Builder) -> bool:
 
 @cache
 def _defaults(config_class: type, loader: str) -> dict[str, object]:
-    """Of the options that our tests do not cover."""
+    """Return the defaults of the options that our tests do not cover."""
     covered = {field.name for field in dataclasses.fields(datasets.BuilderConfig)} | _TESTED_OPTIONS[loader]
     return {field.name: field.default for field in dataclasses.fields(config_class) if field.name not in covered}
 

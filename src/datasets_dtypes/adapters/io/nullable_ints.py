@@ -19,7 +19,7 @@ _NULLABLE: dict[pa.DataType, Any] = {pa.int64(): pd.Int64Dtype(), pa.uint64(): p
 
 
 def _rounded(table: pa.Table) -> list[int]:
-    """The positions of the columns that pandas would round."""
+    """Return the positions of the columns that pandas would round."""
     columns = enumerate(table.columns)
     return [at for at, each in columns if contents.loses_in_floats(each) and not layout.holds_extension(each.type)]
 
@@ -58,7 +58,7 @@ def exports_exactly(call: UpstreamCall) -> Any:
 
 
 def _may_be_rounded(dataset: internals.Dataset) -> bool:
-    """A look at the whole table spares a second query, unless few of its rows are selected."""
+    # A look at the whole table spares a second query, unless few of its rows are selected.
     table = dataset._data.table
     if 16 * len(dataset) >= len(table):
         return bool(_rounded(table))

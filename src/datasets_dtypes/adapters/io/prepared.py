@@ -146,7 +146,7 @@ def _load_apart(builder: Builder, prepare: Callable[[], None], stocks: str) -> N
 
 
 def _may_hold_floats(builder: Builder, features: Features | None) -> bool:
-    """Under `field=`, stock makes ints of the floats that it has rounded to whole numbers."""
+    # Under `field=`, stock makes ints of the floats that it has rounded to whole numbers.
     if features is None or kinds.has_part(dict(features), kinds.is_json):
         return True
     types = [type for _, type in layout.leaf_types(get_nested_type(features))]

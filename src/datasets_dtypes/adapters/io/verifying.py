@@ -34,7 +34,7 @@ def are_local(builder: Builder) -> bool:
 
 
 def holds_a_fresh_load(builder: Builder, arguments: Mapping[str, Any]) -> bool:
-    """`builder` has the info of its prepared folder, and `arguments` are those of `download_and_prepare`."""
+    # `builder` has the info of its prepared folder, and `arguments` are those of `download_and_prepare`.
     if _is_loaded_as_by_stock(builder):
         return True
     if config.HF_HUB_OFFLINE and not are_local(builder):
@@ -130,5 +130,5 @@ def _are_equal(tables: Iterator[Any], stored: Table, widener: Widener | None = N
 
 
 def _have_equal_values(first: pa.ChunkedArray, second: pa.ChunkedArray) -> bool:
-    """To Arrow, NaN differs from NaN."""
+    # To Arrow, NaN differs from NaN.
     return first.equals(second) or repr(first.to_pylist()) == repr(second.to_pylist())

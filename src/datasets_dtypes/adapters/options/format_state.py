@@ -21,7 +21,7 @@ class Checked(dict[str, Any]):
 
 
 def handles(format: str | None, keywords: Mapping[str, Any]) -> bool:
-    """Whether these format keywords are ours to look after. Legacy mode leaves stock's own to stock."""
+    """Return whether these format keywords are ours to look after. Legacy mode leaves stock's own to stock."""
     return format in BACKENDS and bool(keywords) and (flag.mode().is_declared or options.any_new(format, keywords))
 
 
@@ -91,7 +91,7 @@ def _edit_paths(keywords: Mapping[str, Any], edit: Callable[[str, str], Iterable
 
 
 def pruned(format: str, keywords: Mapping[str, Any], features: Any) -> Checked:
-    """The keywords without the columns and fields that are gone, or that an option no longer applies to."""
+    """Return the keywords without the columns and fields that are gone, or that an option no longer applies to."""
     nodes = _nodes(format, keywords, features)
 
     def surviving(option: str, path: str) -> list[str]:
@@ -112,7 +112,7 @@ def renamed(keywords: Mapping[str, Any], names: Mapping[str, str], columns: Iter
 
 
 def restricted(keywords: Mapping[str, Any], columns: Iterable[str]) -> Checked:
-    """The keywords for these columns alone."""
+    """Return the keywords for these columns alone."""
     return _edit_paths(keywords, lambda _, path: [path] if lies_in(path, columns) else [])
 
 

@@ -47,7 +47,7 @@ def takes_options(with_format: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def check_first_row(formatting: internals.Formatting, row: Collection[str]) -> None:
-    """Where a stream has no features, its first row is the first chance to check the names of columns."""
+    # Where a stream has no features, its first row is the first chance to check the names of columns.
     for option, value in keywords_of(formatting).items():
         for path in options.by_path(value):
             if not format_state.lies_in(path, row):
@@ -69,7 +69,7 @@ def keeps_options(call: UpstreamCall) -> Any:
 
 
 def keep_shared_format(streams: Sequence[internals.Stream], result: internals.Stream) -> None:
-    """Streams that agree on a tensor format and its options keep them when they are interleaved or concatenated."""
+    # Streams that agree on a tensor format and its options keep them when they are interleaved or concatenated.
     formats = [(getattr(each._formatting, "format_type", None), keywords_of(each._formatting)) for each in streams]
     is_ours = flag.mode().is_declared or any(keywords for _, keywords in formats)
     if is_ours and formats[0][0] in BACKENDS:

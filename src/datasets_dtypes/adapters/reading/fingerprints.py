@@ -15,7 +15,7 @@ _CONVERTING = frozenset(
 
 
 def salt_transform(func: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-    """The arguments that a transform's fingerprint is made from."""
+    """Return the arguments that a transform's fingerprint is made from."""
     if getattr(func, "__qualname__", None) not in _CONVERTING:
         return kwargs
     dataset = args[0] if args else kwargs.get("shard", kwargs.get("self"))
@@ -24,6 +24,6 @@ def salt_transform(func: Callable[..., Any], args: tuple[Any, ...], kwargs: dict
 
 
 def salt_generator(config_kwargs: dict[str, Any]) -> dict[str, Any]:
-    """The arguments that name a generator's cache folder. Downloads stay shared by all modes."""
+    """Return the arguments that name a generator's cache folder. Downloads stay shared by all modes."""
     salt = cache.salt(reads_tensors=False) if "generator" in config_kwargs else None
     return {**config_kwargs, **salt} if salt else config_kwargs

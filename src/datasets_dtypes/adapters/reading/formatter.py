@@ -31,7 +31,7 @@ class _Stock(NamedTuple):
 
 @cache
 def _stock_of(cls: type) -> _Stock | None:
-    """Which of the four formatters `cls` is or derives from, if any."""
+    """Return which of the four formatters `cls` is or derives from, if any."""
     for base in cls.__mro__:
         if base.__name__ in _FORMATS and base.__module__.startswith("datasets."):
             steps = attrgetter(*(name for name in _STEPS if hasattr(base, name)))
@@ -41,7 +41,7 @@ def _stock_of(cls: type) -> _Stock | None:
 
 @cache
 def _keywords_attribute(stock_class: type) -> str:
-    """Where a formatter keeps the keywords of `with_format`."""
+    """Return the attribute in which a formatter keeps the keywords of `with_format`."""
     probe = {"dtype": None}
     attributes: dict[str, object] = vars(stock_class(**probe))
     return next(name for name, value in attributes.items() if value == probe)
@@ -55,7 +55,7 @@ def _stock(formatter: internals.Formatter) -> _Stock:
 
 @lru_cache(maxsize=64)
 def are_stock(steps: tuple[Any, ...]) -> bool:
-    """By where their code was written, which `functools.wraps` does not disguise."""
+    """Judge the functions by where their code was written, which `functools.wraps` does not disguise."""
     modules = (
         step.__module__ if isinstance(step, type) else getattr(step, "__globals__", {}).get("__name__")
         for step in steps
@@ -68,7 +68,7 @@ def _overrides_a_step(formatter: internals.Formatter) -> bool:
 
 
 def is_untouched(cls: type) -> bool:
-    """Whether this is one of the four formatters, with no method patched."""
+    """Return whether this is one of the four formatters, with no method patched."""
     stock = _stock_of(cls)
     return stock is not None and stock.cls is cls and are_stock(stock.steps(cls) + _ENTRIES(cls))
 
@@ -83,7 +83,7 @@ def has_options(formatter: internals.Formatter) -> bool:
 
 
 def is_needed(format: str | None, keywords: Mapping[str, Any]) -> bool:
-    """Whether anything but stock's own code is called for."""
+    """Return whether anything but stock's own code is called for."""
     return not flag.mode().is_legacy or options.any_new(format, keywords)
 
 
@@ -92,7 +92,7 @@ def converts_values(formatter: internals.Formatter) -> bool:
 
 
 def converts_tables(formatter: internals.Formatter) -> bool:
-    """If a subclass or a patch overrides one of stock's steps, values still go through those, one by one."""
+    # If a subclass or a patch overrides one of stock's steps, values still go through those, one by one.
     return is_needed(*_format_of(formatter)) and not _overrides_a_step(formatter)
 
 

@@ -45,7 +45,7 @@ def steps_promoted(call: UpstreamCall) -> Any:
 
 
 def format_name(_formatting_class: type) -> property:
-    """In place of the attribute `format_type`. What is stored, and so pickled, stays a plain string."""
+    """Stand in for the attribute `format_type`. What is stored, and so pickled, stays a plain string."""
 
     def get(formatting: object) -> str | None:
         state = vars(formatting)

@@ -25,7 +25,7 @@ def tables_in(filesystem: AbstractFileSystem, path: str) -> Generator[pa.Table, 
 
 
 def _tables(file: Any) -> Iterator[pa.Table]:
-    """While it is written, a file holds one Arrow stream for each type that its rows have had."""
+    # While it is written, a file holds one Arrow stream for each type that its rows have had.
     end = file.seek(0, os.SEEK_END)
     file.seek(0)
     while file.tell() < end:

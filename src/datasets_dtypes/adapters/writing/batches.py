@@ -77,7 +77,7 @@ class Batches:
         return self._last_features
 
     def _in_order(self, names: Collection[str]) -> list[str]:
-        """The known columns first. Only the first batch may differ from them."""
+        """Return the known columns first. Only the first batch may differ from them."""
         if self.job.target is not None:
             known = self.job.target
         elif self.has_started:
@@ -102,7 +102,10 @@ class Batches:
         return self.job.widener.cast(table)
 
     def _cells(self, name: str, cells: list[object]) -> Column:
-        """Rows come as values, or as Arrow arrays of one row where they were not read or were left alone."""
+        """Return the cells.
+
+        Rows come as values, or as Arrow arrays of one row where they were not read or were left alone.
+        """
         if _STORED_CLASSES.isdisjoint(map(type, cells)):
             return self._column(name, cells)
         chunks: list[pa.Array] = []
@@ -149,7 +152,7 @@ class Batches:
         return column
 
     def _as_known_structs(self, name: str, values: object) -> Column | None:
-        """Dicts that differ in their keys would be JSON, though the struct of the earlier rows may hold them all."""
+        # Dicts that differ in their keys would be JSON, though the struct of the earlier rows may hold them all.
         known = self.job.widener.features.get(name)
         if not kinds.has_part(known, lambda part: isinstance(part, dict)) or kinds.has_part(known, kinds.is_json):
             return None

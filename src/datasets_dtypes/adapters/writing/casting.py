@@ -57,7 +57,7 @@ def _is_checked() -> bool:
 
 
 def checked_function(function: Any) -> Any:
-    """For the `map` behind `Dataset.cast`. Loaders make the same cast, and go on loading what stock loads."""
+    """Check the `map` behind `Dataset.cast`. Loaders make the same cast, and go on loading what stock loads."""
     if not (isinstance(function, partial) and function.func is table_cast and _is_checked()):
         return function
     types = {field.name: field.type for field in function.keywords.get("schema", ())}
@@ -65,7 +65,7 @@ def checked_function(function: Any) -> Any:
 
 
 def checked_table(table: pa.Table, features: internals.Features) -> pa.Table:
-    """For a stream's cast."""
+    """Check a stream's cast."""
     if not _is_checked():
         return table
     for name, column in zip(table.column_names, table.columns):
@@ -83,7 +83,7 @@ def _check_inferred(name: str, column: pa.ChunkedArray, feature: Feature) -> Non
 
 
 def checked_collate(collate_fn: Callable[..., Any], columns_to_np_types: Mapping[str, Any]) -> Callable[..., Any]:
-    """For `to_tf_dataset`, which casts each int to int64."""
+    """Check the batches of `to_tf_dataset`, which casts each int to int64."""
 
     def collate(*args: object, **kwargs: object) -> Any:
         batch = collate_fn(*args, **kwargs)

@@ -47,7 +47,7 @@ def wrap_function(job: Job, shard: internals.Dataset, arguments: dict[str, Any])
 
 
 def _watched(job: Job, shard: internals.Dataset) -> set[str]:
-    """Python values find their old type again, unless they lose something on the way or are told not to try."""
+    # Python values find their old type again, unless they lose something on the way or are told not to try.
     table = shard._data.table
     if shard._format_type is not None or not job.tries_old_type:
         return set(table.column_names)
@@ -56,7 +56,7 @@ def _watched(job: Job, shard: internals.Dataset) -> set[str]:
 
 
 def _loses_in_python(column: pa.ChunkedArray) -> bool:
-    """`datetime.time` has no nanoseconds, and Array2D to Array5D read their nulls as NaN."""
+    # `datetime.time` has no nanoseconds, and Array2D to Array5D read their nulls as NaN.
     if any(type == pa.time64("ns") for _, type in layout.leaf_types(column.type)):
         return True
     if not isinstance(column.type, pa.BaseExtensionType):
@@ -73,7 +73,7 @@ def _filters_by_row(function: Callable[..., object]) -> bool:
 
 
 def _with_ragged_rows(function: Callable[..., object], first: object, /, *args: object, **kwargs: object) -> object:
-    """`filter` counts the rows of its first column with `len`, which a RaggedTensor lacks."""
+    # `filter` counts the rows of its first column with `len`, which a RaggedTensor lacks.
 
     def rows(column: Any) -> object:
         return list(column) if interop.is_instance(column, "tensorflow", "RaggedTensor") else column
@@ -173,7 +173,7 @@ class _DatasetCall(calls.Call[LazyDict]):
         return {name: value for name, value in values.items() if _is_counted(value)}
 
     def _forget_reads(self, source: LazyDict, notes: calls.Notes, output: Mapping[str, object]) -> None:
-        """A column that was only looked at counts as unread again, so `map` takes it from the table."""
+        # A column that was only looked at counts as unread again, so `map` takes it from the table.
         for name, before in list(notes.items()):
             is_candidate = type(before) is comparing.Serialized and name not in output and name not in self.retyped
             if not is_candidate or name not in source.data or self.breaks_writing(name):
@@ -197,7 +197,7 @@ class _DatasetCall(calls.Call[LazyDict]):
             values[name] = stored if self.job.effect is Effect.KEEPS_COLUMNS else LeftAlone(stored, values[name])
 
     def _is_from_its_files(self, name: str, table: pa.Table, notes: calls.Notes, value: object) -> bool:
-        """The encoder would store the paths of such images, whatever was done to them. It saves decoding again."""
+        # The encoder would store the paths of such images, whatever was done to them. It saves decoding again.
         if name in self.retyped or not comparing.are_the_objects(value, notes.get(name)):
             return False
         return _are_opened_from(value, table[name] if self.batched else table[name][0])
@@ -208,7 +208,7 @@ def _is_all_null(column: pa.ChunkedArray) -> bool:
 
 
 def _with_its_nulls(value: object, stored: pa.ChunkedArray) -> object:
-    """Ints with nulls are read as floats with NaN. A NaN in each of the same places is a null again."""
+    # Ints with nulls are read as floats with NaN. A NaN in each of the same places is a null again.
     if not (stored.null_count and pa.types.is_integer(stored.type) and interop.is_array(value)):
         return value
     floats = interop.unpack(value)
@@ -219,7 +219,7 @@ def _with_its_nulls(value: object, stored: pa.ChunkedArray) -> object:
 
 
 def _files(value: Any) -> object:
-    """Sounds, videos, scans and PDFs cannot be compared, but the files that they would be stored as can."""
+    # Sounds, videos, scans and PDFs cannot be compared, but the files that they would be stored as can.
     if isinstance(value, Mapping):
         return {key: _files(each) for key, each in value.items()}
     if isinstance(value, list) or comparing.holds_objects(value):
@@ -232,7 +232,7 @@ def _is_image(feature: object) -> bool:
 
 
 def _are_opened_from(images: object, stored: pa.Scalar | pa.ChunkedArray) -> bool:
-    """`stored` stays in Arrow, since its Python value would copy the bytes of every sound or image."""
+    # `stored` stays in Arrow, since its Python value would copy the bytes of every sound or image.
     if isinstance(images, list):
         cells = stored.values if isinstance(stored, pa.ListScalar) else stored
         if not isinstance(cells, (pa.Array, pa.ChunkedArray)):
@@ -251,7 +251,7 @@ def _is_batch(values: object) -> bool:
 
 
 def _is_counted(values: object) -> bool:
-    """`map` accepts these as a function's result, and counts their rows to protect a search index."""
+    # `map` accepts these as a function's result, and counts their rows to protect a search index.
     if isinstance(values, (list, np.ndarray, pd.Series)):
         return True
     return any(interop.is_instance(values, module, name) for module, name in _COUNTED)

@@ -76,7 +76,7 @@ def without_job(result: Dataset) -> Dataset:
 
 @around
 def runs_the_job(call: UpstreamCall) -> Any:
-    """The work on one shard is done on a copy of it, which is ours to change."""
+    # The work on one shard is done on a copy of it, which is ours to change.
     shard: Dataset = call["shard"]
     if not isinstance(shard._info, JobInfo):
         return call.run()
@@ -107,7 +107,9 @@ def _opened(buffer: pa.Buffer, job: Job, like: Any) -> object:
 
 
 def _drop_unread_columns(shard: Dataset, arguments: Mapping[str, Any]) -> None:
-    """Those that the function does not get and the result does not keep, as in `filter(input_columns=...)`."""
+    """Drop the columns that the function does not get and the result does not keep, as in
+    `filter(input_columns=...)`.
+    """
     if shard._indices is None or not arguments["input_columns"] or not arguments["remove_columns"]:
         return
     unread = set(arguments["remove_columns"]) - set(arguments["input_columns"])

@@ -66,7 +66,7 @@ def _converted(call: UpstreamCall, convert: Callable[[Arguments], None]) -> Any:
 
 
 def _has_iterator(arguments: Arguments) -> bool:
-    """Stock's write has used it up."""
+    # Stock's write has used it up.
     values = [arguments.get("column"), *arguments.get("mapping", {}).values(), *arguments.get("item", {}).values()]
     return any(isinstance(value, Iterator) for value in values)
 
@@ -109,7 +109,7 @@ def _convert_column(arguments: Arguments) -> None:
 
 
 def _convert_item(arguments: Arguments) -> None:
-    """Into Arrow scalars."""
+    """Turn the values of the item into Arrow scalars."""
     scalars = {}
     for name, value in arguments["item"].items():
         feature = arguments["self"]._info.features.get(name)

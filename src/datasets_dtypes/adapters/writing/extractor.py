@@ -14,7 +14,7 @@ def extract_array(_extractor: object, array: pa.Array | pa.ChunkedArray) -> Arra
 
 
 def with_wide_tokens(pa_table: pa.Table) -> pa.Table:
-    """For those who use the extractor directly: int64 in place of the types that the writer chose for tokens."""
+    """Give direct users of the extractor int64 in place of the types that the writer chose for tokens."""
     if not flag.mode().is_declared:
         return pa_table
     for name in TOKEN_COLUMNS.keys() & pa_table.column_names:

@@ -18,7 +18,7 @@ Read = Callable[[pa.Table], Any]
 
 
 def to_table(output: Any, table: pa.Table, read: Read, retyped: Collection[str], is_dry_run: bool = False) -> object:
-    """The columns that the frame leaves alone are taken from `table`, which `read` made its input from."""
+    # The columns that the frame leaves alone are taken from `table`, which `read` made its input from.
     if not isinstance(output, pd.DataFrame) and not interop.is_instance(output, "polars", "DataFrame"):
         return output
     if not is_dry_run:
@@ -78,7 +78,9 @@ class _Frame:
 
 
 def _is_read_as_objects(type: pa.DataType) -> bool:
-    """Array2D to Array5D, Json, and the structs in which images and sounds are stored."""
+    """Return whether pandas holds the type as objects: Array2D to Array5D, Json, and the structs of images
+    and sounds.
+    """
     return layout.holds_extension(type) or layout.has_part(type, _is_stored_file)
 
 
@@ -87,7 +89,7 @@ def _is_stored_file(type: pa.DataType) -> bool:
 
 
 def _may_be_harmed(result: pa.ChunkedArray, stored: pa.ChunkedArray) -> bool:
-    """Whether the way through a frame may have done something to the column."""
+    """Return whether the way through a frame may have done something to the column."""
     if result.type != stored.type:
         return True
     is_simple = not (result.type.num_fields or result.null_count or stored.null_count)

@@ -60,12 +60,12 @@ class Job:
             self.rules = replace(self.rules, previous=features)
 
     def named_files_of(self, result: internals.Dataset) -> list[str]:
-        """The files that this job has written under a name of the user's choice."""
+        """Return the files that this job has written under a name of the user's choice."""
         files = [each["filename"] for each in result.cache_files]
         return files if self.has_named_file and self.source_files.isdisjoint(files) else []
 
     def for_shard(self, is_first: bool) -> "Job":
-        """The same job with nothing written yet. One shard gives the notice for all."""
+        """Return the same job with nothing written yet. One shard gives the notice for all."""
         return replace(self, gives_notice=self.gives_notice and is_first)
 
 
@@ -94,7 +94,7 @@ class LeftAlone:
 
     @property
     def endless(self) -> "LeftAlone":
-        """Stock's last resort is to store an object's attributes as JSON. This one makes that fail."""
+        # Stock's last resort is to store an object's attributes as JSON. This one makes that fail.
         return self
 
 

@@ -80,7 +80,7 @@ def _widened_shards(job: Job, shards: Sequence[Dataset]) -> list[Dataset]:
 
 @around
 def widens_splits(call: UpstreamCall) -> Any:
-    """Splits that started with equal features end with equal ones, where those are exact."""
+    # Splits that started with equal features end with equal ones, where those are exact.
     sources = call["self"]
     results = call.run()
     if call["features"] is not None or not call.mode.writes_exactly:
@@ -132,7 +132,9 @@ def _widened(dataset: Dataset, common: ByName, rules: Rules, named_files: Sequen
 
 
 def _cache_file(dataset: Dataset, fingerprint: str) -> str | None:
-    """Named by the times of its source too, since a `map` that ignores its cache writes new rows under an old name."""
+    """Name the file by the times of its source too, since a `map` that ignores its cache writes new rows under an old
+    name.
+    """
     if not dataset.cache_files:
         return None
     times = [os.stat(each["filename"]).st_mtime_ns for each in dataset.cache_files]
@@ -140,7 +142,7 @@ def _cache_file(dataset: Dataset, fingerprint: str) -> str | None:
 
 
 def _widened_in_place(dataset: Dataset, files: Sequence[str], widener: Widener) -> Dataset:
-    """A file that the user named must hold the result."""
+    # A file that the user named must hold the result.
     features = Features(widener.features)
     del dataset._data  # Windows cannot replace a file that is mapped
     for file in files:

@@ -13,7 +13,7 @@ from ..seam_kinds import UpstreamCall, around
 
 
 def joined_parts(table: pa.Table) -> Iterator[pa.Table]:
-    """The table with its chunks joined, in as many parts as that takes."""
+    """Yield the table with its chunks joined, in as many parts as that takes."""
     try:
         joined = table.combine_chunks()
     except pa.ArrowException as error:

@@ -40,7 +40,7 @@ def adopt(
 
 
 def _has_rows(batch: Mapping[str, Any]) -> bool:
-    """Whether any column has. Columns of other lengths are refused later."""
+    """Return whether any column has. Columns of other lengths are refused later."""
     return not batch or any(map(_length, batch.values()))
 
 
@@ -68,7 +68,7 @@ class ExactWriter(ArrowWriter):  # type: ignore[misc]
 
     @cached_property
     def batches(self) -> Batches:
-        """These are made at the first write, since a library that wraps `__init__` may have set other features."""
+        # These are made at the first write, since a library that wraps `__init__` may have set other features.
         if self.planned_features and self._features and self._features != self.planned_features:
             self.job.follow(Features(self._features))
         return Batches(self.job)
@@ -126,7 +126,7 @@ class ExactWriter(ArrowWriter):  # type: ignore[misc]
             self._check_written()
 
     def _check_written(self) -> None:
-        """A long `map` should fail now, and not at its end. No row is checked more than twice, on average."""
+        # A long `map` should fail now, and not at its end. No row is checked more than twice, on average.
         if self._num_examples >= 2 * self.rows_at_last_check and self._path and os.path.exists(self._path):
             self.rows_at_last_check = self._num_examples
             self.stream.flush()
@@ -192,7 +192,7 @@ class DryRunWriter(ArrowWriter):  # type: ignore[misc]
         return counts
 
     def _is_foreseen(self, name: str, feature: Feature) -> bool:
-        """A function that is given int64 and float32 returns them. It will not, once it is given declared dtypes."""
+        # A function that is given int64 and float32 returns them. It will not, once it is given declared dtypes.
         if not self.job.reads_tensors or self.job.source.get(name, feature) == feature:
             return True
         types = {type for _, type in layout.leaf_types(get_nested_type(feature))}

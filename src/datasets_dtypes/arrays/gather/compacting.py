@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from .. import arrow_bugs, contents, layout
 from ..casts import Array
+from .copiers import arrow_copiers
 from .table_index import SLAB_ROWS, TableIndex
 
 
@@ -23,7 +24,7 @@ _ROWS_FOR_A_TAKE = 32  # from one chunk, on average
 
 
 def table_of(index: TableIndex, names: Names, rows: Array, rows_in_all: int) -> pa.Table:
-    """`rows_in_all` is the size of the selection that this request is a part of."""
+    # `rows_in_all` is the size of the selection that this request is a part of.
     sizes = _worth_a_copy(index, names, rows) if len(rows) >= _MIN_ROWS else {}
     if not sizes:
         return sliced(index, names, rows)
@@ -41,14 +42,14 @@ def table_of(index: TableIndex, names: Names, rows: Array, rows_in_all: int) -> 
 
 
 def leftovers(index: TableIndex, names: Names, rows: Array) -> pa.Table:
-    """For columns that no copier has served. Only a large request, or one from few chunks, has another way."""
+    """Return the columns that no copier has served. Only a large request, or one from few chunks, has another way."""
     if len(rows) > SLAB_ROWS or len(rows) >= _ROWS_FOR_A_TAKE * (len(index.batches) + 3):  # and its set-up
         return table_of(index, names, rows, len(rows))
     return sliced(index, names, rows)
 
 
 def _worth_a_copy(index: TableIndex, names: Names, rows: Array) -> dict[str, float]:
-    """Those columns, with the bytes of these rows."""
+    """Return the columns that are worth a copy, with the bytes of these rows."""
     sizes = {}
     room = float(_MAX_BYTES)
     for name in names:
@@ -62,7 +63,10 @@ def _worth_a_copy(index: TableIndex, names: Names, rows: Array) -> dict[str, flo
 
 
 def _depends_on_chunks(column: pa.ChunkedArray) -> bool:
-    """Whether a null would turn the ints of other rows into floats. In stock, each row is a chunk of its own."""
+    """Return whether a null would turn the ints of other rows into floats.
+
+    In stock, each row is a chunk of its own.
+    """
     if not (column.type.num_fields or isinstance(column.type, pa.BaseExtensionType)):
         return False
     return contents.has_null_in_arrayxd(column) or contents.has_null_int_field(column)
@@ -89,15 +93,22 @@ def sliced(index: TableIndex, names: Names, rows: Array) -> pa.Table:
 def _slab(index: TableIndex, names: Names, rows: Array, rows_in_all: int) -> pa.Table:
     chunks, places = index.places(rows)
     span = int(chunks.max() - chunks.min()) + 1
-    if len(rows) >= _ROWS_FOR_A_TAKE * span and not any(arrow_bugs.misleads_take(index.types[name]) for name in names):
+    if len(rows) >= _ROWS_FOR_A_TAKE * span and _suit_a_take([index.types[name] for name in names]):
         with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowCapacityError):  # views, or over 2 GB
             return _taken(index, names, chunks, places)
     parts = (rows[start : start + SLAB_ROWS] for start in range(0, len(rows), SLAB_ROWS))
     return pa.concat_tables([_copied(index, names, part, rows_in_all) for part in parts])
 
 
+def _suit_a_take(types: list[pa.DataType]) -> bool:
+    """Return whether Arrow's `take` beats our copiers: on structs such as chats, and on types that they lack."""
+    if any(map(arrow_bugs.misleads_take, types)):
+        return False
+    return any(layout.has_part(type, pa.types.is_struct) or not arrow_copiers(type) for type in types)
+
+
 def _taken(index: TableIndex, names: Names, chunks: Array, places: Array) -> pa.Table:
-    """By Arrow's `take` on each chunk. On several at once, it would first join them whole."""
+    """Copy the rows with Arrow's `take` on each chunk. On several at once, it would first join them whole."""
     first = int(chunks.min())
     numbers = (chunks - first).astype(np.min_scalar_type(chunks.max() - first))  # which NumPy sorts by radix
     order = numbers.argsort(kind="stable")

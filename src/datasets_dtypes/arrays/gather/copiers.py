@@ -51,7 +51,7 @@ class _Places:
         return True
 
     def take(self, blocks: Array, offsets: Array) -> Array:
-        """The values of each row side by side: one for each column, or `width` of the only column."""
+        """Return the values of each row side by side: one for each column, or `width` of the only column."""
         positions = self.origin.take(blocks, axis=0)
         positions += offsets[:, None]
         first = self.windows[self.address.item(blocks[0])]
@@ -78,7 +78,7 @@ class _Bits:
         self.has_bitmap = np.zeros(blocks, dtype=bool)
 
     def learn(self, block: int, bitmap: pa.Buffer | None, origin: int) -> bool:
-        """With no bitmap, each bit is set."""
+        # With no bitmap, each bit is set.
         self.origin[block] = origin
         self.has_bitmap[block] = bitmap is not None
         return self.bytes.learn(block, 0, _ALL_VALID if bitmap is None else bitmap, 0)
@@ -162,7 +162,7 @@ class ArrowRows(Copier):
         return self.validity.learn(block, bitmap, array.offset - start) and self._learn_values(block, start, array)
 
     def take(self, blocks: Array, rows: Array) -> list[pa.Array]:
-        """Nothing, if slices serve better, or the offsets of the result would overflow."""
+        """Return the rows, or nothing if slices serve better or the offsets of the result would overflow."""
         if not len(rows):  # the items of empty lists
             return [layout.nulls(0, self.type)]
         if (values := self._take_values(blocks, rows)) is None:
@@ -324,7 +324,7 @@ def _copier(names: list[str], blocks: int, type: pa.DataType) -> ArrowRows:
 
 
 def arrow_copiers(type: pa.DataType) -> list[Callable[..., ArrowRows]]:
-    """The kinds of copier that make Arrow arrays of this type, fastest first."""
+    """Return the kinds of copier that make Arrow arrays of this type, fastest first."""
     if isinstance(type, pa.BaseExtensionType):
         return [_Extension] if arrow_copiers(type.storage_type) else []
     if isinstance(type, pa.StructType):

@@ -16,7 +16,7 @@ class Ranges(NamedTuple):
 
 
 def fixed_bytes(type: pa.DataType) -> float | None:
-    """The size of one row, if its type says it."""
+    """Return the size of one row, if its type says it."""
     type = getattr(type, "storage_type", type)
     if pa.types.is_null(type):
         return 0
@@ -43,7 +43,10 @@ def _offset_dtype(type: pa.DataType) -> DType | None:
 
 
 def _read(addresses: Array, dtype: DType) -> Array:
-    """The numbers at these addresses, through one view that spans them all. The table keeps their buffers alive."""
+    """Return the numbers at these addresses, through one view that spans them all.
+
+    The table keeps their buffers alive.
+    """
     lowest = int(addresses.min())
     count = int(addresses.max()) - lowest + 1
     span = layout.view_of(pa.foreign_buffer(lowest, count + dtype.itemsize - 1), np.dtype("uint8"))
@@ -80,7 +83,7 @@ class _Level:
             )
 
     def ranges(self, chunks: Array, starts: Array, stops: Array) -> Iterator[Ranges]:
-        """Offsets are yielded before they are read, so that the caller can have them fetched."""
+        # Offsets are yielded before they are read, so that the caller can have them fetched.
         if not (is_filled := stops > starts).all():
             chunks, starts, stops = (each[is_filled] for each in (chunks, starts, stops))
         if not len(chunks):
@@ -129,7 +132,10 @@ class Extents:
         self.known = np.zeros(len(batches), bool)
 
     def ranges(self, chunks: Array, places: Array) -> Iterator[Ranges]:
-        """For the rows at these places in these chunks. There are none for a type whose layout we do not know."""
+        """Yield the bytes of the rows at these places in these chunks.
+
+        There are none for a layout that we do not know.
+        """
         if not self.top.is_known:
             return
         for chunk in np.unique(chunks[~self.known.take(chunks)]).tolist():

@@ -24,7 +24,7 @@ _LIMIT_FILES_V1 = ("memory.limit_in_bytes",)
 
 
 def is_wanted(files: Iterable[str]) -> bool:
-    """Whether these mapped files outgrow the memory that the process may use, unless the variable says."""
+    """Return whether these mapped files outgrow the memory that the process may use, unless the variable says."""
     files = set(files)
     setting = os.environ.get(VARIABLE, "").strip()
     if setting not in ("", "0", "1"):
@@ -36,7 +36,7 @@ def is_wanted(files: Iterable[str]) -> bool:
 
 @cache
 def memory_limit(root: Path = Path("/")) -> int:
-    """The machine's memory, or the least limit of the containers that the process is in."""
+    """Return the machine's memory, or the least limit of the containers that the process is in."""
     limits = [os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE]
     for file in _limit_files(root):
         with suppress(OSError, ValueError):  # the file is absent, or says "max"
@@ -59,7 +59,7 @@ def _limit_files(root: Path) -> Iterator[Path]:
 
 @cache
 def _madvise() -> Callable[[int, int, int], int]:
-    """Python's own takes only the maps that Python has made, and these are Arrow's."""
+    # Python's own takes only the maps that Python has made, and these are Arrow's.
     function = ctypes.CDLL(None).madvise
     function.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
     return function
@@ -82,7 +82,7 @@ def request(ranges: Ranges) -> None:
 
 @contextmanager
 def without_read_ahead(maps: Iterable[tuple[int, int]]) -> Iterator[None]:
-    """For the pages that are touched unasked. Each map is an address and a size. Scans get their read-ahead back."""
+    """Turn read-ahead off for pages that are touched unasked. Each map is an address and a size."""
     pages = [(address & -mmap.PAGESIZE, size + address % mmap.PAGESIZE) for address, size in maps]
     for address, size in pages:
         _madvise()(address, size, mmap.MADV_RANDOM)

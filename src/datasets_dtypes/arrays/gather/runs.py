@@ -36,7 +36,10 @@ class Runs(NamedTuple):
         return result.buffers()[2] or pa.py_buffer(b"")
 
     def windows(self, size: int, at_end: bool) -> Array | None:
-        """`size` bytes that begin, or end, with each run. The rest is whatever lies beside it, if anything does."""
+        """Return `size` bytes that begin, or end, with each run.
+
+        The rest is whatever lies beside it, if anything does.
+        """
         used = self._used_addresses()
         starts = self.stops - size if at_end else self.starts
         if size == 0 or starts.min() < 0 or len(starts) < _RUNS_FOR_A_WINDOW * len(used):
@@ -58,14 +61,14 @@ class Runs(NamedTuple):
         return list(self.buffers) if len(self.buffers) == 1 else list(set(self.addresses.tolist()))
 
     def _groups(self, used: list[int]) -> Iterator[tuple[Array, Array | slice]]:
-        """Each buffer, with an index of the runs that lie in it."""
+        """Yield each buffer, with an index of the runs that lie in it."""
         for address in used:
             chosen = slice(None) if len(used) == 1 else np.flatnonzero(self.addresses == address)
             yield self.buffers[address], chosen
 
 
 def _taken(buffer: Array, starts: Array, stops: Array) -> pa.Array:
-    """The runs are the even items of a binary array. Its odd items mean nothing, and `take` never looks at them."""
+    # The runs are the even items of a binary array. Its odd items mean nothing, and `take` never looks at them.
     offsets = np.empty(2 * len(starts) + 1, np.int64)
     offsets[:-1:2] = starts
     offsets[1::2] = stops

@@ -53,7 +53,7 @@ class _Parts:
         self.size = int(sizes[0]) if is_even else 0
 
     def of(self, rows: Array) -> Array:
-        """The number of the part that each row lies in."""
+        """Return the number of the part that each row lies in."""
         return rows // self.size if self.size else self.ends.searchsorted(rows, "right")
 
 
@@ -62,7 +62,7 @@ def index_of(table: pa.Table) -> "TableIndex | None":
 
 
 def keep(table: pa.Table, index: "TableIndex") -> "TableIndex":
-    """The index goes with its table, and lets go of its files."""
+    # The index goes with its table, and lets go of its files.
     weakref.finalize(table, _indexes.pop, id(table), None)
     return _indexes.setdefault(id(table), index)
 
@@ -71,7 +71,7 @@ class TableIndex:
     """No lock guards it, so it is safe under fork. Threads that race compute the same entries."""
 
     def __init__(self, schema: pa.Schema, batches: Sequence[pa.RecordBatch], offsets: Array, files: list[str]) -> None:
-        """The `batches` start at the rows `offsets`, and `files` are those that they are mapped from."""
+        # The `batches` start at the rows `offsets`, and `files` are those that they are mapped from.
         self.files = files
         self.schema = schema
         self.batches = batches
@@ -95,14 +95,14 @@ class TableIndex:
         return prefetch.is_wanted(self.files)
 
     def total_bytes(self, name: str, rows: Array) -> float:
-        """Of these rows in one column."""
+        """Return the bytes of these rows in one column."""
         if (size := extents.fixed_bytes(self.types[name])) is not None:
             return size * len(rows)
         parts = (rows[start : start + SLAB_ROWS] for start in range(0, len(rows), SLAB_ROWS))
         return sum(self._extents_of(name).total_bytes(*self.places(part)) for part in parts)
 
     def places(self, rows: Array) -> tuple[Array, Array]:
-        """The chunk of each row, and its place in that."""
+        """Return the chunk of each row, and its place in that."""
         chunks = self.chunks.of(rows)
         return chunks, rows - self.batch_starts.take(chunks)
 
@@ -112,7 +112,10 @@ class TableIndex:
         return self._extents[name]
 
     def fetching(self, names: Sequence[str], rows: Array) -> AbstractContextManager[None]:
-        """Around a read of these rows. A request for much of the table is better off with the disk's read-ahead."""
+        """Prefetch around a read of these rows.
+
+        A request for much of the table is better off with the disk's read-ahead.
+        """
         if not self.is_prefetched or len(rows) > SLAB_ROWS:
             return _AS_IT_COMES
         return self._prefetching(names, *self.places(rows))
@@ -133,7 +136,9 @@ class TableIndex:
         return self._maps[chunk]
 
     def take(self, names: tuple[str, ...], rows: Array, rows_to_come: int = 0) -> dict[str, Array | pa.Array]:
-        """Copies of these rows, for the columns that suit a copier: NumPy arrays if rectangular, else Arrow arrays."""
+        """Return copies of these rows, for the columns that suit a copier: NumPy arrays if rectangular, else Arrow
+        arrays.
+        """
         if len(rows) > SLAB_ROWS:
             return dict(self._take_in_slabs(names, rows))
         copiers = self._copiers_for(names)
@@ -145,7 +150,7 @@ class TableIndex:
         return taken
 
     def count_fixed(self, names: tuple[str, ...]) -> int:
-        """How many of these columns hold numbers in rows of one shape, for all we know so far."""
+        """Return how many of these columns hold numbers in rows of one shape, for all we know so far."""
         return sum(len(copier.names) for copier in self._copiers_for(names).values() if type(copier) is FixedRows)
 
     @cached_property
@@ -157,7 +162,7 @@ class TableIndex:
         return self.batches[number], row - self.start_list[number]
 
     def runs(self, name: str, rows: Array) -> Runs | None:
-        """Where the values of these rows lie, if the column has ragged lists of numbers and no null."""
+        """Return where the values of these rows lie, if the column has ragged lists of numbers and no null."""
         blocks = self._blocks.of(rows)
         for way, copier in self._copiers_for((name,)).items():
             if self._is_ready(way, copier, blocks) and isinstance(copier, VariableWidth) and not copier.has_nulls:
@@ -205,7 +210,10 @@ class TableIndex:
         return taken
 
     def _ways(self, name: str) -> Iterator[_Way]:
-        """The copiers that a column's type allows, fastest first. Only its data can tell which of them it fits."""
+        """Yield the copiers that a column's type allows, fastest first.
+
+        Only its data can tell which of them it fits.
+        """
         type = self.schema.field(name).type
         node = _PLANNER.plan(name, type)
         leaf = plan.innermost(node)
@@ -249,5 +257,5 @@ class TableIndex:
 
 
 def _fits(slab: Any, values: Array) -> bool:
-    """A column can turn out ragged, or of another shape, in a later slab."""
+    # A column can turn out ragged, or of another shape, in a later slab.
     return isinstance(slab, np.ndarray) and slab.shape[1:] == values.shape[1:]

@@ -37,7 +37,7 @@ def combines_any_types(call: UpstreamCall) -> Any:
 
 
 def _note_inferred(streams: Sequence[Stream], result: Stream) -> None:
-    """A stream with features may count on their cast, as after `cast_column`. Beside it only floats are held exact."""
+    # A stream with features may count on their cast, as after `cast_column`. Beside it only floats are held exact.
     undeclared: set[str] = set()
     declared: set[str] = set()
     for stream in streams:

@@ -16,7 +16,9 @@ from . import steps
 
 
 def _types_may_differ(step: Step) -> bool:
-    """Whether the tables of `step` come from a user's function or from Python rows, with no features to cast to."""
+    """Return whether the tables of `step` come from a user's function or from Python rows, with no features to cast
+    to.
+    """
     if getattr(step, "is_typed", True):  # a user's own iterable may lack it
         return False
     if not step.iter_arrow or (hasattr(step, "function") and not hasattr(step, "mask_function")):
@@ -77,7 +79,7 @@ def _take(table: pa.Table, rows: Any) -> pa.Table:
 
 @around
 def joins_any_types(call: UpstreamCall) -> Any:
-    """The step that rebatches joins tables of one schema alone, so it gets ids in their place."""
+    # The step that rebatches joins tables of one schema alone, so it gets ids in their place.
     step: RebatchedStep = call["self"]
     if step.batch_size == 1 or not call.mode.writes_exactly or not _types_may_differ(step.ex_iterable):
         return call.run()
@@ -86,7 +88,7 @@ def joins_any_types(call: UpstreamCall) -> Any:
 
 @around
 def shuffles_any_types(call: UpstreamCall) -> Any:
-    """A shuffle buffer gets ids too, also because it calls `take` on slices."""
+    # A shuffle buffer gets ids too, also because it calls `take` on slices.
     return _regrouped(call) if call.mode.is_declared else call.run()
 
 

@@ -39,7 +39,7 @@ def resumes_at_the_next_row(call: UpstreamCall) -> Step:
 
 
 def counting_step(last_step: Step) -> RebatchedStep | None:
-    """The step that cuts Arrow tables into the reader's batches, if the stream ends in one."""
+    """Return the step that cuts Arrow tables into the reader's batches, if the stream ends in one."""
     step = getattr(last_step, "ex_iterable", None)
     if steps.is_formatting(last_step) and steps.is_rebatched(step) and step.ex_iterable.iter_arrow:
         return step
@@ -47,7 +47,7 @@ def counting_step(last_step: Step) -> RebatchedStep | None:
 
 
 def check_unmarked(step: RebatchedStep, batch_size: int) -> None:
-    """A state with no size counts rows if stock saved it, and batches if `dataloader` of release 0.2.0 did."""
+    # A state with no size counts rows if stock saved it, and batches if `dataloader` of release 0.2.0 did.
     state = step._state_dict
     if state[CHUNKS] and _position(step, 1, batch_size) != _position(step, 1, 1):
         raise ValueError(
@@ -66,7 +66,7 @@ def _recount(step: RebatchedStep, saved_size: int) -> None:
 
 
 def _position(step: RebatchedStep, size: int, saved_size: int) -> tuple[int, int]:
-    """The tables since the checkpoint are read for it."""
+    # The tables since the checkpoint are read for it.
     state = step._state_dict
     step.ex_iterable.load_state_dict(state["previous_state"])
     lengths = (len(batch) for _, table in step.ex_iterable.iter_arrow() for batch in table.to_batches())
@@ -74,7 +74,7 @@ def _position(step: RebatchedStep, size: int, saved_size: int) -> tuple[int, int
 
 
 def _in_chunks_of(size: int, lengths: Iterable[int], saved_size: int, chunks: int, cropped: int) -> tuple[int, int]:
-    """`chunks` includes one of which only `cropped` rows were read, unless that is 0. So does the result."""
+    # `chunks` includes one of which only `cropped` rows were read, unless that is 0. So does the result.
     counted = 0
     for length in lengths:
         if chunks <= _chunks_in(length, saved_size):

@@ -62,14 +62,17 @@ def _follows_a_conversion(step: Step) -> bool:
 
 
 def own_function(step: Any) -> Any:
-    """A step's function, if it is one with which `datasets` itself moves values around."""
+    """Return a step's function, if it is one with which `datasets` itself moves values around."""
     function: Any = getattr(step, "mask_function", None) or getattr(step, "function", None)
     function = function.func if isinstance(function, partial) else function
     return function if getattr(function, "__module__", None) == upstream.__name__ else None
 
 
 def known_features(step: Any) -> dict[str, Any]:
-    """The last features known before `step`. A `map` forgets them, though most columns pass through it untouched."""
+    """Return the last features known before `step`.
+
+    A `map` forgets them, though most columns pass through it untouched.
+    """
     if features := getattr(step, "features", None):
         return dict(features)
     known = {name: feature for source in sources(step) for name, feature in known_features(source).items()}
@@ -143,12 +146,12 @@ def _unformatted_rows(step: FormattedStep) -> Keyed:
 
 
 def formats_itself(step: FormattedStep) -> bool:
-    """Whether a formatting step must not hand its Arrow tables on for stock to format."""
+    """Return whether a formatting step must not hand its Arrow tables on for stock to format."""
     return _converts(step.formatting)
 
 
 def yields_own_rows(step: FormattedStep) -> bool:
-    """Whether the rows of a formatting step are ours to yield."""
+    """Return whether the rows of a formatting step are ours to yield."""
     if _converts(step.formatting):
         return True
     if step.ex_iterable.iter_arrow:
@@ -172,7 +175,7 @@ def iterate(step: FormattedStep) -> Keyed:
 
 
 def _in_stock_format(step: FormattedStep) -> Keyed:
-    """The python format after a formatted step, or a tensor format in warning mode."""
+    """Return whether this is the python format after a formatted step, or a tensor format in warning mode."""
     rows = _row_formatter(step.formatting, step) if _is_tensor(step.formatting) else None
     for key, example in step.ex_iterable:
         row = stream_rows.as_python(example)
@@ -190,7 +193,7 @@ def _in_stock_format(step: FormattedStep) -> Keyed:
 
 
 def holds_to_features(apply_feature_types: Callable[..., Row]) -> Callable[..., Row]:
-    """For a generator's rows in the python format."""
+    """Hold a generator's rows to their features, in the python format."""
 
     @wraps(apply_feature_types)
     def wrapper(example: Row, features: Features, /, **kwargs: object) -> Row:
@@ -287,7 +290,7 @@ class _FrameCall(calls.Call[pa.Table]):
 
 
 def with_frame_wrapper(self: MappedStep) -> MappedStep:
-    """The same for the pandas and polars formats."""
+    """Wrap the function of a step in the pandas and polars formats."""
     if not (self.formatting and self.formatting.format_type in ("pandas", "polars") and flag.mode().writes_exactly):
         return self
     if self.input_columns is not None or own_function(self) is not None:

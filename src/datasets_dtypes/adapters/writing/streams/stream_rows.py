@@ -53,7 +53,7 @@ def _unstored(value: Any) -> object:
 
 
 def _holds_stored(value: object) -> bool:
-    """Each `batch` puts one more list around them."""
+    # Each `batch` puts one more list around them.
     if type(value) is not list:
         return False
     classes = set(map(type, value))
@@ -61,7 +61,7 @@ def _holds_stored(value: object) -> bool:
 
 
 def storage_feature(feature: Feature) -> Feature:
-    """The part of a feature that still holds after a `map`: the type, but not the names of classes."""
+    """Return the part of a feature that still holds after a `map`: the type, but not the names of classes."""
     return feature if require_decoding(feature) else generate_from_arrow_type(get_nested_type(feature))
 
 
@@ -84,7 +84,7 @@ class Source:
             yield {name: self._decode(name, cell) for name, cell in zip(names, cells)}
 
     def from_example(self, example: Mapping[str, Any], is_decoded: bool) -> dict[str, Any]:
-        """A generator's example, or with `is_decoded` one that a `map` with `features=` returned."""
+        """Format a generator's example, or with `is_decoded` one that a `map` with `features=` returned."""
         row = dict(example) if is_decoded else dict.fromkeys(self.features)
         for name in row.keys() & self.features.keys():
             feature = self.features[name]
@@ -128,14 +128,14 @@ class Source:
 
 
 def _is_decoded_image(feature: Feature | None, value: Any) -> bool:
-    """Encoding it again, only to decode it, would compress a JPEG a second time."""
+    # Encoding it again, only to decode it, would compress a JPEG a second time.
     if isinstance(value, list) and (item := kinds.item_of(feature)) is not None:
         return all(_is_decoded_image(item, each) for each in value)
     return isinstance(feature, Image) and interop.is_image(value) and feature.mode in (None, value.mode)
 
 
 def _exact_in_python(array: ArrowColumn) -> ArrowColumn:
-    """The same data in types whose Python values lose nothing. `datetime.time` has no nanoseconds."""
+    """Return the same data in types whose Python values lose nothing. `datetime.time` has no nanoseconds."""
 
     def exact(values: pa.Array) -> pa.Array:
         return values.view(pa.duration("ns")) if values.type == pa.time64("ns") else values
@@ -155,7 +155,7 @@ class ExactTables:
 
 
 def _scalar_dtype(feature: Feature | None, value: Any) -> np.dtype[Any] | None:
-    """The feature's dtype, if `value` is a Python number that surely fits it."""
+    """Return the feature's dtype, if `value` is a Python number that surely fits it."""
     dtype = layout.number_dtype(feature.pa_type) if isinstance(feature, Value) else None
     return dtype if dtype is not None and casts.holds(dtype, value) else None
 
@@ -165,7 +165,7 @@ def _is_text(feature: Feature | None, value: object) -> bool:
 
 
 def _is_all_text(feature: Feature | None, encoded: object) -> bool:
-    """Such as a chat, which Arrow would hand back as it is."""
+    """Return whether the value holds only text, as a chat does, which Arrow would hand back as it is."""
     if type(encoded) is dict and isinstance(feature, dict):
         return all(_is_all_text(feature[name], each) for name, each in encoded.items())
     if type(encoded) is list and encoded and isinstance(feature, List) and feature.length < 0:
@@ -174,7 +174,7 @@ def _is_all_text(feature: Feature | None, encoded: object) -> bool:
 
 
 def _is_stored(feature: Feature | None, value: casts.Array) -> bool:
-    """Whether `value` is an array with exactly the dtype and the shape that `feature` declares."""
+    """Return whether `value` is an array with exactly the dtype and the shape that `feature` declares."""
     if type(value) not in (np.ndarray, StoredArray) or value.size == 0:
         return False
     if (shape := getattr(feature, "shape", None)) is None:
@@ -254,7 +254,7 @@ class RowFormatter:
         return to_arrow.column(name, values, feature, Rule.PREVIOUS, encodes_objects=False).array
 
     def _decoded(self, reader: Reader, path: str, feature: Feature | None, value: object) -> object:
-        """A value with images or the like within it. What lies beside them follows its feature."""
+        """Return a value with images or the like within it. What lies beside them follows its feature."""
         if not require_decoding(feature):
             array = to_arrow.column(path, [value], feature, Rule.PREVIOUS).array
             return reader.row(reader.plan(path, array.type), array)

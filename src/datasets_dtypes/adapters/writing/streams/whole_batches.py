@@ -17,7 +17,7 @@ from . import positions, steps
 
 
 def is_plain(stream: Stream) -> bool:
-    """Whether its rows come from its steps alone, and not from a subclass."""
+    """Return whether its rows come from its steps alone, and not from a subclass."""
     return flag.mode().is_declared and type(stream).__iter__ is IterableDataset.__iter__
 
 
@@ -31,7 +31,7 @@ def are_available(stream: Stream) -> bool:
 
 
 def unformatted_rows(formatted: Stream, stream: Stream, wrap: steps.WrapRow) -> Iterator[Any]:
-    """Where there are no tables: each row before its last formatting, with what would do that."""
+    """Yield each row before its last formatting, with what would do that, where there are no tables."""
     return copies.tracked(copies.marked(formatted, wrap_row=wrap), stream)
 
 
@@ -41,7 +41,10 @@ def conversion_of(stream: Stream) -> formatter.Conversion:
 
 
 def tables(stream: Stream, batch_size: int) -> Iterator[tuple[pa.Table, Iterator[int]]]:
-    """Each table with the numbers of its unread rows. Drawing a number moves the stream's state past that row."""
+    """Yield each table with the numbers of its unread rows.
+
+    Drawing a number moves the stream's state past that row.
+    """
     cursor = _Cursor()
     if positions.CHUNK_SIZE not in (stream._starting_state_dict or {}):
         cursor.unmarked_size = batch_size
@@ -117,7 +120,7 @@ class _UncutTables(RebatchedArrowExamplesIterable):  # type: ignore[misc]
 
 
 def _chunk_numbers(table: pa.Table) -> tuple[Sequence[int], int]:
-    """The chunks of one row that are read up to each row, and in all. An empty record batch counts as one."""
+    """Return the chunks of one row that are read up to each row, and in all. An empty record batch counts as one."""
     lengths = [len(batch) for batch in table.to_batches()]
     if all(lengths):
         return range(1, len(table) + 1), len(table)

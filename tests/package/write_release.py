@@ -1,19 +1,22 @@
-"""Wrote the files beside it, with release 0.2.0 (commit 5bac1a2) and datasets 5.2.0."""
+"""Write stored data into the folder that is given, with whichever release of this package is imported.
+
+It made release_0_2 (commit 5bac1a2), release_0_3 (4ffdb7d) and release_0_4 (fda7991), on datasets 5.2.0.
+"""
 
 import datetime
 import json
 import pickle
+import sys
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 from torch.utils.data import DataLoader
 
-from datasets import Dataset
+from datasets import Dataset, concatenate_datasets
 from datasets_dtypes import dataloader
 
 
-HERE = Path(__file__).parent
 READERS = {"dataloader": dataloader, "DataLoader": DataLoader}
 
 
@@ -34,6 +37,7 @@ def stop_and_resume(reader, is_shuffled, batches):
 
 
 if __name__ == "__main__":
+    folder = Path(sys.argv[1])
     columns = {
         "n": np.ma.array([1, 0, 3, 4], "int16", mask=[0, 1, 0, 0]),
         "w": [0.5, 1.5, 2.5, 3.5],
@@ -41,13 +45,15 @@ if __name__ == "__main__":
     }
     options = {"dtype": {"w": "float16"}, "fill_null": {"n": -1, "day": datetime.date(2020, 1, 2)}}
     dataset = Dataset.from_dict(columns).with_format("numpy", **options)
-    dataset.save_to_disk(HERE / "saved")
-    (HERE / "dataset.pickle").write_bytes(pickle.dumps(dataset))
+    dataset.save_to_disk(folder / "saved")
+    (folder / "dataset.pickle").write_bytes(pickle.dumps(dataset))
     stream = dataset.to_iterable_dataset(num_shards=2).map(dict, batched=True, batch_size=2)
-    (HERE / "stream.pickle").write_bytes(pickle.dumps(stream))
+    (folder / "stream.pickle").write_bytes(pickle.dumps(stream))
+    joined = concatenate_datasets([dataset.with_format(None).to_iterable_dataset().map(dict)] * 2)
+    (folder / "joined.pickle").write_bytes(pickle.dumps(joined))
     next(iter(stream))
-    (HERE / "state_dict.json").write_text(json.dumps(stream.state_dict(), indent=2) + "\n")
+    (folder / "state_dict.json").write_text(json.dumps(stream.state_dict(), indent=2) + "\n")
     stops = [
         stop_and_resume(reader, shuffle, count) for reader in READERS for shuffle in (0, 1) for count in (1, 4, 6)
     ]
-    (HERE / "loader_states.jsonl").write_text("".join(json.dumps(stop) + "\n" for stop in stops))
+    (folder / "loader_states.jsonl").write_text("".join(json.dumps(stop) + "\n" for stop in stops))
