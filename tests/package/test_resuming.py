@@ -1,4 +1,4 @@
-"""A stream that `dataloader` has read resumes where stock's own would, whoever reads on."""
+"""A stream that `dataloader` has read resumes at its next row, whoever reads on."""
 
 import inspect
 import json
@@ -18,7 +18,7 @@ from ..behaviour.helpers import column, generated, mode, need, seeded
 
 
 ROWS = 50
-# Stock's own workers cannot resume a buffer that is filled from several shards at once.
+RESUMES_BUFFERS = release_of(datasets.__version__) >= (5, 1)  # on earlier releases, a buffer is refilled as in stock
 ONE_SHARD = {
     name: 1 for name in inspect.signature(IterableDataset.shuffle).parameters if name.endswith("input_shards")
 }
@@ -66,10 +66,13 @@ TURN = st.tuples(st.sampled_from([dataloader, plain_loader]), SIZES, st.integers
 
 @seeded(200)
 @given(st.sampled_from(list(STREAMS)), st.lists(TURN, min_size=2, max_size=3))
-def test_a_resume_sees_the_rows_that_stocks_sees(name, turns):
+def test_a_resume_sees_the_rows_that_would_have_followed(name, turns):
     turns[-1] = (*turns[-1][:2], None)
     with mode(True):
         expected = in_turns(name, [(plain_loader, size, count) for _, size, count in turns])
+        if name.startswith("shuffled") and RESUMES_BUFFERS:
+            rows = iter(numbers(plain_loader(stream(name), 1)))
+            expected = [list(islice(rows, count and count * size)) for _, size, count in turns]
     assert in_turns(name, turns) == expected
 
 
@@ -84,10 +87,17 @@ def test_iter_and_the_loaders_resume_each_other(name, readers, data):
     assert sum(in_turns(name, turns), []) == list(range(ROWS))
 
 
+def rest_in_turns(epoch, head, size):
+    """The other rows of an epoch that two workers gave in batches of 4, as they give them in batches of `size`."""
+    shares = [numbers(epoch[worker::2]) for worker in range(2)]
+    rests = [[number for number in share if number not in head] for share in shares]
+    return [number for start in range(0, ROWS, size) for rest in rests for number in rest[start : start + size]]
+
+
 @pytest.mark.one_environment
 @pytest.mark.parametrize("name", ["shards", "shuffled shard by shard"])
 @pytest.mark.parametrize("stop, size", [(2, 3), (4, 8)])
-def test_workers_resume_as_stocks_do(name, stop, size):
+def test_the_workers_of_both_loaders_resume_each_other(name, stop, size):
     stateful = need("torchdata.stateful_dataloader").StatefulDataLoader
 
     def ours(size):
@@ -107,6 +117,8 @@ def test_workers_resume_as_stocks_do(name, stop, size):
 
     with mode(True):
         expected = resumed(stocks, stocks)
+        if name.startswith("shuffled") and RESUMES_BUFFERS:
+            expected = expected[0], rest_in_turns(list(stocks(4)), expected[0], size)
     assert resumed(ours, ours) == resumed(ours, stocks) == resumed(stocks, ours) == expected
 
 
@@ -123,6 +135,36 @@ def test_each_rank_reads_and_maps_its_own_shards():
         )
         seen += numbers(loader)
     assert sorted(calls) == sorted(seen) == list(range(40))
+
+
+@pytest.mark.one_environment
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("stop", [3, 12])  # by then one worker has run out
+def test_the_pass_after_one_that_torchdata_resumed_is_whole(workers, stop):
+    stateful = need("torchdata.stateful_dataloader").StatefulDataLoader
+
+    def make():
+        ours = dataloader(column(range(ROWS)).to_iterable_dataset(3), 4)
+        return stateful(
+            ours.dataset, 4, collate_fn=ours.collate_fn, num_workers=workers, persistent_workers=workers > 0
+        )
+
+    first, second = make(), make()
+    head = numbers(islice(first, stop))
+    second.load_state_dict(first.state_dict())
+    assert sorted(head + numbers(second)) == sorted(numbers(second)) == list(range(ROWS))
+
+
+def test_a_streams_state_holds_until_a_pass_of_its_epoch_has_ended():
+    first, second = stream("one shard"), stream("one shard")
+    first.set_epoch(1)
+    next(iter(dataloader(first, 8)))
+    second.load_state_dict(first.state_dict())
+    assert len(numbers(dataloader(second, 8))) == ROWS  # the epoch before
+    second.set_epoch(1)
+    assert numbers(islice(dataloader(second, 2), 1)) == [8, 9]
+    assert [len(list(second)) for _ in range(2)] == [ROWS - 8] * 2  # stock's rule
+    assert [len(numbers(dataloader(second, 8))) for _ in range(2)] == [ROWS - 8, ROWS]
 
 
 UNSHUFFLED = ["one shard", "shards", "skipped", "mapped", "generator"]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Protocol
 
+import numpy as np
 import pyarrow as pa
 
 from ..arrays.casts import Array
@@ -15,6 +16,11 @@ if TYPE_CHECKING:
     from datasets import BuilderConfig, DatasetInfo, SplitGenerator
 
 Features = Mapping[str, Any]
+# The keywords of the format "custom", for a transform with a format. Pickles hold them.
+TRANSFORM_FUNCTION = "transform_function"
+TRANSFORM_FORMAT = "transform_format"
+TRANSFORM_OPTIONS = "transform_options"
+
 State = dict[str, Any]  # of a stream, or of one of its steps
 Keyed = Iterator[tuple[Any, Any]]  # a stream's rows or tables, each with its key
 
@@ -121,6 +127,14 @@ class ChainedStep(Step, Protocol):
     ex_iterable: Any
 
     def _iter_arrow(self) -> Keyed: ...
+
+
+class ShuffledStep(ChainedStep, Protocol):
+    buffer_size: int
+    generator: np.random.Generator
+    _state_dict: State
+
+    def state_dict(self) -> State: ...
 
 
 class RebatchedStep(ChainedStep, Protocol):

@@ -44,6 +44,7 @@ class StreamSource(datasets.IterableDataset, torch.utils.data.IterableDataset): 
         self.stream = stream
         self.batch_size = batch_size
         self.loaded_state: State | None = None  # until a row is asked for
+        self.resumed_state: State | None = None  # one that was loaded here, and that a pass has been made for
 
     def __getattr__(self, name: str) -> Any:
         """Serve what the inherited methods read."""
@@ -53,19 +54,30 @@ class StreamSource(datasets.IterableDataset, torch.utils.data.IterableDataset): 
         return StreamSource, (self.stream, self.batch_size)
 
     def __iter__(self) -> Iterator[Row]:
+        # A state that torchdata has loaded holds for one pass, whether that is read or not.
+        if self.resumed_state is not None:
+            self._forget(self.resumed_state)
+            self.loaded_state = None
+        self.resumed_state = self.stream._starting_state_dict if self.loaded_state else None
         return chain.from_iterable(self._start())
 
     def _start(self) -> Iterator[Iterator[Row]]:
         self.loaded_state = None
+        state = self.stream._starting_state_dict
         yield self._rows()
+        self._forget(state)  # only now, so that a look at the first batch does not lose it
+
+    def _forget(self, state: State | None) -> None:
+        """Make the next pass a whole epoch. Stock would resume again until `set_epoch`."""
+        if state and state is self.stream._starting_state_dict and state["epoch"] == self.stream.epoch:
+            self.stream._starting_state_dict = None
 
     def _rows(self) -> Iterator[Row]:
         formatted = copies.in_format(self.stream, "torch") if copies.format_of(self.stream) is None else self.stream
         if "writing" not in groups.bound:
             return copies.tracked(formatted, self.stream)
-        from ..adapters.writing.streams import (
-            whole_batches,  # which imports what only a tested release is sure to have
-        )
+        # It imports what only a tested release is sure to have.
+        from ..adapters.writing.streams import whole_batches
 
         if not whole_batches.is_plain(formatted):
             return copies.tracked(formatted, self.stream)
@@ -89,6 +101,7 @@ class StreamSource(datasets.IterableDataset, torch.utils.data.IterableDataset): 
     def load_state_dict(self, state_dict: State) -> None:
         self.stream.load_state_dict(state_dict)
         self.loaded_state = state_dict
+        self.resumed_state = None
 
     def state_dict(self) -> State:
         # torchdata does not iterate a worker that has run out, and yet saves its state again.

@@ -1,7 +1,8 @@
 """Bring a stream's batches to a common type where they are joined, since a stream cannot look ahead."""
 
+from collections.abc import Callable
 from itertools import count
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,9 @@ from ...copies import StepProxy, shallow_copy
 from ...internals import ChainedStep, Keyed, RebatchedStep, Step
 from ...seam_kinds import UpstreamCall, around
 from . import steps
+
+
+Regrouping = TypeVar("Regrouping", bound=ChainedStep)
 
 
 def _types_may_differ(step: Step) -> bool:
@@ -83,20 +87,14 @@ def joins_any_types(call: UpstreamCall) -> Any:
     step: RebatchedStep = call["self"]
     if step.batch_size == 1 or not call.mode.writes_exactly or not _types_may_differ(step.ex_iterable):
         return call.run()
-    return _regrouped(call)
+    return regrouped(call.run.func, step)
 
 
-@around
-def shuffles_any_types(call: UpstreamCall) -> Any:
-    # A shuffle buffer gets ids too, also because it calls `take` on slices.
-    return _regrouped(call) if call.mode.is_declared else call.run()
-
-
-def _regrouped(call: UpstreamCall) -> Keyed:
-    step: ChainedStep = call["self"]
+def regrouped(loop: Callable[[Regrouping], Keyed], step: Regrouping) -> Keyed:
+    """Run stock's loop for a step that joins tables. A shuffle needs this also since it calls `take` on slices."""
     numbered = _NumberedRows(step.ex_iterable)
     # The copy is made no sooner than the first table is wanted, since resuming replaces the state.
-    for key, table in call.replacing(self=shallow_copy(step, ex_iterable=numbered))():
+    for key, table in loop(shallow_copy(step, ex_iterable=numbered)):
         if not numbered.is_needed:
             yield key, table
         elif len(table):

@@ -3,11 +3,14 @@
 So each state is marked with that size, and a reader with other batches counts it anew.
 """
 
+import sys
 from collections.abc import Iterable
+from typing import Any
 
+from ...copies import shallow_copy
 from ...internals import RebatchedStep, State, Step, Stream
 from ...seam_kinds import UpstreamCall, around
-from . import steps
+from . import buffer_states, steps
 
 
 CHUNK_SIZE = "_rows_per_chunk"  # beside `epoch`, since `datasets` refuses a new key at any deeper level
@@ -17,16 +20,35 @@ _CROPPED = "cropped_chunk_length"
 
 @around
 def marks_state(call: UpstreamCall) -> State:
+    stream: Stream = call["self"]
     state: State = call.run()
-    if call.mode.is_declared and CHUNKS in (state.get("examples_iterable") or ()):
+    is_as_loaded = stream._state_dict is stream._starting_state_dict
+    if call.mode.is_declared and not is_as_loaded and CHUNKS in (state.get("examples_iterable") or ()):
         state.setdefault(CHUNK_SIZE, 1)
+    buffer_states.move_to_top(state)
     return state
+
+
+@around
+def loads_state(call: UpstreamCall) -> Any:
+    if not (call.mode.is_declared and isinstance(call["state_dict"], dict) and call["state_dict"]):
+        return call.run()
+    state = buffer_states.with_positions_in_place(call["state_dict"])
+    call["self"]._state_dict = state  # or else a worker that is saved before its first row would start over
+    return call.replacing(state_dict=state)()
 
 
 @around
 def resumes_at_the_next_row(call: UpstreamCall) -> Step:
     stream: Stream = call["self"]
-    last_step: Step = call.run()
+    try:
+        last_step: Step = call.run()
+    except IndexError:
+        if not (call.mode.is_declared and _is_for_a_worker(call)):
+            raise
+        # Stock loads a worker's state twice: into the whole stream, which has more shards, and then into its share.
+        unloaded: Step = call.replacing(self=shallow_copy(stream, _starting_state_dict=None))()
+        return unloaded
     step = counting_step(last_step)
     if step is None or not call.mode.is_declared:
         return last_step
@@ -36,6 +58,14 @@ def resumes_at_the_next_row(call: UpstreamCall) -> Step:
     if saved_size is not None:
         _recount(step, saved_size)
     return last_step
+
+
+def _is_for_a_worker(call: UpstreamCall) -> bool:
+    """Return whether `__iter__` asks in a worker of torch. `iter` names its batch size, and shares out no shards."""
+    data = sys.modules.get("torch.utils.data")
+    if data is None or "batch_size" in call.given:
+        return False
+    return data.get_worker_info() is not None and isinstance(call["self"], data.IterableDataset)
 
 
 def counting_step(last_step: Step) -> RebatchedStep | None:

@@ -1,9 +1,10 @@
 """The seams of the group `writing` that are in streams."""
 
 from ...seam_kinds import STREAM, Decorate, Guard, Prepare, Seam, for_options
-from . import combining, common_types, positions, slices, steps
+from . import combining, common_types, positions, shuffling, slices, steps
 
 
+_SHUFFLE = "BufferShuffledExamplesIterable"
 SEAMS: list[Seam] = [
     *for_options(
         Decorate(STREAM, "_concatenate_iterable_datasets", combining.combines_any_types),
@@ -18,10 +19,14 @@ SEAMS: list[Seam] = [
     Decorate(STREAM, "MappedExamplesIterable._iter_arrow", slices.maps_tables),
     Prepare(STREAM, "StepExamplesIterable._iter_arrow", ("self",), slices.with_unsliced_source, since=(4, 8)),
     Decorate(STREAM, "IterableDataset.state_dict", positions.marks_state),
+    Decorate(STREAM, "IterableDataset.load_state_dict", positions.loads_state),
     Decorate(STREAM, "IterableDataset._prepare_ex_iterable_for_iteration", positions.resumes_at_the_next_row),
     Guard(STREAM, "IterableDataset._resolve_features", steps.infers_features, steps.with_inferred_features),
     Decorate(STREAM, "_apply_feature_types_on_example", steps.holds_to_features),
     Guard(STREAM, "_convert_to_arrow", steps.converts_rows, steps.tables_from_rows),
     Decorate(STREAM, "RebatchedArrowExamplesIterable._iter_arrow", common_types.joins_any_types),
-    Decorate(STREAM, "BufferShuffledExamplesIterable._iter_arrow", common_types.shuffles_any_types, since=(5, 1)),
+    # Earlier releases shuffle in another way, and are left as they are.
+    Decorate(STREAM, f"{_SHUFFLE}.__iter__", shuffling.shuffles_rows, since=(5, 1)),
+    Decorate(STREAM, f"{_SHUFFLE}._iter_arrow", shuffling.shuffles_tables, since=(5, 1)),
+    Guard(STREAM, f"{_SHUFFLE}.load_state_dict", shuffling.has_position, shuffling.load_quietly, since=(5, 1)),
 ]

@@ -1,0 +1,60 @@
+"""Where the positions of shuffle buffers are kept in a stream's state.
+
+Steps save and load the states of the steps before them, and refuse a key that they do not know. So while a stream
+runs, a buffer's position takes the place of the value of `"type"`, which nothing reads. A state that a user gets has
+that value back, and the positions under one key at the top.
+"""
+
+import copy
+from typing import Any
+
+from ...internals import State
+
+
+BUFFERS = "_shuffle_buffers"
+SLOT = "type"  # a position holds what it has displaced under the same key
+DEPTH = "buffers_before"  # of a position
+
+
+def position_in(state: State) -> State | None:
+    value = state.get(SLOT)
+    return value if type(value) is dict else None
+
+
+def move_to_top(state: State) -> None:
+    positions: dict[str, State] = {}
+    _take_out(state, "", positions)
+    if positions:
+        state[BUFFERS] = positions
+
+
+def _take_out(node: Any, path: str, positions: dict[str, State]) -> None:
+    if type(node) is dict and (position := position_in(node)) is not None:
+        positions[path] = position
+        while position_in(node) is not None:
+            node[SLOT] = node[SLOT][SLOT]
+        if not position[DEPTH]:  # so the source's state, which is the bulk, has none
+            return
+    for key, child in _children(node):
+        _take_out(child, f"{path}/{key}", positions)
+
+
+def with_positions_in_place(state_dict: State) -> State:
+    """Return a copy of a user's state, as the steps take it."""
+    state = copy.deepcopy(state_dict)
+    positions = state.pop(BUFFERS, {})
+    _take_out(state, "", {})  # left by stock, which has run on from a pickled stream without moving them
+    _put_back(state, "", positions)
+    return state
+
+
+def _put_back(node: Any, path: str, positions: dict[str, State]) -> None:
+    for key, child in _children(node):
+        _put_back(child, f"{path}/{key}", positions)
+    if path in positions and type(node) is dict:
+        node[SLOT] = positions[path]
+
+
+def _children(node: State | list[Any]) -> list[tuple[object, Any]]:
+    items = node.items() if isinstance(node, dict) else enumerate(node)
+    return [(key, child) for key, child in items if type(child) is dict or type(child) is list]
