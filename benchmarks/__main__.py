@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import cases, cold, compare, report, scale
+from . import cases, cold, compare, report, scale, streams
 
 
 def main() -> int:
@@ -15,7 +15,8 @@ def main() -> int:
     only = parser.parse_args().only
     names = [name for name in cases.CASES if re.search(only or "", name)]
     has_cold = sys.platform == "linux" and bool(re.search(only or "", "cold files"))
-    if not names and not has_cold:
+    has_resumes = bool(re.search(only or "", "a shuffled stream resumes"))
+    if not (names or has_cold or has_resumes):
         parser.error(f"no case matches {only!r}")
     with tempfile.TemporaryDirectory(prefix="datasets-dtypes-bench-") as temporary:
         folder = Path(temporary)
@@ -24,7 +25,7 @@ def main() -> int:
             compare.add_peaks(folder, results)
         scaling = scale.measure(folder) if sys.platform == "linux" and not only else None
         from_disk = cold.measure(folder) if has_cold else None
-    text = report.markdown(results, scaling, from_disk)
+    text = report.markdown(results, scaling, from_disk, streams.resuming() if has_resumes else None)
     print(text)
     if scaling:
         report.publish(text, results)

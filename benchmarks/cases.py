@@ -8,7 +8,7 @@ import numpy as np
 
 import datasets
 
-from . import at_tag, data, everyday, files, gathering, loading, selections, writing
+from . import at_tag, data, everyday, files, gathering, loading, selections, streams, writing
 from .case import PULL_REQUEST, Case, load
 
 
@@ -272,5 +272,5 @@ OTHER_FORMATS = {
 }
 
 CASES = {**REFERENCED, **loading.CASES, **AGAINST_STOCK, **OTHER_FORMATS, **writing.CASES, **writing.JSON}
-CASES.update({**files.CASES, **selections.CASES, **gathering.CASES, **at_tag.CASES})
+CASES.update({**files.CASES, **selections.CASES, **gathering.CASES, **at_tag.CASES, **streams.CASES})
 CASES.update({**everyday.REFERENCED, **everyday.TRAINER, **everyday.NARROW})

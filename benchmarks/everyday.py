@@ -12,7 +12,7 @@ from . import data
 from .case import Case, load
 
 
-SIZES = (1, 2, 8, 24, 64, 256)
+SIZES = (1, 2, 8, 32, 64, 256)
 
 
 def _keys(rows: int, size: int):
@@ -72,6 +72,29 @@ def for_trainer(size: int, is_stock: bool, folder: Path):
     return lambda: collate(read())
 
 
+def for_causal_model(size: int, is_stock: bool, folder: Path):
+    import transformers
+
+    import datasets_dtypes
+
+    tokenizer = transformers.BertTokenizer(vocab={"[UNK]": 1, "[CLS]": 2, "[SEP]": 3, "[MASK]": 4, "[PAD]": 2**30})
+    if is_stock:
+        collate = transformers.DataCollatorForLanguageModeling(tokenizer, mlm=False)
+    else:
+        collate = datasets_dtypes.collator(tokenizer, causal=True)
+    dataset = _tokenized(folder).select_columns(["input_ids", "attention_mask"])
+    keys = _keys(len(dataset), size)
+    return lambda: collate(dataset.__getitems__(next(keys)))
+
+
+def images(way: str, folder: Path):
+    dataset = load(folder, "images").shuffle(seed=0, keep_in_memory=True)
+    if way != "format":
+        dataset = dataset.with_transform(lambda batch: batch, **({"format": "numpy"} if way == "arrays" else {}))
+    keys = _keys(len(dataset), 64)
+    return lambda: dataset[next(keys)]
+
+
 def mapped_stream(reader: str, folder: Path):
     import torch
 
@@ -126,6 +149,12 @@ REFERENCED = {
     "python format, torch.tensor(column)": Case(
         partial(as_tensor, lambda column: column), {"its `[:]`": partial(as_tensor, lambda column: column[:])}
     ),
+    "64 shuffled images under a transform": Case(
+        partial(images, "arrays"),
+        {"the numpy format": partial(images, "format")},
+        on_stock=partial(images, "lists"),
+        is_comparable=False,
+    ),
     "dataloader, a stream with a batched map": Case(
         partial(mapped_stream, "dataloader"),
         {"the stream's iter": partial(mapped_stream, "iter")},
@@ -143,6 +172,12 @@ TRAINER = {
     **{
         f"tokenized rows, read and padded, {size}": Case(
             partial(for_trainer, size, False), on_stock=partial(for_trainer, size, True)
+        )
+        for size in SIZES
+    },
+    **{
+        f"tokenized rows, the same with causal labels, {size}": Case(
+            partial(for_causal_model, size, False), on_stock=partial(for_causal_model, size, True)
         )
         for size in SIZES
     },

@@ -7,7 +7,7 @@ import platform
 import re
 from pathlib import Path
 
-from . import at_tag, cases, cold, everyday, files, gathering, scale, selections, writing
+from . import at_tag, cases, cold, everyday, files, gathering, scale, selections, streams, writing
 from .case import OURS, PULL_REQUEST, STOCK
 from .compare import Result
 
@@ -123,7 +123,11 @@ def _everyday(results: dict[str, Result]) -> str:
     sizes = list(map(str, everyday.SIZES))
     ways = [f"{format} by {way}" for format, way in everyday.WAYS]
     rows = _grid(
-        results, "tokenized rows", ["read", "read and padded"], sizes, lambda each: times(each.ratio(STOCK, OURS))
+        results,
+        "tokenized rows",
+        ["read", "read and padded", "the same with causal labels"],
+        sizes,
+        lambda each: times(each.ratio(STOCK, OURS)),
     )
     maps = _grid(results, "narrow map", everyday.FUNCTIONS, ways, both)
     tables = [
@@ -161,6 +165,14 @@ def _selections(results: dict[str, Result]) -> str:
     )
 
 
+def _resuming(near, far) -> str:
+    return (
+        f"A shuffled stream that resumes at row {near[0]:,} gives its first row after {near[1] * 1e3:.0f} ms, "
+        f"from a state of {near[2]:,} bytes. At row {far[0]:,} that takes {times(far[1] / near[1])} the time, "
+        f"and the state has {times(far[2] / near[2])} the size.\n"
+    )
+
+
 def _spread(results: dict[str, Result], names) -> str:
     ratios = sorted((results[name].ratio(STOCK, OURS), name) for name in names if name in results)
     if not ratios:
@@ -171,7 +183,7 @@ def _spread(results: dict[str, Result], names) -> str:
     )
 
 
-def markdown(results: dict[str, Result], scaling, from_disk) -> str:
+def markdown(results: dict[str, Result], scaling, from_disk, resumes) -> str:
     def against_stock(*groups) -> list[list[str]]:
         return [[name, times(results[name].ratio(OURS, STOCK))] for each in groups for name in each if name in results]
 
@@ -189,6 +201,8 @@ def markdown(results: dict[str, Result], scaling, from_disk) -> str:
             "Other work: time, in times stock's", "Time", against_stock(cases.OTHER_FORMATS, writing.CASES)
         ),
         _table("Files, and gathers that could do too much: in times stock's", ["Work", "Time", "Peak memory"], loads),
+        _table("Streams: time, in times stock's", ["Work", "Time"], against_stock(streams.CASES)),
+        _resuming(*resumes) if resumes else "",
         _cold(from_disk) if from_disk else "",
         _scaling(*scaling) if scaling else "",
     ]

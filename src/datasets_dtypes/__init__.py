@@ -42,18 +42,19 @@ def dataloader(
     pad_to: int | None = None,
     pad_axis: int | None = None,
     masks: Mapping[str, str] | None = None,
+    causal: bool = False,
     **kwargs: Any,
 ) -> "DataLoader[Any]":
-    """Return a torch `DataLoader` over a dataset or a stream, whose batches are read whole and equal the default
-    collate's.
+    """Return a torch `DataLoader` over a dataset or a stream, which reads each batch whole.
 
-    It pads as `collator` does, but keeps the names and dtypes of the columns. The other keywords are those of
-    `DataLoader`. With no format and no `collate_fn`, `ds` is read as torch.
+    The batches equal those of the default collate. It pads as `collator` does, but keeps the names and dtypes of the
+    columns. The other keywords are those of `DataLoader`.
+    With no format and no `collate_fn`, `ds` is read as torch.
     """
     from .training import arguments, loader
 
     padding = arguments.padding_for(pad, pad_side, pad_to_multiple_of, pad_to, pad_axis, masks)
-    return loader.build(ds, batch_size, shuffle, padding, kwargs)
+    return loader.build(ds, batch_size, shuffle, padding, causal, kwargs)
 
 
 def collator(
@@ -64,19 +65,19 @@ def collator(
     pad_to: int | None = None,
     pad_axis: int | None = None,
     masks: Mapping[str, str] | None = None,
+    causal: bool = False,
     format: str = "torch",
 ) -> Callable[[Any], MutableMapping[str, Any]]:
-    """Return a function that makes a padded batch of a list of rows, or of a dict of columns, for `Trainer` or any
-    loop.
+    """Return a function that makes a padded batch of a list of rows or a dict of columns, for `Trainer` or a loop.
 
     `pad` maps each ragged column to the value that it is padded with. A tokenizer in its place gives the batches of
     transformers' `DataCollatorWithPadding`, and a list of the two pads the columns of both. `masks` maps a padded
-    column to the name of a new one, which is true where that is not padding. `format` is "torch", "numpy" or "jax".
+    column to the name of a new one, which is true where that is not padding. `causal` adds `labels`: the
+    `input_ids`, with -100 for padding. `format` is "torch", "numpy" or "jax".
     """
     from .training import arguments, collating
 
     if format not in collating.FORMATS:
         raise ValueError(f"format={format!r} is unknown. Use one of {', '.join(map(repr, collating.FORMATS))}.")
-    return collating.Collator(
-        arguments.padding_for(pad, pad_side, pad_to_multiple_of, pad_to, pad_axis, masks), format
-    )
+    padding = arguments.padding_for(pad, pad_side, pad_to_multiple_of, pad_to, pad_axis, masks)
+    return collating.Collator(padding, format, is_causal=causal)

@@ -381,3 +381,24 @@ def test_each_matrix_stays_with_its_row(read, is_field):
     found = list(read(stream))
     cells = [np.ravel(row["x"]["m"] if is_field else row["x"]).tolist() for row in found]
     assert len(found) > 10 and cells == [[row["n"]] * 3 for row in found]
+
+
+@pytest.mark.parametrize(
+    "name, stored, values, dtype",
+    [
+        ("x", "int8", [1, -128], "int8"),
+        ("x", "uint8", [255, 0], "uint8"),
+        ("x", "int8", [1, 300], "int64"),
+        ("x", "uint8", [1, -1], "int64"),
+        ("x", "int8", [1, 0.5], "float64"),
+        ("x", "uint64", [2**64 - 1, 0], "uint64"),
+        ("input_ids", "int32", [1, 2], "int64"),
+        ("new", "int8", [1, 2], "int64"),
+        ("attention_mask", "int8", [1, 0], "int64"),
+    ],
+)
+def test_a_list_of_ints_after_a_python_map_reads_alike_alone_and_in_a_batch(name, stored, values, dtype):
+    source = Dataset.from_dict({key: np.zeros((1, 2), stored) for key in ("x", "input_ids")}).to_iterable_dataset()
+    stream = source.map(lambda _: {name: values}).with_format("numpy")
+    check(next(iter(stream))[name], values, dtype)
+    check(next(stream.iter(1))[name], [values], dtype)

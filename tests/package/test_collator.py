@@ -237,3 +237,59 @@ def test_the_collator_follows_its_tokenizer_and_trainer_saves_that(tmp_path):
 def test_only_labels_that_follow_the_tokens_are_rounded_up(labels, shape):
     collate = collator(pad=SimpleNamespace(pad_token_id=0), pad_to_multiple_of=4, format="numpy")
     assert collate({"input_ids": [[1, 2, 3], [4]], "labels": labels})["labels"].shape == shape
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+@pytest.mark.parametrize("multiple", [None, 4])
+@pytest.mark.parametrize("format", [None, "numpy", "torch"])
+def test_causal_batches_are_those_of_transformers(side, multiple, format):
+    tokenizer = bert(side)
+    ds = Dataset.from_dict({"input_ids": [[5, 6, 7], [8], [9, 10]]})
+    theirs = need("transformers").DataCollatorForLanguageModeling(tokenizer, mlm=False, pad_to_multiple_of=multiple)
+    expected = theirs(list(ds))
+    keywords = {"pad": tokenizer, "causal": True, "pad_to_multiple_of": multiple}
+    assert_same(collator(**keywords)(list(ds.with_format(format))), expected)
+    for source in (ds, ds.to_iterable_dataset()):
+        assert_same(next(iter(dataloader(source.with_format(format), 3, **keywords))), expected)
+
+
+def test_a_real_token_keeps_its_label_and_a_masked_one_does_not():
+    collate = collator(TOKENIZER, causal=True, format="numpy")
+    check(collate([{"input_ids": [5, 9]}, {"input_ids": [9]}])["labels"], [[5, 9], [9, -100]], "int64")
+    padded_already = [{"input_ids": [5, 9, 9], "attention_mask": [1, 1, 0]}]
+    check(collate(padded_already)["labels"], [[5, 9, -100]], "int64")
+
+
+def test_causal_rows_keep_their_own_labels_and_a_class_is_none():
+    collate = collator(TOKENIZER, causal=True, format="numpy")
+    rows = [{"input_ids": [5, 6], "labels": [-100, 6]}, {"input_ids": [8], "labels": [8]}]
+    check(collate(rows)["labels"], [[-100, 6], [8, -100]], "int64")
+    batch = collate([{"input_ids": [5, 6], "label": 1}])
+    assert (batch["labels"].tolist(), batch["label"].tolist()) == ([[5, 6]], [1])
+
+
+def test_causal_labels_are_int64_whatever_the_tokens_are():
+    rows = [{"input_ids": np.uint16([60_000, 1])}, {"input_ids": np.uint16([2])}]
+    batch = collator({"input_ids": 0}, causal=True, format="numpy")(rows)
+    check(batch["input_ids"], [[60_000, 1], [2, 0]], "uint16")
+    check(batch["labels"], [[60_000, 1], [2, -100]], "int64")
+
+
+def test_causal_needs_padded_tokens():
+    with pytest.raises(ValueError, match="Pass pad=tokenizer"):
+        collator(causal=True)
+    with pytest.raises(ValueError, match=r"needs a column 'input_ids', and the rows have \['text'\]"):
+        collator(TOKENIZER, causal=True, format="numpy")([{"text": "a"}])
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_dataloader_with_and_without_workers_hands_a_transform_whole_batches(workers):
+    pixels = np.arange(24, dtype="uint8").reshape(4, 6)
+    ds = column(pixels).with_transform(mirrored, format="numpy")
+    batch = next(iter(dataloader(ds, 4, num_workers=workers)))
+    check(batch["x"], pixels[:, ::-1], "uint8")
+    check(batch["rows"], [4] * 4, "int64")
+
+
+def mirrored(batch):
+    return {"x": batch["x"][:, ::-1], "rows": [len(batch["x"])] * len(batch["x"])}

@@ -16,7 +16,8 @@ from .shared import ROOT
 
 EARLIER_PAGES = ["README.md", "docs/reference.md", "docs/migration.md", "docs/audit.md"]
 PAGES = [*EARLIER_PAGES, "docs/reading.md", "docs/writing.md", "docs/loading.md", "docs/training.md"]
-RECIPES = re.findall(r"```python\n(.*?)```", (ROOT / "docs/recipes.md").read_text(encoding="utf-8"), re.DOTALL)
+SCRIPTS = re.findall(r"```python\n(.*?)```", (ROOT / "docs/recipes.md").read_text(encoding="utf-8"), re.DOTALL)
+RECIPES = dict(zip(["Trainer", "JAX", "language model", "images", "stream", "table", "FAISS"], SCRIPTS, strict=True))
 
 
 # Messages that the pages of earlier releases quote.
@@ -42,13 +43,38 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
 
 
 @pytest.mark.one_environment
-@pytest.mark.parametrize("script", RECIPES, ids=["Trainer", "JAX", "language model", "stream", "table", "FAISS"])
-def test_the_recipes_run(script, tmp_path, monkeypatch):
+@pytest.mark.parametrize("name", [name for name in RECIPES if name != "stream"])
+def test_the_recipes_run(name, tmp_path, monkeypatch):
+    script = RECIPES[name]
     for library in ("torch", "jax", "transformers", "accelerate", "sklearn", "faiss"):
         need(library)
     monkeypatch.chdir(tmp_path)
     assert "\nassert " in script
     exec(script, {"__name__": "recipe"})
+
+
+DIES_AT_A_STEP = """
+import itertools, os, sys, torch
+from torch.optim.optimizer import register_optimizer_step_post_hook
+
+def die(*_, steps=itertools.count(1)):
+    if next(steps) == int(sys.argv[1]):
+        os._exit(9)
+
+register_optimizer_step_post_hook(die)
+"""
+
+
+@pytest.mark.one_environment
+def test_the_stream_recipe_is_killed_twice_and_ends_with_the_same_weights(tmp_path):
+    need("torchdata")
+    (whole := tmp_path / "whole").mkdir()
+    expected = run_script(whole, RECIPES["stream"])
+    mortal = DIES_AT_A_STEP + RECIPES["stream"]
+    for step in (25, 77):  # the second is in the next epoch
+        run_script(tmp_path, mortal, step, status=9)
+    assert need("torch").load(tmp_path / "checkpoint.pt")["epoch"] == 1
+    assert run_script(tmp_path, RECIPES["stream"]) == expected
 
 
 @pytest.mark.one_environment
@@ -63,7 +89,7 @@ def test_the_jax_recipe_runs_where_there_is_no_torch(tmp_path):
         if "torch" not in entry.name:
             (libraries / entry.name).symlink_to(entry)
     check = "import importlib.util\nassert importlib.util.find_spec('torch') is None\n"
-    run_script(tmp_path, check + RECIPES[1], python=(python,))
+    run_script(tmp_path, check + RECIPES["JAX"], python=(python,))
 
 
 def anchors(page):

@@ -4,6 +4,7 @@ import json
 import pickle
 import pickletools
 import re
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -79,6 +80,25 @@ def test_a_loaders_state_resumes_as_it_did(stop):
     assert rest == stop["rest"]
 
 
+def test_a_shuffled_streams_state_resumes_in_stock_as_stocks_own(tmp_path):
+    script = """
+        import itertools, json, sys, datasets
+        def make():
+            return datasets.Dataset.from_dict({"x": range(200)}).to_iterable_dataset(2).shuffle(seed=0, buffer_size=20)
+        first = make()
+        list(itertools.islice(first, 77))
+        for state in (first.state_dict(), json.loads(sys.argv[1])):
+            second = make()
+            second.load_state_dict(state)
+            print([row["x"] for row in second])
+    """
+    stream = column(range(200)).to_iterable_dataset(2).shuffle(seed=0, buffer_size=20)
+    list(islice(stream, 77))
+    printed = run_script(tmp_path, script, json.dumps(stream.state_dict()), DATASETS_DTYPES_DISABLE="1")
+    from_stocks, from_ours = map(json.loads, printed.splitlines())
+    assert from_ours == from_stocks != []
+
+
 def test_a_new_state_resumes_in_stock(tmp_path):
     need("torch")
     stream = column(range(20)).to_iterable_dataset()
@@ -105,3 +125,15 @@ def test_new_pickles_name_no_module_of_ours_and_read_in_stock(tmp_path):
             print(next(iter(pickle.loads(pathlib.Path(name).read_bytes())))["x"])
     """
     assert run_script(tmp_path, script, DATASETS_DTYPES_DISABLE="1").split() == ["1", "1"]
+
+
+def test_stock_opens_a_transform_with_a_format_and_never_runs_it_on_lists(tmp_path):
+    (tmp_path / "dataset").write_bytes(pickle.dumps(column([1], "int8").with_transform(dict, format="numpy")))
+    script = """
+        import pathlib, pickle
+        dataset = pickle.loads(pathlib.Path("dataset").read_bytes())
+        assert dataset.with_format(None)[0] == {"x": 1}
+        dataset[0]
+    """
+    error = run_script(tmp_path, script, status=1, DATASETS_DTYPES_DISABLE="1")
+    assert "missing 1 required positional argument: 'transform'" in error

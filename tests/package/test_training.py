@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from datasets import Dataset
+from datasets_dtypes import collator
 
 from ..behaviour.helpers import mode, need
 
@@ -60,8 +61,8 @@ def causal_lm(hf):
 
 
 def masked_lm(hf):
-    collator = hf.DataCollatorForLanguageModeling(make_tokenizer(hf), mlm_probability=0.5)
-    return bert(hf, "MaskedLM"), tokenized(hf, return_special_tokens_mask=True), collator
+    collate = hf.DataCollatorForLanguageModeling(make_tokenizer(hf), mlm_probability=0.5)
+    return bert(hf, "MaskedLM"), tokenized(hf, return_special_tokens_mask=True), collate
 
 
 def seq2seq(hf):
@@ -105,10 +106,10 @@ def whisper(hf):
     return hf.WhisperForConditionalGeneration(config), speech(extractor, "input_features", 16_000), None
 
 
-def train(hf, folder, model, dataset, collator=None):
+def train(hf, folder, model, dataset, collate=None):
     quiet = {"report_to": [], "save_strategy": "no", "disable_tqdm": True, "use_cpu": True}
     arguments = hf.TrainingArguments(folder, per_device_train_batch_size=4, max_steps=3, learning_rate=0.01, **quiet)
-    return hf.Trainer(model, arguments, data_collator=collator, train_dataset=dataset).train().training_loss
+    return hf.Trainer(model, arguments, data_collator=collate, train_dataset=dataset).train().training_loss
 
 
 JOBS = [padded_classification, classification, regression, causal_lm, masked_lm, seq2seq, token_classification]
@@ -121,6 +122,17 @@ def test_the_loss_is_the_same_in_both_modes(hf, tmp_path, job, format):
     for flag in (True, False):
         with mode(flag):
             hf.set_seed(0)
-            model, dataset, collator = job(hf)
-            losses.append(train(hf, tmp_path, model, dataset.with_format(format), collator))
+            model, dataset, collate = job(hf)
+            losses.append(train(hf, tmp_path, model, dataset.with_format(format), collate))
     assert losses[0] == losses[1] and 0 < losses[0] < float("inf")
+
+
+def test_a_causal_model_trains_to_the_weights_of_transformers_own_collator(hf, tmp_path):
+    tokenizer = make_tokenizer(hf)
+    weights = []
+    for collate in (hf.DataCollatorForLanguageModeling(tokenizer, mlm=False), collator(pad=tokenizer, causal=True)):
+        hf.set_seed(0)
+        model = causal_lm(hf)[0]
+        assert train(hf, tmp_path, model, tokenized(hf), collate) > 0
+        weights.append(model.state_dict())
+    need("torch").testing.assert_close(*weights, rtol=0, atol=0)

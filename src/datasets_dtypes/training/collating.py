@@ -19,7 +19,7 @@ from ..arrays.gather.table_index import TableIndex
 from ..arrays.options import Options
 from ..features.reader import Reader
 from . import advice, nests, rows
-from .padding import Padded, Padding, Tokenizer
+from .padding import IGNORED_LABEL, Padded, Padding, Tokenizer
 
 
 Batch = dict[str, Any]
@@ -33,7 +33,12 @@ class Collator(access.Columns):
     padding: Padding
     format: str = "torch"
     is_for_loader: bool = False  # whose batches equal those of torch's default collate
+    is_causal: bool = False
     _sizes_of_other_labels: set[int] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        if self.is_causal and self.padding.tokenizer is None and "input_ids" not in self.padding.named:
+            raise ValueError("causal=True makes labels of the padded input_ids. Pass pad=tokenizer too.")
 
     @property
     def tokenizer(self) -> Tokenizer | None:
@@ -47,7 +52,7 @@ class Collator(access.Columns):
     def __call__(self, batch: Sequence[Mapping[str, object]] | Mapping[str, object]) -> MutableMapping[str, Any]:
         self.padding.follow_tokenizer()
         columns = dict(batch if isinstance(batch, Mapping) else rows.columns_of(batch, self))
-        for name in ("label", "label_ids") if self._is_as_transformers else ():
+        for name in ("label", "label_ids") if self._is_as_transformers and not self.is_causal else ():
             if name in columns:
                 columns["labels"] = columns.pop(name)
         padded: dict[str, Padded] = {}
@@ -57,6 +62,8 @@ class Collator(access.Columns):
         result = {name: done[name] for name in columns}
         self.padding.check_names(_paths(result))
         self._add_masks(result, padded)
+        if self.is_causal and "labels" not in result:
+            result["labels"] = self._causal_labels(result, padded)
         if self._is_as_transformers and self.format == "torch" and "transformers" in sys.modules:
             encoding: MutableMapping[str, Any] = sys.modules["transformers"].BatchEncoding(result)  # which has `.to`
             return encoding
@@ -185,6 +192,19 @@ class Collator(access.Columns):
                 raise ValueError(f"masks= would overwrite the column {mask_name!r}. Choose another name.")
             batch[mask_name] = self._mask(mask_name, self.padding.mask_of(source), source)
 
+    def _causal_labels(self, batch: Batch, padded: Mapping[str, Padded]) -> object:
+        if "input_ids" not in padded:
+            raise ValueError(
+                f"causal=True needs a column 'input_ids', and the rows have {list(batch)}. Tokenize first."
+            )
+        tokens = padded["input_ids"]
+        labels = _on_host(tokens.values).astype(np.int64)
+        is_padding = self.padding.attention_mask_of(tokens) == 0
+        if "attention_mask" in batch and (mask := _on_host(batch["attention_mask"])).shape == labels.shape:
+            is_padding |= mask == 0  # where the tokenizer has padded already
+        np.putmask(labels, is_padding, IGNORED_LABEL)
+        return self._mask("labels", labels, tokens)
+
     def _mask(self, name: str, mask: Array, source: Padded) -> object:
         exported: Any = self._exported(name, mask)
         return (
@@ -202,6 +222,10 @@ def _torch() -> Any:
 @cache
 def _jax_reader(_has_x64: object) -> Reader:
     return Reader(Jax(), Options())
+
+
+def _on_host(values: Any) -> Array:
+    return np.asarray(values.cpu() if nests.is_torch(values) else values)
 
 
 def _is_stacked(values: Any) -> bool:

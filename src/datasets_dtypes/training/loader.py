@@ -20,13 +20,14 @@ def build(
     batch_size: int,
     shuffle: bool,
     padding: Padding,
+    is_causal: bool,
     keywords: dict[str, Any],
 ) -> DataLoader:
     _check(ds, shuffle, keywords)
     collate_fn = keywords.pop("collate_fn", None)
     if collate_fn is not None:
-        if padding.named or padding.tokenizer is not None:
-            raise ValueError("collate_fn= makes the batch, so pad= would do nothing. Pass one of the two.")
+        if padding.named or padding.tokenizer is not None or is_causal:
+            raise ValueError("collate_fn= makes the batch, so pad= would do nothing, as would causal=.")
         return DataLoader(ds, batch_size, shuffle, collate_fn=collate_fn, **keywords)
     if batch_size is None:
         raise ValueError("dataloader makes its own batches. For batch_size=None, use DataLoader itself.")
@@ -34,7 +35,7 @@ def build(
     format = _format_of(ds)
     if format not in (None, "torch", "numpy", "custom"):
         raise ValueError(f"dataloader cannot make torch batches of the {format} format. Use with_format('torch').")
-    collator = Collator(padding, is_for_loader=True)
+    collator = Collator(padding, is_for_loader=True, is_causal=is_causal)
     if format != "custom" and ds.features is not None and _reads_its_columns(ds):
         padding.check_names(_paths(ds.features))
     if isinstance(ds, datasets.IterableDataset):

@@ -54,14 +54,13 @@ def padded_ints(rows: Sequence[list[int]], width: int, fill: Any, side: str) -> 
     """Pad lists of Python ints, such as tokens. `struct` is quicker than NumPy, and refuses all other values."""
     if type(fill) is not int:
         return None
-    values: list[int] = []
-    padding = [fill] * width
-    for row in rows:
-        values += row + padding[len(row) :] if side == "right" else padding[len(row) :] + row
-    padded = np.empty((len(rows), width), np.int64)
     try:
-        struct.pack_into(f"{len(values)}q", padded.data, 0, *values)
-    except (struct.error, TypeError):
+        padded = np.full((len(rows), width), fill, np.int64)
+        memory = padded.data
+        for number, row in enumerate(rows):
+            start = number * width + (0 if side == "right" else width - len(row))
+            struct.pack_into(f"{len(row)}q", memory, start * padded.itemsize, *row)
+    except (struct.error, TypeError, OverflowError):
         return None
     return padded
 

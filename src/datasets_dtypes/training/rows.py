@@ -126,7 +126,7 @@ def columns_of(rows: Sequence[Any], how: access.Columns) -> Mapping[str, object]
     if classes != {StreamRow}:
         return _transposed(rows)
     parts = [_part(table, list(group)) for table, group in groupby(rows, attrgetter("table"))]
-    batch = pa.concat_tables(parts)
+    batch = parts[0] if len(parts) == 1 else pa.concat_tables(parts)
     conversion = rows[0].table.conversion
     return {name: how.from_arrow(conversion, name, batch[name], as_row=False) for name in batch.column_names}
 

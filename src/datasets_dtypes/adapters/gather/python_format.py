@@ -1,5 +1,6 @@
 """`ds[key]` in the python format and under `with_transform`: stock's values, from gathered rows."""
 
+from numbers import Integral
 from operator import attrgetter
 from typing import Any
 
@@ -16,6 +17,8 @@ from ...arrays.gather import compacting
 from ...arrays.gather.table_index import TableIndex
 from ...mode import flag
 from .. import internals
+from ..copies import shallow_copy
+from ..internals import TRANSFORM_FORMAT, TRANSFORM_FUNCTION, TRANSFORM_OPTIONS
 from ..reading.formatter import are_stock
 from . import access
 
@@ -50,6 +53,14 @@ def read(dataset: internals.Dataset, key: Any, columns: list[str] | None, output
     format = dataset._format_type
     table = dataset._data
     is_ours = not isinstance(key, int) and is_untouched(format) and not (output_all_columns and columns is not None)
+    keywords = dataset._format_kwargs
+    if format == "custom" and TRANSFORM_FORMAT in keywords:
+        in_format = shallow_copy(
+            dataset, _format_type=keywords[TRANSFORM_FORMAT], _format_kwargs=keywords[TRANSFORM_OPTIONS]
+        )
+        if is_ours and not isinstance(key, Integral) and access.can_read(in_format, key):
+            return keywords[TRANSFORM_FUNCTION](access.read(in_format, key, columns))
+        is_ours = False
     if is_ours and (batch := _few_rows(dataset, key, columns)) is not None:
         return _finished(dataset, batch)
     rows = access.resolve(dataset, key)

@@ -9,6 +9,7 @@ from datasets.formatting import get_format_type_from_alias
 from ...arrays import options, plan
 from ...arrays.backends import BACKENDS
 from ...mode import flag
+from ..internals import TRANSFORM_FORMAT, TRANSFORM_OPTIONS
 from ..reading.formatter import check_backend
 from ..seam_kinds import UpstreamCall, around
 
@@ -142,10 +143,17 @@ def checks_options(call: UpstreamCall) -> None:
 def options_follow_columns(call: UpstreamCall) -> Any:
     """Keep options by column in step with a `Dataset` method that renames, removes or flattens columns."""
     result = call.run()
-    if isinstance(result._format_kwargs, Checked):
-        names = call.get("column_mapping", {})
-        if call.get("new_column_name") is not None:
-            names = {call["original_column_name"]: call["new_column_name"]}
-        keywords = renamed(result._format_kwargs, names, call["self"].column_names)
-        result._format_kwargs = pruned(result._format_type, keywords, result._info.features)
+    keywords = result._format_kwargs
+    if isinstance(keywords, Checked):
+        result._format_kwargs = _following(call, result._format_type, keywords, result._info.features)
+    elif keywords and keywords.get(TRANSFORM_FORMAT) in BACKENDS:
+        followed = _following(call, keywords[TRANSFORM_FORMAT], keywords[TRANSFORM_OPTIONS], result._info.features)
+        result._format_kwargs = {**keywords, TRANSFORM_OPTIONS: dict(followed)}
     return result
+
+
+def _following(call: UpstreamCall, format: str, keywords: Mapping[str, Any], features: Any) -> Checked:
+    names = call.get("column_mapping", {})
+    if call.get("new_column_name") is not None:
+        names = {call["original_column_name"]: call["new_column_name"]}
+    return pruned(format, renamed(keywords, names, call["self"].column_names), features)

@@ -1,12 +1,18 @@
 """The seams of the group `options`."""
 
-from ..seam_kinds import DATASET, STREAM, Decorate, Method, Prepare, Seam, for_options
-from . import format_state, pickling, saving, signatures, stream_options
+from ..seam_kinds import DATASET, FORMATTING, STREAM, Decorate, Method, Prepare, Seam, for_options
+from . import format_state, pickling, saving, signatures, stream_options, transforms
 
 
 SEAMS: list[Seam] = for_options(
     Decorate(DATASET, "Dataset.with_format", signatures.shows_options),
     Decorate("dataset_dict", "DatasetDict.with_format", signatures.shows_options),
+    *(
+        Decorate(module, f"{owner}.{name}_transform", transforms.takes_a_format)
+        for module, owner in ((DATASET, "Dataset"), ("dataset_dict", "DatasetDict"))
+        for name in ("set", "with")
+    ),
+    Decorate(FORMATTING, "CustomFormatter.__init__", transforms.reads_in_the_format),
     Decorate(DATASET, "Dataset.set_format", format_state.checks_options),
     *(
         Decorate(DATASET, f"Dataset.{name}", format_state.options_follow_columns)

@@ -4,6 +4,7 @@ Rows travel unformatted, so that no step sees a value that an earlier step's for
 travels as Python values, which its feature turns back into the same type, or as a `StoredArray` for speed.
 """
 
+import struct
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -231,15 +232,8 @@ class RowFormatter:
         if batched:
             if reader.backend.name != "numpy" and all(map(reader.backend.is_tensor, value)):
                 return reader.format_value(name, value)
-        elif (dtype := _scalar_dtype(feature, value)) is not None:
-            return reader.numbers(reader.number_leaf(name, dtype), np.array(value, dtype))
-        elif feature is None and type(value) in (bool, int, float) and abs(value) < 2**63:
-            return reader.format_value(name, value)
-        elif _is_text(feature, value):
-            is_packed = reader.backend.name == "numpy" and not value.endswith("\0")
-            return np.str_(value) if is_packed else reader.backend.strings(value)
-        elif _is_typed_numbers(value):
-            return reader.format_value(name, value)
+        elif (formatted := _without_arrow(reader, name, feature, value)) is not None:
+            return formatted
         elif value is None and feature is None:
             value = reader.options.fill_by_path.get(name, reader.options.fill)
         try:
@@ -263,6 +257,41 @@ class RowFormatter:
         if (item := kinds.item_of(feature)) is not None and isinstance(value, list):
             return reader.backend.stack([self._decoded(reader, path, item, each) for each in value])
         return reader.format_value(path, value)
+
+
+def _without_arrow(reader: Reader, name: str, feature: Feature | None, value: Any) -> object:
+    """Return a plain value of one row in the format, or None if only Arrow can tell its type."""
+    if (dtype := _scalar_dtype(feature, value)) is not None:
+        return reader.numbers(reader.number_leaf(name, dtype), np.array(value, dtype))
+    if feature is None and type(value) in (bool, int, float) and abs(value) < 2**63:
+        return reader.format_value(name, value)
+    if _is_text(feature, value):
+        is_packed = reader.backend.name == "numpy" and not value.endswith("\0")
+        return np.str_(value) if is_packed else reader.backend.strings(value)
+    if _is_typed_numbers(value):
+        return reader.format_value(name, value)
+    ints = _as_ints(feature, value)
+    return None if ints is None else reader.format_value(name, ints)
+
+
+def _as_ints(feature: Feature | None, value: object) -> casts.Array | None:
+    """Return a list of Python ints, such as tokens, in its feature's dtype, if it is one and fits."""
+    if type(value) is not list or not value or type(value[0]) is not int:
+        return None
+    if feature is None:
+        dtype: casts.DType | None = np.dtype(np.int64)
+    elif isinstance(feature, List) and isinstance(feature.feature, Value) and feature.length in (-1, len(value)):
+        dtype = layout.number_dtype(feature.feature.pa_type)
+    else:
+        return None
+    if dtype is None or dtype.kind not in "iu":
+        return None
+    ints = np.empty(len(value), dtype)
+    try:
+        struct.pack_into(f"{len(value)}{dtype.char}", ints.data, 0, *value)  # which refuses all other values
+    except (struct.error, TypeError):
+        return None
+    return ints
 
 
 def _is_typed_numbers(value: object) -> bool:

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Any, cast
 
 import pyarrow as pa
@@ -95,13 +96,13 @@ class _UncutTables(RebatchedArrowExamplesIterable):  # type: ignore[misc]
         checkpoint = state["previous_state"] = self.ex_iterable.state_dict()
         to_skip = state[positions.CHUNKS]
         for key, table in self.ex_iterable.iter_arrow():
-            chunks, count = _chunk_numbers(table)
+            chunks, in_all = _chunk_numbers(table)
             first = bisect_right(chunks, to_skip)
             if first < len(table):
                 self.cursor.rows = self._rows(first, chunks, checkpoint)
                 yield key, table
-            self.chunks_before += count
-            to_skip = max(0, to_skip - count)
+            self.chunks_before += in_all
+            to_skip = max(0, to_skip - in_all)
             checkpoint = self.ex_iterable.state_dict()
 
     def _rows(self, first: int, chunks: Sequence[int], checkpoint: State) -> Iterator[int]:
@@ -113,9 +114,8 @@ class _UncutTables(RebatchedArrowExamplesIterable):  # type: ignore[misc]
         self.chunks_before = 0
         state["previous_state"] = checkpoint
         state[positions.CHUNKS] = chunks[first]
-        for row, chunk in enumerate(chunks[first + 1 :], first + 1):
-            state["batch_idx"] += 1
-            state[positions.CHUNKS] = chunk
+        counts = zip(count(first + 1), count(state["batch_idx"] + 1), chunks[first + 1 :])
+        for row, state["batch_idx"], state[positions.CHUNKS] in counts:
             yield row
 
 
@@ -125,8 +125,8 @@ def _chunk_numbers(table: pa.Table) -> tuple[Sequence[int], int]:
     if all(lengths):
         return range(1, len(table) + 1), len(table)
     numbers: list[int] = []
-    count = 0
+    counted = 0
     for length in lengths:
-        numbers.extend(range(count + 1, count + length + 1))
-        count += max(length, 1)
-    return numbers, count
+        numbers.extend(range(counted + 1, counted + length + 1))
+        counted += max(length, 1)
+    return numbers, counted

@@ -1,0 +1,73 @@
+"""`with_transform(function, format=...)`: the function gets the batch that this format reads.
+
+Such a dataset has stock's format "custom", but its keywords lack the "transform" that stock needs. So stock, which
+would hand the function lists, fails when it reads from one.
+"""
+
+import copy
+from collections.abc import Callable, Mapping
+from functools import partial, wraps
+from typing import Any
+
+import pyarrow as pa
+
+from datasets import formatting
+
+from .. import internals
+from ..copies import shallow_copy
+from ..internals import TRANSFORM_FORMAT, TRANSFORM_FUNCTION, TRANSFORM_OPTIONS
+from ..seam_kinds import UpstreamCall, around
+from . import signatures
+
+
+def takes_a_format(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Decorate `set_transform` or `with_transform`, of a dataset or of a dict of them."""
+    return signatures.shows_format(around(_set_transform)(method))
+
+
+def _set_transform(call: UpstreamCall) -> Any:
+    options = call.extra_keywords()
+    if not options:
+        return call.run()
+    format = formatting.get_format_type_from_alias(options.pop("format", None))
+    arguments = [call[name] for name in ("self", "transform", "columns", "output_all_columns")]
+    if format is None and options:
+        raise TypeError(f"{next(iter(options))}= is an option of a format. Name one too, as in format='numpy'.")
+    if format is None:
+        return call.run.func(*arguments)
+    is_in_place = call.run.func.__name__ == "set_transform"
+    result = call["self"] if is_in_place else copy.deepcopy(call["self"])
+    splits = list(result.values()) if isinstance(result, Mapping) else [result]
+    keywords = [_keywords(split, call["transform"], call["columns"], format, options) for split in splits]
+    for split, each in zip(splits, keywords):
+        split.set_format("custom", call["columns"], call["output_all_columns"], **each)
+    return None if is_in_place else result
+
+
+def _keywords(
+    dataset: internals.Dataset, function: object, columns: object, format: str, options: Mapping[str, object]
+) -> dict[str, object]:
+    trial = shallow_copy(dataset)
+    trial.set_format(format, columns, **options)  # which raises for a format or an option that cannot work
+    return {TRANSFORM_FUNCTION: function, TRANSFORM_FORMAT: format, TRANSFORM_OPTIONS: dict(trial._format_kwargs)}
+
+
+def reads_in_the_format(init: Callable[..., None]) -> Callable[..., None]:
+    """Decorate `CustomFormatter.__init__`. Its rows and columns are cut from what `format_batch` returns."""
+
+    @wraps(init)
+    def wrapper(self: Any, *args: object, **kwargs: Any) -> None:
+        if TRANSFORM_FUNCTION not in kwargs:
+            return init(self, *args, **kwargs)
+        function = kwargs[TRANSFORM_FUNCTION]
+        init(self, function, *args, **kwargs)
+        reader = formatting.get_formatter(
+            kwargs[TRANSFORM_FORMAT], features=self.features, **kwargs[TRANSFORM_OPTIONS]
+        )
+        self.format_batch = partial(_transformed, reader, function)
+
+    return wrapper
+
+
+def _transformed(reader: internals.Formatter, function: Callable[[Any], object], table: pa.Table) -> object:
+    return function(reader.format_batch(table))
