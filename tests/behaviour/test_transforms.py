@@ -96,6 +96,13 @@ def test_with_copies_and_set_changes_in_place(make):
     assert "format" in inspect.signature(original.set_transform).parameters
 
 
+def test_a_row_needs_a_dict_of_sequences_and_a_key_within_the_rows():
+    with pytest.raises(TypeError, match="must return a dict of sequences"):
+        pictures().with_transform(len, format="numpy")[0]
+    with pytest.raises(IndexError, match="out of bounds for size 4"):
+        pictures().with_transform(unchanged, format="numpy")[4]
+
+
 def test_a_table_format():
     dataset = pictures().with_transform(lambda frame: {"is_frame": [isinstance(frame, pd.DataFrame)]}, format="pandas")
     assert dataset[0] == {"is_frame": True} and dataset[[0]] == {"is_frame": [True]}

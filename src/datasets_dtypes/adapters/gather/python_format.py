@@ -1,5 +1,6 @@
 """`ds[key]` in the python format and under `with_transform`: stock's values, from gathered rows."""
 
+from collections.abc import Callable
 from numbers import Integral
 from operator import attrgetter
 from typing import Any
@@ -52,14 +53,15 @@ def getitem(dataset: internals.Dataset, key: Any) -> Any:
 def read(dataset: internals.Dataset, key: Any, columns: list[str] | None, output_all_columns: bool = False) -> Any:
     format = dataset._format_type
     table = dataset._data
-    is_ours = not isinstance(key, int) and is_untouched(format) and not (output_all_columns and columns is not None)
     keywords = dataset._format_kwargs
-    if format == "custom" and TRANSFORM_FORMAT in keywords:
-        in_format = shallow_copy(
-            dataset, _format_type=keywords[TRANSFORM_FORMAT], _format_kwargs=keywords[TRANSFORM_OPTIONS]
-        )
-        if is_ours and not isinstance(key, Integral) and access.can_read(in_format, key):
-            return keywords[TRANSFORM_FUNCTION](access.read(in_format, key, columns))
+    has_format = format == "custom" and TRANSFORM_FORMAT in keywords
+    is_ours = has_format or not isinstance(key, int)
+    is_ours = is_ours and is_untouched(format) and not (output_all_columns and columns is not None)
+    if has_format:
+        options = keywords[TRANSFORM_OPTIONS]
+        in_format = shallow_copy(dataset, _format_type=keywords[TRANSFORM_FORMAT], _format_kwargs=options)
+        if is_ours and access.can_read(in_format, key):
+            return _transformed(in_format, keywords[TRANSFORM_FUNCTION], key, columns)
         is_ours = False
     if is_ours and (batch := _few_rows(dataset, key, columns)) is not None:
         return _finished(dataset, batch)
@@ -76,6 +78,19 @@ def read(dataset: internals.Dataset, key: Any, columns: list[str] | None, output
         queried = access.subtable(table, rows, ())
     formatter = formatting.get_formatter(format, features=dataset._info.features, **dataset._format_kwargs)
     return formatting.format_table(queried, key, formatter, columns, output_all_columns)
+
+
+def _transformed(
+    in_format: internals.Dataset, function: Callable[[Any], Any], key: Any, columns: list[str] | None
+) -> Any:
+    """Return what a transform with a format makes of these rows. It gets a single row as a batch of one."""
+    if not isinstance(key, Integral):
+        return function(access.read(in_format, key, columns))
+    batch = function(access.read(in_format, [int(key)], columns))
+    try:
+        return {name: values[0] for name, values in batch.items()}
+    except (AttributeError, TypeError, IndexError) as error:
+        raise TypeError(f"To give one row, a transform must return a dict of sequences, not {batch!r}.") from error
 
 
 def _few_rows(dataset: internals.Dataset, key: Any, columns: list[str] | None) -> dict[str, list[Any]] | None:
