@@ -15,7 +15,7 @@ import pytest
 
 from datasets import Array2D, ClassLabel
 
-from ..behaviour.helpers import FORMATS, column, mode, need
+from ..behaviour.helpers import FORMATS, column, mode, need, run_script
 
 
 DAYS = [datetime.datetime(2020, 1, day) for day in (1, 2, 2, 4)]
@@ -88,7 +88,7 @@ def in_polars():
 
 
 def in_pyarrow():
-    return {"array": pa.array, "table": lambda c: pa.table({"x": c}), "typed": lambda c: pa.array(c, pa.float64())}
+    return {"pa.array": pa.array, "table": lambda c: pa.table({"x": c}), "typed": lambda c: pa.array(c, pa.float64())}
 
 
 def in_sklearn():
@@ -149,6 +149,10 @@ AS_AN_ARRAY = {
 BY_ADDRESS = ("Categorical", "get_dummies")
 
 
+# pyarrow reads freed memory there, and can crash the process.
+UNSAFE_ON_STOCK = [(name, kind) for name in ("pa.array", "table") for kind in ("times", "dates")]
+
+
 def outcome(function, dataset):
     try:
         return plain(function(dataset["x"]))
@@ -168,6 +172,8 @@ def test_what_takes_a_column_on_stock_takes_it_here(format, record_property):
     for kind, (values, feature) in COLUMNS.items():
         dataset = column(values, feature).with_format(format)
         for name, function in functions:
+            if format is not None and (name, kind) in UNSAFE_ON_STOCK:
+                continue
             with mode(True):
                 expected = outcome(function, dataset)
             if isinstance(expected, type):
@@ -179,3 +185,14 @@ def test_what_takes_a_column_on_stock_takes_it_here(format, record_property):
                 differences.append(f"{name} of {kind}: {result!r:.120}, and on stock {expected!r:.80}")
     record_property("compared", compared)
     assert compared > 400 and not differences, "\n".join(differences)
+
+
+def test_pyarrow_reads_no_freed_memory_in_a_column_of_times(tmp_path):
+    script = """
+        import contextlib, datetime, datasets, pyarrow as pa
+        ds = datasets.Dataset.from_dict({"x": [datetime.datetime(2020, 1, 1)] * 4}).with_format("numpy")
+        with contextlib.suppress(pa.ArrowException):
+            pa.array(ds["x"])
+        print("alive")
+    """
+    assert run_script(tmp_path, script, PYTHONMALLOC="debug").split() == ["alive"]

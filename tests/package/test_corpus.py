@@ -20,7 +20,10 @@ def test_every_column_reads_right(fmt, file):
         type, rows = dataset.data[name].type, oracle.python_values(dataset.data[name])
         oracle.assert_reads_as(formatted[name][:], oracle.batch(type, rows), fmt)
         for index in range(min(len(rows), 20)):
-            oracle.assert_reads_as(formatted[name][index], oracle.batch(type, [rows[index]])[0], fmt)
+            expected = oracle.batch(type, [rows[index]])[0]
+            if isinstance(expected, (np.bool_, np.datetime64)):  # which a column gives as arrays, as in stock
+                expected = np.asarray(expected)
+            oracle.assert_reads_as(formatted[name][index], expected, fmt)
 
 
 def with_entries(value):

@@ -4,6 +4,7 @@ Legacy mode stands in for stock, to which `test_legacy_mode` holds it. Plain Pyt
 """
 
 import datetime
+import io
 import json
 import math
 import re
@@ -375,17 +376,26 @@ def where_stock_raises(case, stocks_error):
     except Exception as error:
         if type(error) is type(stocks_error):
             return "refused as by stock"
-        if isinstance(error, (ValueError, TypeError)) and re.match(r"Column '\w+'", str(error)):
+        if isinstance(error, (ValueError, TypeError, pa.ArrowException)) and re.match(r"Column '\w+'", str(error)):
             return "refused by name, where stock raises"
+        if case.declared == "as Json" and type(error) is UnicodeDecodeError and "PIL.Image" in repr(case.values):
+            return "refused as stock refuses bytes in Json"
         if type(error) is not type(error_of_stocks_step(case)):
             raise
         return "refused as by stock"
     expected = case.expected()
     if case.declared == "as Json":  # which has no dates, decimals, bytes or infinity, on stock either
         assume(all(is_json(value) for value in case.values))
+    if case.format == "pandas" and "stream" in case.way_in:  # which has no features to decode an image by
+        rows = [{name: opened(value) for name, value in row.items()} for row in rows]
     has_gaps = case.format in (*TENSORS, "pandas") or case.way_in == "from_pandas"  # where NaN stands for a null
     assert plain(rows, has_gaps=has_gaps) == plain(expected, has_gaps=has_gaps)
     return "exact where stock raises"
+
+
+def opened(value):
+    is_image = isinstance(value, dict) and value.keys() == {"bytes", "path"}
+    return PIL.Image.open(io.BytesIO(value["bytes"])) if is_image else value
 
 
 def is_json(value):

@@ -1,9 +1,12 @@
 """Every workaround for a bug or a gap of pyarrow. "All releases" are 16, the oldest supported, to 27."""
 
+from functools import cache
+
 import numpy as np
 import pyarrow as pa
 
 from . import layout
+from .casts import DType
 
 
 _WITHOUT_KERNELS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
@@ -92,3 +95,12 @@ def makes_an_array(scalar: pa.Scalar) -> bool:
         return bool(pa.array([scalar]).type == scalar.type)
     except (pa.ArrowException, TypeError):
         return False
+
+
+@cache
+def lasting(dtype: DType) -> DType:
+    """Return an equal dtype that is never freed.
+
+    In 27, `pa.array` of a sequence that makes its arrays of times anew uses the first one's dtype after it is freed.
+    """
+    return dtype

@@ -27,7 +27,7 @@ def build(
     collate_fn = keywords.pop("collate_fn", None)
     if collate_fn is not None:
         if padding.named or padding.tokenizer is not None or is_causal:
-            raise ValueError("collate_fn= makes the batch, so pad= would do nothing, as would causal=.")
+            raise ValueError("collate_fn= makes the batch, so pad= or causal= would do nothing. Pass one of the two.")
         return DataLoader(ds, batch_size, shuffle, collate_fn=collate_fn, **keywords)
     if batch_size is None:
         raise ValueError("dataloader makes its own batches. For batch_size=None, use DataLoader itself.")

@@ -12,7 +12,7 @@ import datasets
 from datasets import formatting
 from datasets.features.features import require_decoding
 
-from ...arrays import contents, interop, layout, plan
+from ...arrays import arrow_bugs, contents, interop, layout, plan
 from ...features.reader import Reader
 from ...mode import flag
 from .. import internals
@@ -49,7 +49,9 @@ def can_read(column: internals.Column, key: Any = None) -> bool:
 def getitem(column: internals.Column, key: Any) -> Any:
     item = _item(column, key)
     # Stock gives these as arrays of no dimension, and `pd.DataFrame` takes a column only if its first row is one.
-    return np.asarray(item) if isinstance(item, (np.bool_, np.datetime64)) else item
+    if isinstance(item, (np.bool_, np.datetime64)):
+        return np.array(item, arrow_bugs.lasting(item.dtype))
+    return item
 
 
 def _item(column: internals.Column, key: Any) -> Any:
