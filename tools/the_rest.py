@@ -32,7 +32,8 @@ _OUTDATED = {
     "test_other_dtypes_on_the_page",
     "test_python_rows_keep_the_casts_unless_they_declare_narrow_ints_or_float64",
     "test_python_rows_that_do_not_fit_their_feature_are_not_changed",
-    "test_arrow_tables_need_no_features_but_python_rows_and_batched_functions_do",
+    "test_arrow_tables_need_no_features_but_python_rows_do",
+    "test_no_rows_of_open_lists_are_flat",  # in the fork they have the shape (0, 0), except in torch
     "test_the_variable_reaches_a_new_process",
     "test_an_assignment_does_not_reach_a_spawned_worker",
     "test_the_page",
@@ -50,7 +51,8 @@ def add(fork: Path) -> None:
 
     ignored = shutil.ignore_patterns("__pycache__")
     shutil.copytree(release.ROOT / "tests" / "behaviour", fork / "tests" / seam_calls.PACKAGE, ignore=ignored)
-    edits.write(fork / the_fix.TESTS, edits.without_tests(edits.read(fork / the_fix.TESTS), _OUTDATED))
+    for tests in (fork / the_fix.FIRST_TESTS, fork / the_fix.TESTS):
+        edits.write(tests, edits.without_tests(edits.read(tests), _OUTDATED))
     _add_pages(fork / the_fix.PAGE)
     for test, text in _PINS.items():
         module, function = test.split(".", 1)

@@ -372,7 +372,7 @@ def error_of_stocks_step(case):
 def where_stock_raises(case, stocks_error):
     """Stock's kind of error, or one of ours that names the column, or what plain Python says."""
     try:
-        rows, _ = case.run()
+        rows, features = case.run()
     except Exception as error:
         if type(error) is type(stocks_error):
             return "refused as by stock"
@@ -384,9 +384,11 @@ def where_stock_raises(case, stocks_error):
             raise
         return "refused as by stock"
     expected = case.expected()
-    if case.declared == "as Json":  # which has no dates, decimals, bytes or infinity, on stock either
+    # Json has no dates, decimals, bytes or infinity, on stock either.
+    if case.declared == "as Json" or "Json" in repr(features):
         assume(all(is_json(value) for value in case.values))
-    if case.format == "pandas" and "stream" in case.way_in:  # which has no features to decode an image by
+        assume(plain(list(case.source())) == plain(as_rows(case.values)))  # it parses the text "7", as in stock
+    if case.format in FRAMES:  # whose results have no feature to decode a new image by
         rows = [{name: opened(value) for name, value in row.items()} for row in rows]
     has_gaps = case.format in (*TENSORS, "pandas") or case.way_in == "from_pandas"  # where NaN stands for a null
     assert plain(rows, has_gaps=has_gaps) == plain(expected, has_gaps=has_gaps)

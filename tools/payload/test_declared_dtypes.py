@@ -36,9 +36,15 @@ def test_list_keeps_its_dtype(format_type, values):
 
 
 @pytest.mark.parametrize("dtype", ["bool", "int8", "uint8", "int32", "float16", "float32"])
+def test_no_rows_of_open_lists_are_flat(format_type, dtype):
+    column = np.asarray(make_dataset([], List(Value(dtype))).with_format(format_type)[:]["x"])
+    assert (column.dtype, column.shape) == (dtype, (0,))
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint8", "int32", "float16", "float32"])
 def test_no_rows_keep_their_dtype_and_shape(format_type, dtype):
-    features = [Value(dtype), List(Value(dtype)), List(Value(dtype), 2), Array2D((2, 3), dtype)]
-    for feature, shape in zip(features, [(0,), (0,), (0, 2), (0, 2, 3)]):
+    features = [Value(dtype), List(Value(dtype), 2), Array2D((2, 3), dtype)]
+    for feature, shape in zip(features, [(0,), (0, 2), (0, 2, 3)]):
         column = np.asarray(make_dataset([], feature).with_format(format_type)[:]["x"])
         assert (column.dtype, column.shape) == (dtype, shape)
 

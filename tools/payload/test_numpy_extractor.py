@@ -25,15 +25,28 @@ def extract(values, feature):
         (lambda dtype: Array2D((2, 3), dtype), (2, 3)),
     ],
 )
-@pytest.mark.parametrize("rows", [0, 1, 5])
+@pytest.mark.parametrize("rows", [1, 5])
 def test_rows_of_one_shape_become_a_writable_array(dtype, make_feature, shape, rows):
     feature = make_feature(dtype)
     expected = np.arange(rows * np.prod(shape, dtype=int)).astype(dtype).reshape(rows, *shape)
     result = extract(expected.tolist(), feature)
-    if rows == 0 and len(shape) == 1 and getattr(feature, "length", -1) < 0:
-        expected = expected.reshape(0)  # no row tells the length
     np.testing.assert_array_equal(result, expected, strict=True)
     assert result.flags.writeable
+
+
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "int64", "float32"])
+def test_no_rows_keep_the_shape_that_is_declared(dtype):
+    features = [Value(dtype), List(Value(dtype), 2), Array2D((2, 3), dtype)]
+    for feature, shape in zip(features, [(0,), (0, 2), (0, 2, 3)]):
+        result = extract([], feature)
+        assert (result.dtype, result.shape, result.flags.writeable) == (dtype, shape, True)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "int64", "float32"])
+@pytest.mark.parametrize("lists", [List, LargeList])
+def test_no_rows_of_open_lists_are_flat(dtype, lists):
+    result = extract([], lists(Value(dtype)))
+    assert (result.dtype, result.shape, result.flags.writeable) == (dtype, (0,), True)
 
 
 @pytest.mark.parametrize("values", [[[1], [2, 3]], [[1], None]])
