@@ -22,8 +22,10 @@ _CROPPED = "cropped_chunk_length"
 def marks_state(call: UpstreamCall) -> State:
     stream: Stream = call["self"]
     state: State = call.run()
+    if not call.mode.is_declared:
+        return state
     is_as_loaded = stream._state_dict is stream._starting_state_dict
-    if call.mode.is_declared and not is_as_loaded and CHUNKS in (state.get("examples_iterable") or ()):
+    if not is_as_loaded and CHUNKS in (state.get("examples_iterable") or ()):
         state.setdefault(CHUNK_SIZE, 1)
     buffer_states.move_to_top(state)
     return state
