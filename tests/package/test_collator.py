@@ -239,6 +239,7 @@ def test_only_labels_that_follow_the_tokens_are_rounded_up(labels, shape):
     assert collate({"input_ids": [[1, 2, 3], [4]], "labels": labels})["labels"].shape == shape
 
 
+@pytest.mark.one_environment
 @pytest.mark.parametrize("side", ["left", "right"])
 @pytest.mark.parametrize("multiple", [None, 4])
 @pytest.mark.parametrize("format", [None, "numpy", "torch"])

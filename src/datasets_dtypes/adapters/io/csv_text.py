@@ -76,7 +76,11 @@ class SecondReading:
             for type in (pa.int64(), pa.uint64()):
                 with suppress(OverflowError, pa.ArrowInvalid):
                     return pa.chunked_array([pa.array(ints, type)])
-        raise load_errors.for_long_int(name, changed[0], self._file)
+        for exact in filter(load_errors.is_rounded_in_floats, changed):
+            raise load_errors.for_long_int(name, exact, self._file)
+        # float64 holds each of them, and pandas 2 has only parsed them roughly.
+        values = [value if exact is None else float(exact) for exact, value in zip(ints, floats.to_pylist())]
+        return pa.chunked_array([pa.array(values, pa.float64())])
 
     def _int_in(self, text: str | None) -> int | None:
         with suppress(ValueError):
