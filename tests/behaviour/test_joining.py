@@ -8,7 +8,17 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from datasets import Array2D, ClassLabel, Dataset, LargeList, List, Value, concatenate_datasets, interleave_datasets
+from datasets import (
+    Array2D,
+    ClassLabel,
+    Dataset,
+    Features,
+    LargeList,
+    List,
+    Value,
+    concatenate_datasets,
+    interleave_datasets,
+)
 
 from .helpers import column, generated, mode, stored
 
