@@ -151,7 +151,7 @@ def test_the_features_of_joined_streams_are_plain_and_the_stream_stays_exact(fea
     assert stored(column([0.1]).cast(features)) == [float(np.float32(0.1))]
     derived = [
         joined.shuffle(seed=0).with_format("numpy"),
-        joined.shard(2, 1).rename_column("x", "y"),
+        joined.shard(joined.num_shards, 0).rename_column("x", "y"),
         pickle.loads(pickle.dumps(joined.filter(bool))),
         concatenate_datasets([joined, joined]),
     ]
