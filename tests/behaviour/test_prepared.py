@@ -191,3 +191,12 @@ def test_uuids_in_a_struct_after_bytes_stay_bytes(tmp_path, streaming):
     raw = uuid.UUID(int=5).bytes
     later = pa.StructArray.from_arrays([pa.array([raw], pa.uuid())], ["id"])
     assert values(load(tmp_path, "parquet", [{"id": b"a"}], later, streaming=streaming)) == [{"id": b"a"}, {"id": raw}]
+
+
+@pytest.mark.parametrize("download_mode", ["force_redownload", "reuse_cache_if_exists"])
+def test_a_load_that_is_forced_again_gives_the_same_rows(tmp_path, download_mode):
+    (tmp_path / "a.json").write_text(f'{{"x": 0.1234567890123456, "id": {2**63}}}\n{{"x": 1e300, "id": 1}}')
+    options = {"data_files": str(tmp_path / "a.json"), "split": "train", "cache_dir": str(tmp_path / "cache")}
+    expected = [{"x": 0.1234567890123456, "id": 2**63}, {"x": 1e300, "id": 1}]
+    assert datasets.load_dataset("json", **options).to_list() == expected
+    assert datasets.load_dataset("json", **options, download_mode=download_mode).to_list() == expected

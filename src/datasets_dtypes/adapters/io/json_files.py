@@ -10,6 +10,7 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.json
 
 from ...arrays import contents, layout
@@ -80,9 +81,11 @@ class _ArrowJson:
             return table
         found = pa.struct(list(table.schema))
         exact = _as_declared(found, _features.get())
-        for name, column in zip(table.column_names, table.columns):
-            if any(load_errors.has_long_floats(values) for _, values in _float_leaves(column)):
-                exact = _with_long_ints(exact, json_text.documents(source.getvalue()), name)
+        suspects = [name for name, column in zip(table.column_names, table.columns) if _has_long_floats(column)]
+        if suspects and _spells_a_long_int(source.getvalue()):
+            rows = list(json_text.documents(source.getvalue()))
+            for name in suspects:
+                exact = _with_long_ints(exact, rows, name)
         if exact == found:
             return table
         source.seek(0)
@@ -90,9 +93,16 @@ class _ArrowJson:
         return pyarrow.json.read_json(source, **{**options, "parse_options": parse_options})
 
 
-def _float_leaves(column: pa.ChunkedArray) -> Iterable[tuple[str, pa.Array]]:
-    has_floats = any(type == pa.float64() for _, type in layout.leaf_types(column.type))
-    return contents.leaves(column) if has_floats else ()
+def _has_long_floats(column: pa.ChunkedArray) -> bool:
+    if not any(type == pa.float64() for _, type in layout.leaf_types(column.type)):
+        return False
+    return any(load_errors.has_long_floats(values) for _, values in contents.leaves(column))
+
+
+def _spells_a_long_int(text: bytes) -> bool:
+    """Return whether the text may hold an int of 16 digits or more. That spares a second parse of large floats."""
+    found = pc.match_substring_regex(pa.array([text], pa.large_binary()), r"[^0-9.][0-9]{16,}[^0-9.eE]")
+    return bool(found[0].as_py())
 
 
 def _with_long_ints(rows_type: pa.DataType, rows: Iterable[Any], name: str) -> pa.DataType:

@@ -134,7 +134,7 @@ def _may_differ_from_stock(builder: Builder) -> bool:
 def _load_apart(builder: Builder, prepare: Callable[[], None], stocks: str) -> None:
     if _is_prepared(builder._cache_dir):  # so the builder has taken its info from there
         builder.info.splits = None
-        if json_files.is_undeclared(builder):
+        if json_files.is_undeclared(builder) and not Path(builder._cache_dir, _VERIFIED).exists():
             builder.info.features = None
     _move(builder, to_own_folder=True)
     prepare()
