@@ -7,11 +7,10 @@ from . import format_state, pickling, saving, signatures, stream_options, transf
 SEAMS: list[Seam] = for_options(
     Decorate(DATASET, "Dataset.with_format", signatures.shows_options),
     Decorate("dataset_dict", "DatasetDict.with_format", signatures.shows_options),
-    *(
-        Decorate(module, f"{owner}.{name}_transform", transforms.takes_a_format)
-        for module, owner in ((DATASET, "Dataset"), ("dataset_dict", "DatasetDict"))
-        for name in ("set", "with")
-    ),
+    Decorate(DATASET, "Dataset.set_transform", transforms.sets_with_a_format),
+    Decorate(DATASET, "Dataset.with_transform", transforms.copies_with_a_format),
+    Decorate("dataset_dict", "DatasetDict.set_transform", transforms.sets_with_a_format),
+    Decorate("dataset_dict", "DatasetDict.with_transform", transforms.copies_with_a_format),
     Decorate(FORMATTING, "CustomFormatter.__init__", transforms.reads_in_the_format),
     Decorate(DATASET, "Dataset.set_format", format_state.checks_options),
     *(

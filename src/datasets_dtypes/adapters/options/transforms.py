@@ -20,28 +20,38 @@ from ..seam_kinds import UpstreamCall, around
 from . import signatures
 
 
-def takes_a_format(method: Callable[..., Any]) -> Callable[..., Any]:
-    """Decorate `set_transform` or `with_transform`, of a dataset or of a dict of them."""
-    return signatures.shows_format(around(_set_transform)(method))
+def sets_with_a_format(set_transform: Callable[..., Any]) -> Callable[..., Any]:
+    return signatures.shows_format(around(_set_transform)(set_transform))
+
+
+def copies_with_a_format(with_transform: Callable[..., Any]) -> Callable[..., Any]:
+    return signatures.shows_format(around(_with_transform)(with_transform))
+
+
+def _with_transform(call: UpstreamCall) -> Any:
+    options = call.extra_keywords()
+    if not options:
+        return call.run()
+    result = copy.deepcopy(call["self"])
+    result.set_transform(call["transform"], call["columns"], call["output_all_columns"], **options)
+    return result
 
 
 def _set_transform(call: UpstreamCall) -> Any:
+    """Set the transform of a dataset, or of each in a dict of them."""
     options = call.extra_keywords()
     if not options:
         return call.run()
     format = formatting.get_format_type_from_alias(options.pop("format", None))
-    arguments = [call[name] for name in ("self", "transform", "columns", "output_all_columns")]
     if format is None and options:
         raise TypeError(f"{next(iter(options))}= is an option of a format. Name one too, as in format='numpy'.")
     if format is None:
-        return call.run.func(*arguments)
-    is_in_place = call.run.func.__name__ == "set_transform"
-    result = call["self"] if is_in_place else copy.deepcopy(call["self"])
-    splits = list(result.values()) if isinstance(result, Mapping) else [result]
+        return call.run.func(call["self"], call["transform"], call["columns"], call["output_all_columns"])
+    splits = list(call["self"].values()) if isinstance(call["self"], Mapping) else [call["self"]]
     keywords = [_keywords(split, call["transform"], call["columns"], format, options) for split in splits]
     for split, each in zip(splits, keywords):
         split.set_format("custom", call["columns"], call["output_all_columns"], **each)
-    return None if is_in_place else result
+    return None
 
 
 def _keywords(
