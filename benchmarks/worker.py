@@ -50,6 +50,13 @@ def seconds(call, budget: float) -> float:
     return statistics.median(times)
 
 
+def set_aside_what_is_alive() -> None:
+    """Keep the collector off the imported libraries, which differ from one contender to the next."""
+    gc.unfreeze()
+    gc.collect()
+    gc.freeze()
+
+
 def memory(field: str) -> int:
     """A figure from /proc, in bytes."""
     lines = Path("/proc/self/status").read_text().splitlines()
@@ -89,6 +96,7 @@ def main(folder: Path) -> None:
         """Hashes of the result: exact, and rounded as stock rounds it."""
         calls[contender] = setup(case, contender)
         result = calls[contender]()
+        set_aside_what_is_alive()
         if not cases.CASES[case].is_comparable:
             return [None, None]
         flat = np.concatenate(values(result))
