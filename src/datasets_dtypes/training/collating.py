@@ -182,7 +182,7 @@ class Collator(access.Columns):
 
     def _add_masks(self, batch: Batch, padded: Mapping[str, Padded]) -> None:
         if self.padding.makes_attention_mask and "input_ids" in padded and "attention_mask" not in batch:
-            mask = self.padding.attention_mask_of(padded["input_ids"])
+            mask = self.padding.places_of(padded["input_ids"]).astype(np.int64)
             batch["attention_mask"] = self._mask("attention_mask", mask, padded["input_ids"])
         for name, mask_name in self.padding.masks.items():
             source = next((each for path, each in padded.items() if f"{path}.".startswith(f"{name}.")), None)
@@ -198,20 +198,18 @@ class Collator(access.Columns):
                 f"causal=True needs a column 'input_ids', and the rows have {list(batch)}. Tokenize first."
             )
         tokens = padded["input_ids"]
-        labels = _on_host(tokens.values).astype(np.int64)
-        is_padding = self.padding.attention_mask_of(tokens) == 0
-        if "attention_mask" in batch and (mask := _on_host(batch["attention_mask"])).shape == labels.shape:
-            is_padding |= mask == 0  # where the tokenizer has padded already
-        np.putmask(labels, is_padding, IGNORED_LABEL)
+        ids = _on_host(tokens.values).astype(np.int64, copy=False)
+        is_token = self.padding.places_of(tokens)
+        if "attention_mask" in batch and (mask := _on_host(batch["attention_mask"])).shape == ids.shape:
+            is_token = np.logical_and(is_token, mask)  # the tokenizer may have padded already
+        labels = np.where(is_token, ids, IGNORED_LABEL)
         return self._mask("labels", labels, tokens)
 
     def _mask(self, name: str, mask: Array, source: Padded) -> object:
         exported: Any = self._exported(name, mask)
-        return (
-            exported.to(source.values.device)
-            if nests.is_torch(exported) and nests.is_torch(source.values)
-            else exported
-        )
+        if nests.is_torch(source.values) and nests.is_torch(exported):
+            return exported.to(source.values.device)
+        return exported
 
 
 @cache
@@ -225,7 +223,8 @@ def _jax_reader(_has_x64: object) -> Reader:
 
 
 def _on_host(values: Any) -> Array:
-    return np.asarray(values.cpu() if nests.is_torch(values) else values)
+    array: Array = values.numpy(force=True) if nests.is_torch(values) else np.asarray(values)
+    return array
 
 
 def _is_stacked(values: Any) -> bool:

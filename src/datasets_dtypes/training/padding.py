@@ -168,10 +168,11 @@ class Padding:
         """Return one flag for each place along the padded axis."""
         return self._marks(padded.lengths, padded.values.shape[padded.axis + 1])
 
-    def attention_mask_of(self, padded: Padded) -> casts.Array:
+    def places_of(self, padded: Padded) -> casts.Array:
+        """Return one flag for each value, which is set where it is no padding."""
         if padded.rows is None:
-            return self.mask_of(padded).astype(np.int64)
-        mask = np.zeros(padded.values.shape, np.int64)
+            return self.mask_of(padded)
+        mask = np.zeros(padded.values.shape, bool)
         for row, target in zip(padded.rows, mask):
             nests.place(row, target, self.side, marks_only=True)
         return mask

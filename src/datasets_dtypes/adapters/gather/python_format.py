@@ -25,6 +25,8 @@ from . import access
 
 
 _FEW_ROWS = 4
+_ROWS_FOR_EACH_OTHER_COLUMN = 8  # of text, ragged lists or structs, where a gather's set-up costs more
+_MAX_FEW_ROWS = 24
 _FEW_NUMBER_COLUMNS = 4  # a gather copies those in one call
 _FORMATTERS = {None: PythonFormatter, "custom": CustomFormatter}
 _STEPS = attrgetter("format_row", "format_batch", "python_arrow_extractor")
@@ -95,11 +97,14 @@ def _transformed(
 
 def _few_rows(dataset: internals.Dataset, key: Any, columns: list[str] | None) -> dict[str, list[Any]] | None:
     """Read a slice for each row, with no call to NumPy, where a gather would not earn its fixed cost."""
-    if type(key) is not list or not 0 < len(key) <= _FEW_ROWS or set(map(type, key)) != {int}:
+    if type(key) is not list or not 0 < len(key) <= _MAX_FEW_ROWS or set(map(type, key)) != {int}:
         return None
     index = access.index_of(dataset._data)
     names = access.names_in(index, columns)
-    if index.count_fixed(names) > _FEW_NUMBER_COLUMNS or index.is_prefetched:
+    number_columns = index.count_fixed(names)
+    if number_columns > _FEW_NUMBER_COLUMNS or index.is_prefetched:
+        return None
+    if len(key) > max(_FEW_ROWS, _ROWS_FOR_EACH_OTHER_COLUMN * (len(names) - number_columns)):
         return None
     if min(key) < 0 or max(key) >= len(dataset):
         return None
