@@ -15,8 +15,9 @@ PAGE = "docs/source/declared_dtypes.md"
 FIXED_COSTS = """Cut the fixed costs of a formatted read
 
 The four tensor formatters went through map_nested, which sets up a progress
-bar for each dict. A shuffled batch looked its indices up one by one, and
-sliced its rows with NumPy's ints. No result changes."""
+bar for each dict. The torch formatter called np.issubdtype twice for each row
+of tokens. A shuffled batch looked its indices up one by one, and sliced its
+rows with NumPy's ints. No result changes."""
 FAST_PATH = """Convert columns of numbers to NumPy without a Python list
 
 NumpyArrowExtractor makes a Python object of each row, and then stacks them.
@@ -40,6 +41,7 @@ This is the change announced for 3.0, which no release has made yet. The
 tests that pinned the casts now expect the declared dtypes."""
 
 _FORMATTERS = {"np": "NumpyFormatter", "torch": "TorchFormatter", "jax": "JaxFormatter", "tf": "TFFormatter"}
+_KINDS = {"character": "SU", "integer": "ium"}  # NumPy counts durations among the integers
 _OPT_IN = "To turn this on, set `HF_DATASETS_LEGACY_DTYPES=0`, or `datasets.config.LEGACY_DTYPES = False`."
 _OPT_OUT = "To get the casts back, set `HF_DATASETS_LEGACY_DTYPES=1`, or `datasets.config.LEGACY_DTYPES = True`."
 
@@ -61,7 +63,7 @@ def _add_methods(file: Path, after: str, *methods: str) -> None:
 
 def _choice_of_dtype(file: Path, formatter: str) -> ast.stmt:
     statements: list[ast.stmt] = edits.find(file, f"{formatter}._tensorize").body
-    return next(each for each in statements if "np.integer" in ast.unparse(each))
+    return next(each for each in statements if "np.floating" in ast.unparse(each))
 
 
 def cut_the_fixed_costs(fork: Path) -> None:
@@ -75,7 +77,9 @@ def cut_the_fixed_costs(fork: Path) -> None:
         file = _source(fork, f"formatting/{prefix}_formatter")
         edits.put_in_place(file, [edits.find(file, f"{name}.recursive_tensorize")], "")
     file = _source(fork, "formatting/torch_formatter")
-    edits.insert_after(file, _choice_of_dtype(file, "TorchFormatter"), "\n\n" + _speed("in_torch_tensorize"))
+    for base, kinds in _KINDS.items():
+        asking = rf"np\.issubdtype\(value\.dtype, np\.{base}\)"
+        edits.substitute(file, "TorchFormatter._tensorize", asking, f'value.dtype.kind in "{kinds}"')
     file = _source(fork, "table")
     edits.put_in_place(file, edits.find(file, "IndexedTableMixin.fast_gather").body[-1:], _speed("in_fast_gather"))
 

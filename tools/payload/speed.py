@@ -29,11 +29,6 @@ def in_fast_gather(self, indices, batch_indices):
     return pa.Table.from_batches(rows, schema=self._schema)
 
 
-def in_torch_tensorize(self, value, default_dtype, torch):
-    if isinstance(value, (np.number, np.ndarray)):  # and so no image or decoder
-        return torch.tensor(value, **(default_dtype | self.torch_tensor_kwargs))
-
-
 def _list_dims(pa_type: pa.DataType) -> tuple[list[int], pa.DataType]:
     """The length that each level of lists declares (0 where it is open), and the type of the values within."""
     if isinstance(pa_type, (pa.ListType, pa.LargeListType, pa.FixedSizeListType)):
@@ -68,7 +63,9 @@ def _column_to_numpy(column: pa.ChunkedArray) -> Optional[np.ndarray]:
             is_small = len(values) < min(1000 * column.num_chunks, 2**24)  # and so quicker to convert as one chunk
             chunks = [column.combine_chunks()] if is_small else column.chunks
             return np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in chunks])
-    return None if values.null_count else np.require(values.to_numpy(), requirements="W").reshape(shape)
+    if values.null_count or not values.num_chunks:
+        return None
+    return np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in values.chunks]).reshape(shape)
 
 
 def in_arrow_array_to_numpy(pa_array):
