@@ -82,6 +82,13 @@ def test_map_and_filter_get_the_transformed_rows():
     check(dataset.filter(lambda row: row["x"][0, 0] == 9)[:]["x"], PIXELS[[1], ::-1], "uint8")
 
 
+@pytest.mark.parametrize("options, expected", [({}, "uint8"), ({"int_dtype": "int64"}, "int64")])
+def test_a_function_gets_the_dtypes_of_the_transform(options, expected):
+    dataset = pictures().with_transform(flipped, format="numpy", **options)
+    mapped = dataset.map(lambda row: {"dtype": row["x"].dtype.name})
+    assert set(mapped.with_format(None)["dtype"]) == {expected}
+
+
 @pytest.mark.parametrize("make", [pictures, lambda: DatasetDict(a=pictures(), b=pictures())])
 def test_with_copies_and_set_changes_in_place(make):
     def first(each):
