@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import textwrap
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
@@ -107,3 +108,19 @@ def as_stock(job):
 
 with_json = pytest.mark.skipif(not hasattr(datasets, "Json"), reason="this release has no Json feature")
 each_way = pytest.mark.parametrize("batched", [False, True])
+
+
+def epoch_with_stops(make_loader, stops):
+    """The batches of one epoch. After each count in `stops`, a new loader resumes from the state of the last."""
+    seen = []
+    state = None
+    for count in [*stops, None]:
+        loader = make_loader()
+        if state is not None:
+            loader.load_state_dict(state)
+        batches = list(islice(loader, count))
+        seen += batches
+        state = loader.state_dict()
+        if len(batches) != count:  # torchdata starts a new epoch from a state that was saved after the end
+            break
+    return seen

@@ -17,7 +17,7 @@ import datasets
 from datasets import Array2D, Dataset, Features, IterableDataset, List, Value
 from datasets.distributed import split_dataset_by_node
 
-from .helpers import mode, need, seeded
+from .helpers import epoch_with_stops, mode, need, seeded
 
 
 pytestmark = pytest.mark.skipif(
@@ -145,18 +145,8 @@ def test_workers_resume_too(plan, workers, stops):
 
     with mode(True):
         expected = numbers(stateful(build(plan), 3, num_workers=workers))
-    seen = []
-    state = None
-    for count in [*stops, None]:
-        loader = stateful(build(plan), 3, num_workers=workers)
-        if state is not None:
-            loader.load_state_dict(state)
-        batches = list(islice(loader, count))
-        seen += numbers(batches)
-        state = loader.state_dict()
-        if len(batches) != count:  # torchdata starts a new epoch from a state that was saved after the end
-            break
-    assert seen == expected
+    batches = epoch_with_stops(lambda: stateful(build(plan), 3, num_workers=workers), stops)
+    assert numbers(batches) == expected
 
 
 def stopped(stream, rows):

@@ -14,7 +14,7 @@ from datasets import IterableDataset
 from datasets_dtypes import dataloader
 from datasets_dtypes.seams.digests import release_of
 
-from ..behaviour.helpers import column, generated, mode, need, seeded
+from ..behaviour.helpers import column, epoch_with_stops, generated, mode, need, seeded
 
 
 ROWS = 50
@@ -198,19 +198,12 @@ def test_each_row_comes_once_however_often_a_stream_stops(name, stops):
 )
 def test_each_row_comes_once_however_often_workers_stop(name, workers, size, stops):
     stateful = need("torchdata.stateful_dataloader").StatefulDataLoader
-    seen = []
-    state = None
-    for count in [*stops, None]:
+
+    def make_loader():
         ours = dataloader(stream(name), size)
-        loader = stateful(ours.dataset, size, collate_fn=ours.collate_fn, num_workers=workers)
-        if state is not None:
-            loader.load_state_dict(state)
-        batches = list(islice(loader, count))
-        seen += numbers(batches)
-        state = loader.state_dict()
-        if len(batches) != count:  # torchdata starts a new epoch from a state that was saved after the end
-            break
-    assert sorted(seen) == list(range(ROWS))
+        return stateful(ours.dataset, size, collate_fn=ours.collate_fn, num_workers=workers)
+
+    assert sorted(numbers(epoch_with_stops(make_loader, stops))) == list(range(ROWS))
 
 
 @pytest.mark.parametrize("read, size", [(plain_loader, 1), (in_batches, 4)], ids=["rows", "batches"])
