@@ -149,6 +149,36 @@ def test_workers_resume_too(plan, workers, stops):
     assert numbers(batches) == expected
 
 
+@pytest.mark.parametrize("steps", [["map"], ["filter"], ["batched map", "shuffle"], ["shuffle one shard", "map"]])
+@pytest.mark.parametrize("format", [None, "numpy"])
+@pytest.mark.parametrize("rank", [0, 1])
+def test_a_rank_that_gets_only_the_tables_of_a_concatenation(steps, format, rank):
+    def make():
+        stream = STEPS["concatenate"](source("typed rows", 0, 9, 1)).with_format(format)
+        for name in steps:
+            stream = STEPS[name](stream)
+        return split_dataset_by_node(stream, rank, 2)
+
+    with mode(True):
+        expected = read(make())
+    for stop in range(1, len(expected)):
+        assert in_turns(make, [(None, stop), (None, None)]) == expected
+
+
+@pytest.mark.one_environment
+@pytest.mark.filterwarnings("ignore:This DataLoader will create")
+def test_workers_whose_shares_have_other_steps_than_the_whole_stream():
+    stateful = need("torchdata.stateful_dataloader").StatefulDataLoader
+
+    def make_loader():
+        stream = STEPS["concatenate"](STEPS["map"](source("rows", 0, 12, 1)))
+        return stateful(STEPS["map"](stream.shuffle(seed=0, buffer_size=4, max_buffer_input_shards=1)), num_workers=2)
+
+    with mode(True):
+        expected = [int(batch["n"]) for batch in make_loader()]
+    assert [int(batch["n"]) for batch in epoch_with_stops(make_loader, [3, 4])] == expected
+
+
 def stopped(stream, rows):
     read(stream, count=rows)
     return stream.state_dict()
@@ -199,6 +229,19 @@ def test_stock_resumes_our_state_as_its_own_and_we_resume_stocks_as_it_does(kind
         assert resumed(plain(kind), ours) == expected
     assert {name: ours[name] for name in stocks} == stocks
     assert resumed(plain(kind), stocks) == expected
+
+
+def test_stock_and_we_load_each_others_state_in_the_middle_of_an_uncut_table():
+    def make():
+        return split_dataset_by_node(STEPS["map"](STEPS["concatenate"](source("rows", 0, 9, 1))), 1, 2)
+
+    ours = stopped(make(), 3)
+    with mode(True):
+        stocks = stopped(make(), 3)
+        assert resumed(make(), ours) == []
+    assert {name: ours[name] for name in stocks} == stocks
+    assert resumed(make(), stocks) == []
+    assert resumed(make(), ours) == list(range(8003, 8009))
 
 
 def test_stocks_part_of_the_state_moves_on_after_a_resume():

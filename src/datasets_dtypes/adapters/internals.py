@@ -145,6 +145,7 @@ class RebatchedStep(ChainedStep, Protocol):
 class FormattedStep(ChainedStep, Protocol):
     formatting: Any
     token_per_repo_id: object
+    _state_dict: State
 
 
 class MappedStep(ChainedStep, Protocol):

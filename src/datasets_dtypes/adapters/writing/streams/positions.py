@@ -45,10 +45,10 @@ def resumes_at_the_next_row(call: UpstreamCall) -> Step:
     stream: Stream = call["self"]
     try:
         last_step: Step = call.run()
-    except IndexError:
+    except LookupError:
         if not (call.mode.is_declared and _is_for_a_worker(call)):
             raise
-        # Stock loads a worker's state twice: into the whole stream, which has more shards, and then into its share.
+        # Stock loads a worker's state twice: into the whole stream, which has other shards, and then into its share.
         unloaded: Step = call.replacing(self=shallow_copy(stream, _starting_state_dict=None))()
         return unloaded
     step = counting_step(last_step)

@@ -149,7 +149,7 @@ class _Pass:
 def _count_buffers(step: Step) -> int:
     """Return the most buffers that a row passes through, up to and with this step."""
     before = max(map(_count_buffers, steps.sources(step)), default=0)
-    return before + isinstance(step, upstream.BufferShuffledExamplesIterable)
+    return before + (isinstance(step, upstream.BufferShuffledExamplesIterable) or steps.has_uncut_tables(step))
 
 
 class _AfterPlaceholders(StepProxy):

@@ -7,6 +7,7 @@ from typing import Any, TypeGuard
 
 import pyarrow as pa
 
+import datasets
 from datasets import iterable_dataset as upstream
 from datasets.features.features import Features, List, require_decoding, require_storage_cast
 from datasets.formatting import get_formatter
@@ -21,11 +22,12 @@ from ...internals import FormattedStep, Keyed, MappedStep, Step, Stream
 from ...options import stream_options
 from ...options.stream_options import keywords_of
 from .. import calls, frame_results, job
-from . import stream_rows
+from . import stream_rows, uncut_tables
 
 
 Row = dict[str, Any]
 WrapRow = Callable[[stream_rows.RowFormatter, Row], Mapping[str, object]]
+_KEEPS_POSITIONS = tuple(map(int, datasets.__version__.split(".")[:2])) >= (5, 1)
 
 
 def _is_tensor(formatting: internals.Formatting | None) -> bool:
@@ -55,6 +57,12 @@ def yields_arrow(step: Any) -> bool:
         if isinstance(step, upstream.BufferShuffledExamplesIterable) and not step.iter_arrow:
             return yields_arrow(step.ex_iterable)  # there, only that conversion keeps the place to resume from
     return bool(step.iter_arrow)
+
+
+def has_uncut_tables(step: Step) -> TypeGuard[FormattedStep]:
+    if not (_KEEPS_POSITIONS and is_formatting(step)) or (step.formatting and step.formatting.is_table):
+        return False
+    return bool(step.ex_iterable.iter_arrow) and not is_rebatched(step.ex_iterable)
 
 
 def _follows_a_conversion(step: Step) -> bool:
@@ -128,15 +136,22 @@ def _with_exact_rows(step: Any) -> Any:
     return step
 
 
-def _unformatted_rows(step: FormattedStep) -> Keyed:
+def _rows_of_tables(step: FormattedStep) -> Keyed:
     source = stream_rows.Source(_declared_features(step), step.token_per_repo_id)
+    for key, table in _tables(step):
+        for row in source.from_table(table):
+            yield key, row
+
+
+def _unformatted_rows(step: FormattedStep) -> Keyed:
     is_arrow = yields_arrow(step.ex_iterable)
     # Only a rebatched step can resume in the middle of a table. Older releases put none before a `filter`.
     if is_arrow and is_rebatched(step.ex_iterable):
-        for key, table in _tables(step):
-            for row in source.from_table(table):
-                yield key, row
+        yield from _rows_of_tables(step)
+    elif has_uncut_tables(step) and flag.mode().is_declared:
+        yield from uncut_tables.rows(step, _rows_of_tables)
     else:
+        source = stream_rows.Source(_declared_features(step), step.token_per_repo_id)
         is_decoded = step.ex_iterable.is_typed and not is_arrow
         for key, example in _checked(step, _with_exact_rows(step.ex_iterable) if is_arrow else step.ex_iterable):
             yield key, source.from_example(example, is_decoded) if source.features else example
@@ -175,7 +190,7 @@ def iterate(step: FormattedStep) -> Keyed:
 
 
 def _in_stock_format(step: FormattedStep) -> Keyed:
-    """Return whether this is the python format after a formatted step, or a tensor format in warning mode."""
+    """Yield rows in the python format after a formatted step, or in a tensor format in warning mode."""
     rows = _row_formatter(step.formatting, step) if _is_tensor(step.formatting) else None
     for key, example in step.ex_iterable:
         row = stream_rows.as_python(example)
@@ -231,7 +246,7 @@ def with_encoded_rows(self: FormattedStep) -> FormattedStep:
 def with_row_wrapper(self: MappedStep) -> MappedStep:
     """Return a copy of a `map` or `filter` step that formats rows for its function alone. Both share one state."""
     if not _converts(self.formatting):
-        return self
+        return _with_positions_in_tables(self)
     step = shallow_copy(self, formatting=None)
     if is_formatting(self.ex_iterable):
         step.ex_iterable = StepProxy(self.ex_iterable, iter_rows=partial(_unformatted_rows, self.ex_iterable))
@@ -239,6 +254,13 @@ def with_row_wrapper(self: MappedStep) -> MappedStep:
         step.function = _RowCall(self).wrap(self.function)
         step.input_columns = None
     return step
+
+
+def _with_positions_in_tables(step: MappedStep) -> MappedStep:
+    source = step.ex_iterable
+    if not (has_uncut_tables(source) and flag.mode().is_declared):
+        return step
+    return shallow_copy(step, ex_iterable=StepProxy(source, iter_rows=partial(uncut_tables.rows, source, iter)))
 
 
 class _RowCall(calls.Call[Row]):

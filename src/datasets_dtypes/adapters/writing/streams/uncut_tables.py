@@ -1,0 +1,48 @@
+"""Resume in the middle of a table that no step cuts into the batches of a `map` or `filter`.
+
+Stock puts such a step before a function if the stream has only tables. A concatenation of Python rows and tables gets
+none, though a rank's or a worker's share of it may have only the tables. The state then moves by whole tables. So we
+keep a position as for a shuffle buffer: the state before the table, and the rows that were yielded since.
+"""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from ...copies import StepProxy, shallow_copy
+from ...internals import FormattedStep, Keyed, State
+from .buffer_states import DEPTH, SLOT, position_in
+from .rounds import Checkpoint
+
+
+def rows(step: FormattedStep, loop: Callable[[FormattedStep], Keyed]) -> Keyed:
+    """Yield the rows that `loop` makes of the step's tables."""
+    state = step._state_dict
+    if not state:
+        yield from loop(step)
+        return
+    source = step.ex_iterable
+    saved = position_in(state)
+    to_skip = 0
+    if saved is not None and saved["shuffle"] is None:
+        source.load_state_dict(json.loads(saved["checkpoint"])["source"])
+        to_skip = saved["yielded"]
+    tables = _with_positions(source, state)
+    noting = StepProxy(source, iter_arrow=lambda: tables, _iter_arrow=lambda: tables)
+    for number, item in enumerate(loop(shallow_copy(step, ex_iterable=noting))):
+        state[SLOT]["yielded"] += 1
+        if number >= to_skip:
+            yield item
+
+
+def _with_positions(source: Any, state: State) -> Keyed:
+    before = source.state_dict()
+    for item in source.iter_arrow():
+        state.update(source._state_dict)  # a source that was loaded anew has a dict of its own
+        displaced = state[SLOT]
+        checkpoint = Checkpoint(before, generator={}, kept=0)
+        state[SLOT] = {"shuffle": None, DEPTH: 1, "checkpoint": checkpoint.text, "yielded": 0, SLOT: displaced}
+        yield item
+        state[SLOT] = displaced
+        before = source.state_dict()
+    state.update(source._state_dict)
