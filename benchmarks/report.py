@@ -232,8 +232,8 @@ def _chart(results: dict[str, Result]) -> None:
             place = {"xytext": (7 * side, -3), "textcoords": "offset points", "ha": "left" if side > 0 else "right"}
             axes.annotate(times(ratio), (ratio, label), fontsize=8, color=color, **place)
     axes.axvline(1, color="#dddddd", linewidth=1, zorder=0)
-    axes.set(xscale="log", xlim=(min(ours) / 3, max(stock) * 4), xlabel="time / reference (lower is better)")
+    axes.set(xscale="log", xlim=(min(ours) / 4, max(stock) * 6), xlabel="time / reference (lower is better)")
     axes.tick_params(axis="y", labelsize=8, length=0)
     axes.spines[["top", "right", "left"]].set_visible(False)
-    axes.legend(loc="lower right", frameon=False)
+    figure.legend(loc="outside upper center", ncols=2, frameon=False)
     figure.savefig(DOCS / "performance.png", dpi=110)
