@@ -62,7 +62,7 @@ def yields_arrow(step: Any) -> bool:
 def has_uncut_tables(step: Step) -> TypeGuard[FormattedStep]:
     if not (_KEEPS_POSITIONS and is_formatting(step)) or (step.formatting and step.formatting.is_table):
         return False
-    return bool(step.ex_iterable.iter_arrow) and not is_rebatched(step.ex_iterable)
+    return flag.mode().is_declared and bool(step.ex_iterable.iter_arrow) and not is_rebatched(step.ex_iterable)
 
 
 def _follows_a_conversion(step: Step) -> bool:
@@ -145,10 +145,10 @@ def _rows_of_tables(step: FormattedStep) -> Keyed:
 
 def _unformatted_rows(step: FormattedStep) -> Keyed:
     is_arrow = yields_arrow(step.ex_iterable)
-    # Only a rebatched step can resume in the middle of a table. Older releases put none before a `filter`.
+    # A resume within a table needs a rebatched step or our position. Older releases have neither before a `filter`.
     if is_arrow and is_rebatched(step.ex_iterable):
         yield from _rows_of_tables(step)
-    elif has_uncut_tables(step) and flag.mode().is_declared:
+    elif has_uncut_tables(step):
         yield from uncut_tables.rows(step, _rows_of_tables)
     else:
         source = stream_rows.Source(_declared_features(step), step.token_per_repo_id)
@@ -258,7 +258,7 @@ def with_row_wrapper(self: MappedStep) -> MappedStep:
 
 def _with_positions_in_tables(step: MappedStep) -> MappedStep:
     source = step.ex_iterable
-    if not (has_uncut_tables(source) and flag.mode().is_declared):
+    if not has_uncut_tables(source):
         return step
     return shallow_copy(step, ex_iterable=StepProxy(source, iter_rows=partial(uncut_tables.rows, source, iter)))
 
