@@ -1,6 +1,5 @@
 """A row on its way to being padded: one array or torch tensor, or a list of parts that differ in shape."""
 
-import struct
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -10,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from ..arrays import casts, interop
+from ..arrays import casts, interop, python_ints
 
 
 Nest: TypeAlias = Any
@@ -51,17 +50,14 @@ def are_int_lists(rows: Sequence[Any]) -> bool:
 
 
 def padded_ints(rows: Sequence[list[int]], width: int, fill: Any, side: str) -> casts.Array | None:
-    """Pad lists of Python ints, such as tokens. `struct` is quicker than NumPy, and refuses all other values."""
-    if type(fill) is not int:
+    """Pad lists of Python ints, such as tokens. Return None if a value or the fill is no int64."""
+    if type(fill) is not int or not -(2**63) <= fill < 2**63:
         return None
-    try:
-        padded = np.full((len(rows), width), fill, np.int64)
-        memory = padded.data
-        for number, row in enumerate(rows):
-            start = number * width + (0 if side == "right" else width - len(row))
-            struct.pack_into(f"{len(row)}q", memory, start * padded.itemsize, *row)
-    except (struct.error, TypeError, OverflowError):
-        return None
+    padded = np.full((len(rows), width), fill, np.int64)
+    for number, row in enumerate(rows):
+        start = number * width + (0 if side == "right" else width - len(row))
+        if not python_ints.pack_into(padded, row, start):
+            return None
     return padded
 
 
