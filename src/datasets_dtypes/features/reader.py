@@ -65,9 +65,10 @@ class Reader:
         return known.node
 
     def batch(self, node: Node, array: pa.Array | pa.ChunkedArray) -> Any:
+        values = from_arrow.read(node, array, pack_text=self._is_numpy)
         if self._gives_notices and array.null_count:
-            self._notice_nulls(node)
-        return self.export(node, from_arrow.read(node, array, pack_text=self._is_numpy))
+            self._notice_nulls(node, values)
+        return self.export(node, values)
 
     def row(self, node: Node, array: pa.Array | pa.ChunkedArray) -> Any:
         return self.export(node, from_arrow.read(node, array, pack_text=self._is_numpy)[0])
@@ -169,10 +170,9 @@ class Reader:
         if leaf.dtype != legacy:
             changes.notice_dtype(self.backend.name, leaf.path, leaf.dtype, legacy)
 
-    def _notice_nulls(self, node: Node) -> None:
+    def _notice_nulls(self, node: Node, values: Array) -> None:
         if isinstance(node, Leaf) and node.kind == "number" and node.dtype.kind in "iu" and not node.touched:
-            if node.nan_dtype != np.float32:
-                changes.notice_dtype(self.backend.name, node.path, node.nan_dtype, np.dtype("float32"))
+            changes.notice_nulls(self.backend.name, node.path, node.dtype, values.dtype)
 
     def number_leaf(self, path: str, dtype: np.dtype[Any], is_field: bool = False) -> Leaf:
         key = path, dtype, is_field

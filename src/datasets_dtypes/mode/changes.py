@@ -113,20 +113,40 @@ def notice_dtype(format: str, path: str, dtype: np.dtype[Any], legacy: np.dtype[
         notices.notice("reading", f"{message} If your code needs {legacy}, set {flag.VARIABLE}=reading.")
         return
     harm = "overflow" if dtype.kind == "f" else "wrap around"
-    notices.notice(
+    _notice_by_width(
         "wraparound",
+        dtype,
         f"{message} Outside map and filter, arithmetic on {dtype} can {harm}, with no error. "
         f"If your code needs {legacy}, set {flag.VARIABLE}=narrow.",
     )
 
 
-def notice_promotion(format: str, path: str, stored: np.dtype[Any], promoted: np.dtype[Any]) -> None:
+def notice_nulls(format: str, path: str, stored: np.dtype[Any], read: np.dtype[Any]) -> None:
+    """Tell what a batch of ints with nulls was read as, unless that is float32, as it was before."""
+    if read == np.float32 or read.kind not in "fO":
+        return
+    result = read if read.kind == "f" or format == "numpy" else f"a list of {stored} and None"
     notices.notice(
+        "reading",
+        f"Column {path!r} is read as {result} in the {format} format, where legacy dtypes gave float32. "
+        f"If your code needs float32, set {flag.VARIABLE}=reading.",
+    )
+
+
+def notice_promotion(format: str, path: str, stored: np.dtype[Any], promoted: np.dtype[Any]) -> None:
+    _notice_by_width(
         "promotion",
+        stored,
         f"The function of a map or filter gets column {path!r} as {promoted}, and not as {stored}, so that its "
         f"arithmetic cannot wrap or overflow. If it needs {stored}, as Image.fromarray, OpenCV, .view, ~ and scaling "
         f"by a dtype's range do, use with_format({format!r}, dtype=None).",
     )
+
+
+def _notice_by_width(kind: str, dtype: np.dtype[Any], message: str) -> None:
+    """Give a notice once. That of a wide column, which seldom matters, leaves room for one of 8 or 16 bits."""
+    if notices.is_due(kind):
+        notices.notice(kind if dtype.itemsize <= 2 else f"{kind} of 32 bits", message)
 
 
 def is_number(dtype: str) -> bool:
