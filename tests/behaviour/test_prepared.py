@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import tracemalloc
 import uuid
 
 import fsspec
@@ -204,3 +205,49 @@ def test_a_load_that_is_forced_again_gives_the_same_rows(tmp_path, download_mode
     expected = [{"x": 0.1234567890123456, "id": 2**63}, {"x": 1e300, "id": 1}]
     assert datasets.load_dataset("json", **options).to_list() == expected
     assert datasets.load_dataset("json", **options, download_mode=download_mode).to_list() == expected
+
+
+NAN = float("nan")
+WITH_NAN = {
+    "flat": lambda last: [NAN, None, last],
+    "lists": lambda last: [[NAN, 0.5], None, [None, last]],
+    "fields": lambda last: [{"a": [{"b": NAN}], "c": "x"}, None, {"a": [None, {"b": last}], "c": None}],
+}
+
+
+@pytest.mark.parametrize("shape", WITH_NAN)
+@pytest.mark.parametrize("last, copies", [(2.0, 1), (0.1, 2)])
+def test_nan_in_a_folder_hides_no_change_and_is_none(tmp_path, shape, last, copies):
+    second = pa.array(WITH_NAN[shape](last))
+    first = pa.array(WITH_NAN[shape](1.0), narrowed(second.type))
+    with mode(True):
+        load(tmp_path, "parquet", first, second)
+    paths = [str(tmp_path / f"{number}.parquet") for number in range(2)]
+    again = datasets.load_dataset("parquet", data_files=paths, split="train", cache_dir=str(tmp_path / "cache"))
+    assert repr(stored(again)) == repr(first.to_pylist() + second.to_pylist())
+    assert len(prepared_folders(tmp_path / "cache")) == copies
+
+
+def narrowed(type):
+    if pa.types.is_struct(type):
+        return pa.struct([field.with_type(narrowed(field.type)) for field in type])
+    if pa.types.is_list(type):
+        return pa.list_(narrowed(type.value_type))
+    return pa.float32() if type == pa.float64() else type
+
+
+def test_a_folder_with_nan_is_compared_without_python_objects(tmp_path):
+    numbers = np.zeros(500_000)
+    numbers[:2] = NAN, np.inf
+    paths = files(tmp_path, "parquet", [pa.FixedSizeListArray.from_arrays(numbers, 100)])
+    options = {"data_files": paths, "cache_dir": str(tmp_path), "features": Features(x=List(Value("float32"), 100))}
+    with mode(True):
+        datasets.load_dataset("parquet", **options)
+    tracemalloc.start()
+    try:
+        datasets.load_dataset("parquet", **options)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 16 * len(numbers)  # a Python float in a list takes 32 bytes
+    assert len(prepared_folders(tmp_path)) == 1

@@ -18,7 +18,7 @@ from .widening import Column, NoExactType, Rules, Widener
 
 Clash = tuple[Feature, Feature]  # the parts of two features, at one place, that are not of one kind
 StockCast = Callable[[pa.Table, Features], pa.Table]
-_REFUSALS = (pa.ArrowException, TypeError, ValueError)
+REFUSALS = (pa.ArrowException, TypeError, ValueError)
 
 
 def _clashes(first: Feature, later: Feature) -> Iterator[Clash]:
@@ -71,7 +71,7 @@ def check_fit(widener: Widener, name: str, column: Column) -> None:
         widener.cast_column(name, column.array)
     except NoExactType:
         raise
-    except _REFUSALS:
+    except REFUSALS:
         return
 
 
@@ -107,7 +107,7 @@ class Pieces:
     def _in_current_type(self, name: str, column: Column, found: Feature) -> layout.ArrowColumn | None:
         current = self.widener.features[name]
         clashes = list(_clashes(current, found))
-        with suppress(*_REFUSALS):
+        with suppress(*REFUSALS):
             if not clashes:
                 return self.widener.cast_column(name, column.array)
             if self.cast_by_stock is None or self.has_widened:

@@ -1,11 +1,14 @@
 """pandas types each chunk of a CSV file on its own: "007" among text can arrive as 7, and a long id as a float."""
 
+import inspect
 import sys
 from collections.abc import Collection, Generator
 from contextlib import closing, suppress
 from itertools import islice
+from typing import Any
 
 import pyarrow as pa
+from pandas.io.parsers import TextFileReader
 
 from ...arrays import layout
 from ..internals import Builder
@@ -31,6 +34,21 @@ def chunks(builder: Builder, file: object, dtype: type | None) -> Generator[pa.T
     with closing(pandas.read_csv(file, iterator=True, dtype=dtype, **builder.config.pd_read_csv_kwargs)) as reader:
         for frame in reader:
             yield pa.Table.from_pandas(frame)
+
+
+def closing_its_file(tables: Generator[Any, None, None]) -> Generator[Any, None, None]:
+    """Yield the tables of the CSV loader's own generator, and close the file at hand if that is stopped early.
+
+    The loader never closes pandas' reader, which is part of a cycle and so waits for the collector.
+    """
+    try:
+        for item in tables:  # `yield from` would end the generator before its reader is found
+            yield item
+    finally:
+        for value in inspect.getgeneratorlocals(tables).values():
+            if isinstance(value, TextFileReader):
+                value.close()
+        tables.close()
 
 
 def first_respelled(builder: Builder, file: object, name: str) -> tuple[object, object] | None:

@@ -1,7 +1,7 @@
 """The tables of the Parquet, Arrow, JSON and CSV loaders, which force each file into the types of the first."""
 
-from collections.abc import Callable, Mapping
-from contextlib import closing
+from collections.abc import Callable, Generator, Mapping
+from contextlib import AbstractContextManager, closing
 from dataclasses import astuple
 from typing import Any
 
@@ -43,23 +43,24 @@ class Reading:
         self._arrow_schema = self._schema
 
     def widened_tables(self, load: pieces.Pieces, /, **arguments: object) -> Keyed:
-        for key, table in self.own_tables(arguments, lambda: load.widener.features):
-            self._single_rows = self._single_rows + 1 if len(table) == 1 else 0
-            table = load.include(*self._with_features(table))
-            if load.first_cast is not None and not self.cast_error:
-                self.cast_error = str(self.error(load.first_cast))
-            yield key, table
+        """Yield each table in the features that the load has once it includes that table."""
+        with self.own_tables(arguments, lambda: load.widener.features) as tables:
+            for key, table in tables:
+                self._single_rows = self._single_rows + 1 if len(table) == 1 else 0
+                table = load.include(*self._with_features(table))
+                if load.first_cast is not None and not self.cast_error:
+                    self.cast_error = str(self.error(load.first_cast))
+                yield key, table
 
     def checked_tables(self, /, **arguments: object) -> Keyed:
-        """Yield stock's tables until one does not fit, for a stream or a Parquet writer, which keep the
-        first types.
-        """
+        """Yield stock's tables until one does not fit the first types, which a stream or a Parquet writer keeps."""
         first = self.builder.info.features
         widener = Widener(features=first)
-        for key, table in self.own_tables(arguments, lambda: widener.features):
-            first = first or Features.from_arrow_schema(table.schema)
-            widener.features = first
-            yield key, self._checked(widener, table)
+        with self.own_tables(arguments, lambda: widener.features) as tables:
+            for key, table in tables:
+                first = first or Features.from_arrow_schema(table.schema)
+                widener.features = first
+                yield key, self._checked(widener, table)
 
     def _checked(self, widener: Widener, table: pa.Table) -> pa.Table:
         if self.builder.name == "json":
@@ -68,7 +69,23 @@ class Reading:
             self.check_fit(widener, table)
         except NoExactType as loss:
             raise self.error(loss) from None
-        return self.builder._cast_table(table)
+        try:
+            return self.builder._cast_table(table)
+        except pieces.REFUSALS as refusal:
+            if (misfit := self._first_misfit(table, widener.features)) is None:
+                raise
+            raise self.error(misfit) from refusal
+
+    def _first_misfit(self, table: pa.Table, known: ByName) -> NoExactType | None:
+        """Return why stock's cast refuses a table, which its own error does not say for a new field."""
+        for name, feature in _features_of(table.schema).items():
+            if name not in known:
+                return NoExactType(name, f"the first rows have only the columns {list(known)}")
+            try:
+                table_cast(table.select([name]), Features({name: known[name]}).arrow_schema)
+            except pieces.REFUSALS:
+                return NoExactType(name, f"it holds {feature}, and the first rows have {known[name]}")
+        return None
 
     def check_fit(self, widener: Widener, table: pa.Table) -> None:
         table, features = self._with_features(table)
@@ -90,29 +107,40 @@ class Reading:
     def first_features(self, dl_manager: object) -> ByName:
         """Return the features of the first table."""
         first_split = self.builder._split_generators(dl_manager)[0]
-        for _, table in self.own_tables(first_split.gen_kwargs, dict):
-            return _features_of(table.schema)  # type: ignore[no-any-return]
+        with self.own_tables(first_split.gen_kwargs, dict) as tables:
+            for _, table in tables:
+                return _features_of(table.schema)  # type: ignore[no-any-return]
         return {}
 
     def search(self, widener: Widener, dl_manager: object, cause: NoExactType) -> DatasetGenerationError:
         """Return the error for files that were read apart, and whose names are not known any more."""
         final = Widener(features={cause.column: widener.features.get(cause.column, kinds.NULL)})
         for split in self.builder._split_generators(dl_manager):
-            for _, table in self.own_tables(split.gen_kwargs, dict):
-                try:
-                    self.check_fit(final, table)
-                except NoExactType:
-                    return self.error(cause)
+            with self.own_tables(split.gen_kwargs, dict) as tables:
+                for _, table in tables:
+                    try:
+                        self.check_fit(final, table)
+                    except NoExactType:
+                        return self.error(cause)
         self.file = "a later file"
         return self.error(cause)
 
-    def own_tables(self, arguments: Mapping[str, Any], known: Callable[[], ByName]) -> Keyed:
-        """Yield each table in its own types. Where the `known` features are text, so is the table."""
+    def own_tables(self, arguments: Mapping[str, Any], known: Callable[[], ByName]) -> AbstractContextManager[Keyed]:
+        """Open the tables, each in its own types. Where the `known` features are text, so is the table.
+
+        Leaving the context closes the file at hand, which an error's traceback would keep open.
+        """
+        return closing(self._own_tables(arguments, known))
+
+    def _own_tables(
+        self, arguments: Mapping[str, Any], known: Callable[[], ByName]
+    ) -> Generator[tuple[Any, pa.Table], None, None]:
         name, files = tracked_files(arguments)
         without_cast = loaders.with_features(self.builder, None)._cast_table
         reader = shallow_copy(self.builder, _cast_table=without_cast, **{json_files.KNOWN_FEATURES: known})
-        with closing(csv_text.SecondReading(self.builder)) as second_reading:
-            for key, table in reader._generate_tables(**{**arguments, name: files}):
+        tables = reader._generate_tables(**{**arguments, name: files})
+        with closing(tables), closing(csv_text.SecondReading(self.builder)) as second_reading:
+            for key, table in tables:
                 self.file = current_file(files)
                 if self.builder.name == "csv":
                     texts = {column for column, feature in known().items() if kinds.is_text(feature)}
@@ -155,14 +183,20 @@ class _UntypedReading(Reading):
 
     def checked_tables(self, /, **arguments: object) -> Keyed:
         self._learn_from_first_file(arguments)
-        for key, table in self.own_tables(arguments, lambda: self.texts):
-            for name, feature in self._with_features(table)[1].items():
-                if kinds.has_part(feature, kinds.is_text) and name not in self.texts:
-                    self._check_earlier_numbers(name)
-                    self.texts[name] = feature
-            for name in csv_text.parsed_columns(table) if self.builder.name == "csv" else ():
+        with self.own_tables(arguments, lambda: self.texts) as tables:
+            for key, table in tables:
+                self._note_kinds(table)
+                yield key, table
+
+    def _note_kinds(self, table: pa.Table) -> None:
+        """Remember which columns are text, and in which files the others were read as numbers."""
+        for name, feature in self._with_features(table)[1].items():
+            if kinds.has_part(feature, kinds.is_text) and name not in self.texts:
+                self._check_earlier_numbers(name)
+                self.texts[name] = feature
+        if self.builder.name == "csv":
+            for name in csv_text.parsed_columns(table):
                 self.files_with_numbers.setdefault(name, {})[self.file] = None
-            yield key, table
 
     def _learn_from_first_file(self, arguments: Mapping[str, Any]) -> None:
         # A worker, or a stream that is shuffled or resumed, may never come to it.

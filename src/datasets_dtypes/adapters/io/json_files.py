@@ -3,6 +3,7 @@
 import io
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from contextvars import ContextVar
 from itertools import chain
 from types import ModuleType
@@ -42,20 +43,22 @@ def is_undeclared(builder: internals.Builder) -> bool:
 
 @around
 def shares_features(call: UpstreamCall) -> Iterator[Any]:
+    """Let the JSON parsers see the load's features while each table is read."""
     builder = call["self"]
     tables = call.run()
     keeps_text = is_undeclared(builder)  # under a declared Json feature, text is JSON already
     known = getattr(builder, KNOWN_FEATURES, dict)
-    while True:
-        token = _features.set((known() or builder.info.features) if call.mode.writes_exactly else None)
-        try:
-            with json_text.keeping_text(keeps_text):
-                item = next(tables, None)
-        finally:
-            _features.reset(token)
-        if item is None:
-            return
-        yield item
+    with closing(tables):
+        while True:
+            token = _features.set((known() or builder.info.features) if call.mode.writes_exactly else None)
+            try:
+                with json_text.keeping_text(keeps_text):
+                    item = next(tables, None)
+            finally:
+                _features.reset(token)
+            if item is None:
+                return
+            yield item
 
 
 def _as_declared(type: pa.DataType, feature: Any) -> pa.DataType:

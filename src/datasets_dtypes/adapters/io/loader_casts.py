@@ -1,11 +1,13 @@
 """Where a load cannot widen its types, as with declared features, a cast that damages a value is an error."""
 
+from collections.abc import Collection
 from contextlib import closing
+from functools import cache, partial
 
 import numpy as np
 import pyarrow as pa
 
-from datasets.features.features import get_nested_type
+from datasets.features.features import Features, get_nested_type
 from datasets.table import table_cast
 
 from ...arrays import layout
@@ -13,9 +15,10 @@ from ...features import foreign_types, kinds
 from ...features.kinds import ByName
 from ...features.widening import NoExactType, Widener
 from ...mode import flag
+from ..copies import shallow_copy
 from ..internals import Builder, Keyed
 from ..seam_kinds import UpstreamCall, around
-from . import csv_text, data_files, json_files, load_errors, loaders
+from . import csv_ints, csv_text, data_files, json_files, load_errors, loaders
 
 
 def checked_for_cast(self: Builder, pa_table: pa.Table) -> pa.Table:
@@ -58,20 +61,40 @@ def _check_unless_refused(builder: Builder, table: pa.Table) -> None:
 
 
 @around
-def checks_csv_floats(call: UpstreamCall) -> Keyed:
-    # pandas parses a CSV cell straight into its declared float, so only the text shows that it has overflowed.
+def checks_csv_numbers(call: UpstreamCall) -> Keyed:
+    """Give declared ints their nulls, and refuse a number that pandas would wrap or make infinite."""
     builder = call["self"]
-    names = [name for name, feature in (builder.config.features or {}).items() if kinds.is_narrow_float(feature)]
-    is_checked = names and call.mode.writes_exactly and loaders.is_upstreams(builder)
-    return _checked_chunks(call, names) if is_checked else call.run()
+    if not (call.mode.writes_exactly and loaders.is_upstreams(builder)):
+        return call.run()
+    floats = [name for name, feature in (builder.config.features or {}).items() if kinds.is_narrow_float(feature)]
+    ints = csv_ints.declared_types(builder)
+    return _checked_chunks(call, floats, ints) if floats or ints else csv_text.closing_its_file(call.run())
 
 
-def _checked_chunks(call: UpstreamCall, names: list[str]) -> Keyed:
+def _checked_chunks(call: UpstreamCall, floats: list[str], ints: dict[str, pa.DataType]) -> Keyed:
+    builder = call["self"]
     argument, files = data_files.tracked_files(call.given)
-    with closing(csv_text.SecondReading(call["self"])) as second_reading:
-        for key, table in call.replacing(**{argument: files})():
-            for name in names:
+    read = call.replacing(self=_inferring(builder, ints), **{argument: files})
+    tables = csv_text.closing_its_file(read())
+    with closing(tables), closing(csv_text.SecondReading(builder)) as second_reading:
+        for key, table in tables:
+            file = data_files.current_file(files)
+            as_text = cache(partial(second_reading.as_text, file, data_files.chunk_number(key)))
+            for position, name in enumerate(table.column_names):
+                if name in ints:
+                    column = csv_ints.exact(builder, name, table.column(position), ints[name], as_text, file)
+                    table = table.set_column(position, name, column)
+            table = builder._cast_table(table)
+            for name in floats:
+                # pandas parses a cell straight into its declared float, so only the text shows an overflow.
                 if any(np.isinf(layout.filled(chunk)[0]).any() for chunk in table[name].chunks):
-                    texts = second_reading.as_text(data_files.current_file(files), data_files.chunk_number(key))
-                    load_errors.check_overflow(name, texts[name], table[name].type)
+                    load_errors.check_overflow(name, as_text()[name], table[name].type)
             yield key, table
+
+
+def _inferring(builder: Builder, names: Collection[str]) -> Builder:
+    """Return a CSV loader that lets pandas find the types of these columns, and that casts nothing."""
+    declared = builder.config.features or {}
+    others = Features({name: feature for name, feature in declared.items() if name not in names})
+    config = shallow_copy(builder.config, features=others)
+    return shallow_copy(builder, config=config, _cast_table=lambda table: table)

@@ -32,7 +32,7 @@ _BUILDERS: list[Seam] = [
         Prepare(_LOADERS[name], f"{name.title()}._cast_table", ("pa_table",), loader_casts.checked_for_cast)
         for name in ("arrow", "json", "parquet")
     ),
-    Decorate(_LOADERS["csv"], "Csv._generate_tables", loader_casts.checks_csv_floats),
+    Decorate(_LOADERS["csv"], "Csv._generate_tables", loader_casts.checks_csv_numbers),
     Prepare("builder", "DatasetBuilder.as_dataset", ("self",), prepared.with_own_folder),
     Decorate("builder", "ArrowBasedBuilder._prepare_split_single", builders.runs_a_job),
     Prepare("builder", _STEPS_OF_A_SPLIT, ("split_generator",), data_files.note_first_files),

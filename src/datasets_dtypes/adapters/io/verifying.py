@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, suppress
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -14,11 +15,12 @@ from datasets.features.features import Features
 from datasets.table import table_cast
 from datasets.utils.file_utils import is_remote_url, xopen
 
+from ...arrays import contents, layout
 from ...features import kinds
 from ...features.pieces import Pieces
 from ...features.widening import Widener
 from ..internals import Builder, Table
-from . import data_files, json_files, loaders
+from . import csv_ints, data_files, json_files, loaders
 
 
 class FilesOutOfReach(Exception):
@@ -34,13 +36,15 @@ def are_local(builder: Builder) -> bool:
 
 
 def holds_a_fresh_load(builder: Builder, arguments: Mapping[str, Any]) -> bool:
-    # `builder` has the info of its prepared folder, and `arguments` are those of `download_and_prepare`.
+    """Judge the prepared folder whose info `builder` has. `arguments` are those of `download_and_prepare`."""
     if _is_loaded_as_by_stock(builder):
         return True
     if config.HF_HUB_OFFLINE and not are_local(builder):
         raise FilesOutOfReach
     settings = _download_config(builder, arguments)
     if builder.name in ("parquet", "arrow") and schemas_agree(builder, settings):
+        return True
+    if _may_only_have_overflowed(builder) and not _holds_infinity(builder):
         return True
     features = None if json_files.is_undeclared(builder) else builder.info.features
     fresh = loaders.with_features(builder, features)
@@ -63,7 +67,27 @@ def _is_loaded_as_by_stock(builder: Builder) -> bool:
         return False
     if json_files.is_undeclared(builder):
         return builder.name == "csv" and not loaders.infers_features(builder)
+    if builder.name == "csv" and csv_ints.declared_types(builder):  # which may have been wrapped or rounded
+        return False
     return not kinds.has_part(dict(builder.info.features), kinds.is_narrow_float)  # which may have overflowed
+
+
+def _may_only_have_overflowed(builder: Builder) -> bool:
+    return builder.name in ("parquet", "arrow") and not json_files.is_undeclared(builder)
+
+
+def _holds_infinity(builder: Builder) -> bool:
+    """Return whether the prepared folder has an infinite float16 or float32, as an overflow leaves it."""
+    try:
+        splits = builder.as_dataset().values()
+    except (pa.ArrowException, OSError):  # a broken folder, which the comparison finds too
+        return True
+    columns = [column for split in splits for column in split.data.columns]
+    for column in columns:
+        for _, values in contents.leaves(column):
+            if values.type in (pa.float16(), pa.float32()) and np.isinf(layout.filled(values)[0]).any():
+                return True
+    return False
 
 
 def _download_config(builder: Builder, arguments: Mapping[str, Any]) -> "datasets.DownloadConfig":
@@ -130,5 +154,15 @@ def _are_equal(tables: Iterator[Any], stored: Table, widener: Widener | None = N
 
 
 def _have_equal_values(first: pa.ChunkedArray, second: pa.ChunkedArray) -> bool:
-    # To Arrow, NaN differs from NaN.
-    return first.equals(second) or repr(first.to_pylist()) == repr(second.to_pylist())
+    return first.equals(second) or _with_floats_as_bits(first).equals(_with_floats_as_bits(second))
+
+
+def _with_floats_as_bits(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Return a view of the column in which NaN equals NaN, as it does not to Arrow."""
+    return pa.chunked_array([layout.rebuilt(chunk, _as_bits) for chunk in layout.chunks_of(column)])
+
+
+def _as_bits(values: pa.Array) -> pa.Array:
+    if not pa.types.is_floating(values.type):
+        return values
+    return values.view(pa.type_for_alias(f"uint{values.type.bit_width}"))
