@@ -78,6 +78,30 @@ def test_no_cached_result_crosses_modes(tmp_path):
     assert len(list(tmp_path.glob("cache-*.arrow"))) == 4
 
 
+def halved(batch):
+    return {"x": [each / 2 for each in batch["x"]]}
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda dataset: dataset.flatten_indices(),
+        lambda dataset: dataset.map(),
+        lambda dataset: dataset.add_column("y", [1, 2]),
+        lambda dataset: datasets.concatenate_datasets([dataset, column([1, 2], name="y")], axis=1),
+    ],
+    ids=["flatten_indices", "map", "add_column", "concatenate"],
+)
+def test_a_transform_that_legacy_mode_has_stored_is_not_served_from_the_cache(tmp_path, step):
+    column([8.0, 2.0]).save_to_disk(tmp_path)
+    dataset = datasets.load_from_disk(tmp_path).select([1, 0]).with_transform(halved)
+    with mode(True):
+        legacy = step(dataset)
+    result = step(dataset)
+    assert (stored(legacy), stored(result)) == ([1.0, 4.0], [2.0, 8.0])
+    assert result._fingerprint != legacy._fingerprint
+
+
 def test_generators_are_cached_by_mode_and_downloads_are_shared(tmp_path):
     def rows():
         yield {"x": 1}

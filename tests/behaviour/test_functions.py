@@ -66,6 +66,8 @@ def test_random_formulas_store_what_stock_stores_in_other_processes(format, tmp_
 def test_the_dtypes_that_a_function_gets(fmt, values, batched, is_stream):
     for dtype, promoted in PROMOTED.items():
         source = source_of(column(np.array(values, dtype)), is_stream)
+        if dtype == "uint64" and not is_stream:
+            promoted = "int64"
         assert dtypes_seen(source.with_format(fmt), batched=batched) == {promoted}
         assert dtypes_seen(source.with_format(fmt, dtype=None), batched=batched) == {dtype}
 
@@ -150,9 +152,10 @@ def test_a_late_value_that_does_not_fit_widens_the_rows_of_all_processes(num_pro
 
 
 @each_source
-def test_floats_are_rounded_to_their_column_but_do_not_overflow_it(is_stream):
+def test_floats_are_rounded_to_their_column_only_in_a_stream_and_never_overflow_it(is_stream):
     source = source_of(column(np.float16([[1, 2]])), is_stream).with_format("numpy")
-    check(as_stored(source.map(lambda row: {"x": row["x"] / 3}))["x"], [[1 / 3, 2 / 3]], "float16")
+    thirds = as_stored(source.map(lambda row: {"x": row["x"] / 3}))["x"]
+    check(thirds, [[1 / 3, 2 / 3]], "float16" if is_stream else "float32")
     check(as_stored(source.map(lambda row: {"x": row["x"] * 50_000}))["x"], [[50_000, 100_000]], "float32")
     check(as_stored(source.map(lambda row: {"y": row["x"] / 3}))["y"], [[1 / 3, 2 / 3]], "float32")
 

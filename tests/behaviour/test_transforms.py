@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from datasets import Dataset, DatasetDict
+from datasets import ClassLabel, Dataset, DatasetDict, concatenate_datasets
 
 from .helpers import check, mode, need
 
@@ -101,6 +101,49 @@ def test_with_copies_and_set_changes_in_place(make):
     check(first(original), PIXELS[0, ::-1], "int16")
     assert first(original.with_transform(unchanged, format=None)) == PIXELS[0].tolist()
     assert "format" in inspect.signature(original.set_transform).parameters
+
+
+def refuses_to_run(batch):
+    raise AssertionError("the transform ran")
+
+
+def renamed(dataset):
+    return dataset.rename_columns({name: name.upper() for name in dataset.column_names})
+
+
+STEPS = {
+    "flatten_indices": lambda dataset: dataset.flatten_indices(),
+    "in two processes": lambda dataset: dataset.flatten_indices(num_proc=2),
+    "with features": lambda dataset: dataset.flatten_indices(features=dataset.features),
+    "of splits": lambda dataset: DatasetDict(a=dataset).flatten_indices()["a"],
+    "map": lambda dataset: dataset.map(remove_columns="name"),
+    "add_column": lambda dataset: dataset.add_column("z", [1, 2, 3]),
+    "concatenate": lambda dataset: concatenate_datasets([dataset, renamed(dataset)], axis=1),
+    "class_encode_column": lambda dataset: dataset.class_encode_column("name"),
+    "align_labels_with_mapping": lambda dataset: dataset.align_labels_with_mapping({"yes": 0, "no": 1}, "label"),
+    "batch": lambda dataset: dataset.batch(2),
+}
+
+
+@pytest.mark.parametrize("format", [None, "numpy"])
+@pytest.mark.parametrize("step", STEPS)
+def test_a_step_without_a_function_stores_the_stored_values(step, format):
+    dataset = pictures().add_column("label", [0, 1, 1, 0], feature=ClassLabel(names=["no", "yes"])).select([3, 0, 1])
+    transformed = dataset.with_transform(refuses_to_run, format=format)
+    result = STEPS[step](transformed)
+    expected = STEPS[step](dataset)
+    assert result.features == expected.features and result.data.table.equals(expected.data.table)
+    # Datasets with other columns count as differing in format, so their concatenation has none.
+    assert result.format["format_kwargs"] == ({} if step == "concatenate" else transformed.format["format_kwargs"])
+
+
+def test_unique_gives_the_stored_values_of_a_selection():
+    assert pictures().with_transform(refuses_to_run).select([3, 0]).unique("name") == ["d", "a"]
+
+
+def test_a_transform_runs_once_on_each_read_of_flattened_rows():
+    dataset = pictures().with_transform(flipped, ["x"], format="numpy").select([1, 0])
+    check(dataset.flatten_indices()[:]["x"], PIXELS[[1, 0], ::-1], "uint8")
 
 
 def test_a_row_needs_a_dict_of_sequences_and_a_key_within_the_rows():

@@ -12,12 +12,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..arrays import interop
 from ..mode import flag
 
 
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
 _KEYWORD_AS_KEY = re.compile(r'"(?:null|true|false)":')
 _LONE_SURROGATE = re.compile(r"\\ud[89ab]..(?!\\ud[c-f])|(?<!\\ud[89ab]..)\\ud[c-f]")
+_LONG_NUMBER = re.compile(r"\d{19}")
 _NOT_BLANK = re.compile(r"\S")
 _keeps_text = ContextVar("keeps_text", default=False)
 _CONSTANTS = {"NaN": None, "Infinity": math.inf, "-Infinity": -math.inf}
@@ -44,6 +46,14 @@ def dumps(value: object) -> str:
     if "\\ud" in text and _LONE_SURROGATE.search(text):
         pd.io.json.ujson_dumps(value)  # for it to refuse what it could not read back
     return text.replace("/", "\\/")
+
+
+def readable_dumps(value: object) -> str:
+    """Return the value as JSON, but refuse an int of over 64 bits, which a `Json` column could not read back."""
+    text = dumps(value)
+    if _LONG_NUMBER.search(text):
+        loads(text)
+    return text
 
 
 def documents(text: bytes) -> Iterator[Any]:
@@ -83,7 +93,9 @@ def encodes_text_as_text(json_encode_field: Callable[..., object]) -> Callable[.
 
 
 def _in_json_types(value: Any) -> Any:
-    if isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind in "biufO":
+    if interop.is_array(value) and not isinstance(value, pd.Series):
+        value = interop.unpack(value)
+    if isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind in "biufOU":
         value = value.tolist()
     if isinstance(value, float):
         return value if math.isfinite(value) else None

@@ -56,7 +56,7 @@ class Narrowing:
         if array.dtype != promoted:
             return value
         result = self._cast(array, narrow)
-        if interop.is_instance(value, "torch", "Tensor") and narrow not in (np.uint16, np.uint32):
+        if interop.is_instance(value, "torch", "Tensor") and narrow not in (np.uint16, np.uint32, np.uint64):
             return sys.modules["torch"].from_numpy(result).to(value.device)
         return result
 

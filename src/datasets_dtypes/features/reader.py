@@ -38,13 +38,14 @@ class Reader:
         quiet: bool = False,
         for_rows: bool = False,
         promotes: bool = False,
+        uint64_maxima: Mapping[str, int] | None = None,
     ) -> None:
         self.backend = backend
         self.options = options
         self.token_per_repo_id = token_per_repo_id
         self.quiet = quiet
         self.features = features or {}
-        self.planner = plan.Planner(options, backend, self.features, legacy, for_rows, promotes)
+        self.planner = plan.Planner(options, backend, self.features, legacy, for_rows, promotes, uint64_maxima)
         self.promoted: dict[str, Leaf] = {}  # by path, of what was read since this was last emptied
         self._plans: dict[str, _ColumnPlan] = {}
         self._number_leaves: dict[tuple[str, np.dtype[Any], bool], Leaf] = {}

@@ -18,7 +18,7 @@ from datasets.features.features import LargeList, Value, get_nested_type
 from ..arrays import arrow_bugs, from_numpy, interop, layout
 from ..arrays.casts import PROMOTED, Array
 from ..arrays.layout import ArrowColumn
-from ..arrays.plan import TOKEN_COLUMNS
+from ..arrays.plan import TOKEN_COLUMNS, is_decoded
 from . import comparing, encode, fit, json_text, kinds, plain, shapes, widening
 from .fit import Rule
 from .kinds import Feature
@@ -47,11 +47,15 @@ def column(
     narrow_tokens: bool = False,
     mixed_as_json: bool = False,
     encodes_objects: bool = True,
+    keeps_text: bool = False,
 ) -> Column:
-    """Convert one column. The result shares no memory with a mutable array."""
+    """Convert one column. The result shares no memory with a mutable array.
+
+    With `keeps_text`, a string under a `Json` feature that decodes is stored as that text, and is never parsed.
+    """
 
     def convert(values: object) -> Column:
-        builder = _Builder(name, rule, mixed_as_json, encodes_objects)
+        builder = _Builder(name, rule, mixed_as_json, encodes_objects, keeps_text)
         array = builder.part(values, feature, "")
         array = fit.Fitter(rule, builder.typed).fit(array, feature)
         if feature is not None and rule is not Rule.PREVIOUS:
@@ -131,11 +135,19 @@ def _narrowed(array: ArrowColumn, narrow: pa.DataType, previous: Feature | None)
 class _Builder:
     """Gives values their natural Arrow type. The feature only tells it which parts need an encoder."""
 
-    def __init__(self, name: str, rule: Rule, mixed_as_json: bool = False, encodes_objects: bool = True) -> None:
+    def __init__(
+        self,
+        name: str,
+        rule: Rule,
+        mixed_as_json: bool = False,
+        encodes_objects: bool = True,
+        keeps_text: bool = False,
+    ) -> None:
         self.name = name
         self.rule = rule
         self.mixed_as_json = mixed_as_json
         self.encodes_objects = encodes_objects
+        self.keeps_text = keeps_text
         self.typed: set[str] = set()
         self.inferred: Feature | None = None
         self._bytes_are_text = False
@@ -158,7 +170,8 @@ class _Builder:
         if self.mixed_as_json:
             keywords["on_mixed_types"] = "use_json"
         sequence = datasets.arrow_writer.TypedSequence(interop.without_object_arrays(values), **keywords)
-        with json_text.keeping_text(feature is None):
+        holds_json_text = kinds.has_part(feature, lambda part: kinds.is_json(part) and not is_decoded(part))
+        with json_text.keeping_text(feature is None or (self.keeps_text and not holds_json_text)):
             array = pa.array(sequence)
         self.typed.add(path)
         if is_column and feature is None:
@@ -168,6 +181,8 @@ class _Builder:
     def _build(self, values: Any, feature: Feature | None, path: str) -> ArrowColumn:
         if isinstance(values, (pa.Array, pa.ChunkedArray)):
             return self._typed(values, path)
+        if self.keeps_text and kinds.is_json(feature) and is_decoded(feature):
+            return self._json(values, feature, path)
         if feature is not None and not kinds.is_plain(feature) and kinds.has_encoder(feature):
             return self._by_stock(values, feature, path)
         if not isinstance(values, list):
@@ -181,6 +196,14 @@ class _Builder:
             if (array := plain.to_arrow(values, self.mixed_as_json and feature is None)) is not None:
                 return array
         return self._objects(values, feature, path)
+
+    def _json(self, values: Any, feature: Feature, path: str) -> ArrowColumn:
+        if not isinstance(values, list):
+            values = interop.unpack(values)
+            values = values.tolist() if isinstance(values, np.ndarray) else values.to_pylist()
+        self.typed.add(path)
+        texts = [None if encode.is_missing(value) else json_text.readable_dumps(value) for value in values]
+        return pa.array(texts, feature())
 
     def _objects(self, values: list[Any], feature: Feature | None, path: str) -> ArrowColumn:
         classes = set(map(type, values))

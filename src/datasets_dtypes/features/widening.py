@@ -149,7 +149,8 @@ def _common_with_uint64(*ints: Value | ClassLabel) -> Value:
 
 def _common_type(first: pa.DataType, second: pa.DataType, previous: pa.DataType | None) -> pa.DataType | None:
     for one, other in ((first, second), (second, first)):
-        if one == pa.int64() and pa.types.is_floating(other) and other == previous:
+        is_old_kind = other == previous or (other == pa.float32() and previous == pa.float16())
+        if one == pa.int64() and pa.types.is_floating(other) and is_old_kind:
             return other  # beside floats, Python ints are floats of the old column's kind
         if pa.types.is_date(one) and pa.types.is_timestamp(other) and other.tz is None:
             return other

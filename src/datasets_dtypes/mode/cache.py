@@ -3,7 +3,7 @@
 from . import flag, groups
 
 
-_RELEASE = "declared-5"  # changes whenever a release stores other results
+_RELEASE = "declared-6"  # changes whenever a release stores other results
 
 
 def salt(reads_tensors: bool) -> dict[str, str]:

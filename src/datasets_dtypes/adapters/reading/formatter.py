@@ -29,6 +29,12 @@ class _Stock(NamedTuple):
     steps: Callable[[type], tuple[Any, ...]]
 
 
+class _Promotion(NamedTuple):
+    """Marks a conversion for the function of a `map` or `filter`."""
+
+    uint64_maxima: Mapping[str, int]  # by path, where they are known
+
+
 @cache
 def _stock_of(cls: type) -> _Stock | None:
     """Return which of the four formatters `cls` is or derives from, if any."""
@@ -122,15 +128,15 @@ def tensorize(formatter: internals.Formatter, value: Any) -> object:
 def conversion_for(formatter: internals.Formatter) -> "Conversion":
     known: Conversion | None = vars(formatter).get("_conversion")
     if known is None or not known.is_current() or known.stock.features is not formatter.features:
-        is_for_function = known is not None and known.is_for_function
-        known = vars(formatter)["_conversion"] = Conversion(formatter, is_for_function)
+        promotion = None if known is None else known.promotion
+        known = vars(formatter)["_conversion"] = Conversion(formatter, promotion)
     return known
 
 
-def promote(formatter: internals.Formatter) -> None:
+def promote(formatter: internals.Formatter, uint64_maxima: Mapping[str, int] | None = None) -> None:
     """Have a new formatter give the dtypes that the function of a `map` or `filter` gets."""
     if is_tensor_formatter(formatter) and converts_values(formatter):
-        vars(formatter)["_conversion"] = Conversion(formatter, is_for_function=True)
+        vars(formatter)["_conversion"] = Conversion(formatter, _Promotion(uint64_maxima or {}))
 
 
 def is_tensor_formatter(formatter: internals.Formatter) -> bool:
@@ -140,8 +146,8 @@ def is_tensor_formatter(formatter: internals.Formatter) -> bool:
 class Conversion:
     """What one formatter does in one mode."""
 
-    def __init__(self, formatter: internals.Formatter, is_for_function: bool) -> None:
-        self.is_for_function = is_for_function
+    def __init__(self, formatter: internals.Formatter, promotion: _Promotion | None) -> None:
+        self.promotion = promotion
         self.stock_class = _stock(formatter).cls
         format, keywords = _format_of(formatter)
         passed_on = {name: value for name, value in keywords.items() if name not in options.NAMES}
@@ -152,9 +158,14 @@ class Conversion:
 
         self.mode = flag.mode()
         self.settings = backend.settings()
-        promotes = is_for_function or self.mode.promotes
         make_reader = partial(
-            Reader, backend, parsed, formatter.features, formatter.token_per_repo_id, promotes=promotes
+            Reader,
+            backend,
+            parsed,
+            formatter.features,
+            formatter.token_per_repo_id,
+            promotes=promotion is not None or self.mode.promotes,
+            uint64_maxima=None if promotion is None else promotion.uint64_maxima,
         )
         self.is_declared = self.mode.is_declared
         has_part = format in self.mode.casting_formats

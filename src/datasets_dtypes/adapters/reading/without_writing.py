@@ -12,12 +12,13 @@ from ...arrays.backends import BACKENDS
 from .. import copies
 from ..copies import shallow_copy
 from ..seam_kinds import UpstreamCall, around
-from . import formatter
+from . import formatter, unsigned
 
 
 class _FormatName(str):
     keywords: Mapping[str, Any] = {}
     is_for_function = True
+    uint64_maxima: Mapping[str, int] = {}
 
 
 @around
@@ -26,7 +27,9 @@ def maps_promoted(call: UpstreamCall) -> Any:
     dataset = call["self"]
     if dataset._format_type not in BACKENDS or not call.mode.is_declared:
         return call.run()
-    marked = shallow_copy(dataset, _format_type=_FormatName(dataset._format_type))
+    name = _FormatName(dataset._format_type)
+    name.uint64_maxima = unsigned.uint64_maxima(dataset, call["input_columns"])
+    marked = shallow_copy(dataset, _format_type=name)
     result = call.replacing(self=marked)()
     if isinstance(result._format_type, _FormatName):
         result._format_type = dataset._format_type
@@ -70,7 +73,7 @@ def takes_format_names(get_formatter: Callable[..., Any]) -> Callable[..., Any]:
             return get_formatter(*args, **kwargs)
         made = get_formatter(*args, **{**name.keywords, **kwargs})
         if name.is_for_function:
-            formatter.promote(made)
+            formatter.promote(made, name.uint64_maxima)
         return made
 
     return wrapper

@@ -145,7 +145,15 @@ class Batches:
 
     def _inferred(self, name: str, values: object, mixed_as_json: bool) -> Column:
         tried = self._tried(name)
-        column = to_arrow.column(name, values, tried, Rule.PREVIOUS, narrow_tokens=True, mixed_as_json=mixed_as_json)
+        column = to_arrow.column(
+            name,
+            values,
+            tried,
+            Rule.PREVIOUS,
+            narrow_tokens=True,
+            mixed_as_json=mixed_as_json,
+            keeps_text=self.job.decodes_json,
+        )
         previous = self._previous(name)
         if tried is None and previous is not None:
             return Column(column.array, kinds.of_type(column.array.type, previous))

@@ -30,7 +30,9 @@ _COUNTED = [("torch", "Tensor"), ("jax", "Array"), ("tensorflow", "Tensor"), ("p
 
 def wrap_function(job: Job, shard: internals.Dataset, arguments: dict[str, Any]) -> None:
     """Change the shard's format, and the arguments of `_map_single`, if any column could come to harm."""
-    if shard._format_type not in _FORMATS:
+    # With no function to see its results, a transform has no reason to run.
+    copies_rows = job.effect is Effect.WRITES and not job.has_function and shard._format_type != "arrow"
+    if shard._format_type not in _FORMATS and not copies_rows:
         return
     watched = _watched(job, shard)
     if not watched:
@@ -103,8 +105,9 @@ class _DatasetCall(calls.Call[LazyDict]):
     def __init__(self, job: Job, shard: internals.Dataset, watched: set[str], arguments: Mapping[str, Any]) -> None:
         features = job.source
         formatter = get_formatter(shard._format_type, features=shard._info.features, **shard._format_kwargs)
-        super().__init__(formatter, arguments["input_columns"], features, job.target)
+        super().__init__(formatter, arguments["input_columns"], features, job.target, job.uint64_maxima)
         self.tries_old_type = job.tries_old_type
+        self.rounds_floats = False
         self.job = job
         self.format = shard._format_type
         self.batched: bool = arguments["batched"]

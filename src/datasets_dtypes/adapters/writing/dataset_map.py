@@ -15,6 +15,7 @@ from ...features.widening import Rules
 from ...mode import changes, flag, notices
 from ..copies import shallow_copy
 from ..internals import Dataset
+from ..reading import unsigned
 from ..seam_kinds import UpstreamCall, around
 from . import casting, dataset_call
 from .job import Effect, Job, JobFingerprint, JobInfo, effect_of
@@ -44,11 +45,15 @@ def _job(call: UpstreamCall, effect: Effect) -> Job:
     job = job_for(call["self"], effect, call["cache_file_name"])
     target = call["features"]
     as_json = call.get("on_mixed_types") == "use_json"
+    has_function = call["function"] is not None
+    if has_function and job.reads_tensors and call.mode.is_declared:
+        job.uint64_maxima = unsigned.uint64_maxima(call["self"], call["input_columns"])
     return replace(
         job,
         target=None if target is None else _fix_for_backward_compatible_features(target),
         rules=Rules(job.source, mixed_as_json=as_json, new_keys_as_json=as_json),
-        has_function=call["function"] is not None,
+        has_function=has_function,
+        decodes_json=call["self"]._format_type != "arrow",
         tries_old_type=bool(call["try_original_type"]),
         gives_notice=target is None and notices.is_due("map"),
     )
@@ -120,8 +125,19 @@ def _drop_unread_columns(shard: Dataset, arguments: Mapping[str, Any]) -> None:
 def ignores_format(call: UpstreamCall) -> Any:
     """Show Python values to a method whose own `map` makes labels of what it sees, a NaN or a tensor's repr too."""
     dataset = call["self"]
-    if dataset._format_type in (None, "custom") or not call.mode.is_declared:
-        return call.run()
+    is_ours = call.mode.writes_exactly if dataset._format_type == "custom" else call.mode.is_declared
+    return _in_python_format(call) if is_ours and dataset._format_type is not None else call.run()
+
+
+@around
+def ignores_transform(call: UpstreamCall) -> Any:
+    """Show the stored values to `batch`, whose `map` runs under the transform before `datasets` 5.0."""
+    has_transform = call["self"]._format_type == "custom"
+    return _in_python_format(call) if has_transform and call.mode.writes_exactly else call.run()
+
+
+def _in_python_format(call: UpstreamCall) -> Dataset:
+    dataset = call["self"]
     return with_format_of(dataset, call.replacing(self=dataset.with_format(None))())
 
 

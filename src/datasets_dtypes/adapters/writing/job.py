@@ -37,6 +37,8 @@ class Job:
     has_function: bool = True  # `map()` with none, as in `flatten_indices`, has no need to read a value
     tries_old_type: bool = True
     reads_tensors: bool = False
+    decodes_json: bool = False  # for the function, so that a string which it returns is text, and not JSON
+    uint64_maxima: Mapping[str, int] = field(default_factory=dict)  # by path, of those that int64 holds
     has_named_file: bool = False
     source_files: frozenset[str] = frozenset()
     gives_notice: bool = False

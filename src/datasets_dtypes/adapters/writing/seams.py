@@ -46,6 +46,7 @@ _JOBS: list[Seam] = [
     Decorate("fingerprint", "generate_fingerprint", large.hashes_in_parts),
     Decorate(DATASET, "Dataset.class_encode_column", dataset_map.ignores_format),
     Decorate(DATASET, "Dataset.align_labels_with_mapping", dataset_map.ignores_format),
+    Decorate(DATASET, "Dataset.batch", dataset_map.ignores_transform),
     Decorate("dataset_dict", "DatasetDict.map", joining.widens_splits),
 ]
 SEAMS = [*_VALUES, *_JOBS, *streams.SEAMS]
