@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, MutableMapping
 from typing import TYPE_CHECKING, Any
 
 from .activation import Status, install, status, uninstall
+from .training.trainer import ResumesStreams
 
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from .auditing.report import Report
     from .training.arguments import Pad
 
-__all__ = ["Status", "audit", "collator", "dataloader", "install", "status", "uninstall"]
+__all__ = ["ResumesStreams", "Status", "audit", "collator", "dataloader", "install", "status", "uninstall"]
 
 
 def audit(dataset: Any, format: str | None = None, *, split: str | None = None, limit: int | None = None) -> "Report":

@@ -1,0 +1,283 @@
+"""With `ResumesStreams`, a killed and resumed `Trainer` does what a plain one does that never stopped."""
+
+import gc
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+import datasets
+from datasets_dtypes import ResumesStreams
+
+from ..behaviour.helpers import need, run_script
+from .shared import ROOT
+
+
+pytestmark = [pytest.mark.one_environment, pytest.mark.filterwarnings("ignore:'set_vital' is deprecated")]
+
+
+@pytest.fixture(scope="module")
+def runs():
+    for library in ("accelerate", "torchdata", "transformers"):
+        need(library)
+    from . import trainer_runs
+
+    gc.freeze()  # each `train` collects garbage, which takes longer than its steps
+    yield trainer_runs
+    gc.unfreeze()
+
+
+@pytest.fixture(scope="module")
+def plain(runs):
+    return runs.transformers.Trainer
+
+
+@pytest.fixture(scope="module")
+def finished(runs, tmp_path_factory):
+    """The folder of a run with a checkpoint for each step, and its batches. A pass has seven."""
+    folder = tmp_path_factory.mktemp("finished")
+    batches, _ = runs.outcome(runs.trainer(runs.Resuming, folder, runs.shuffled()))
+    return folder, batches
+
+
+WORKERS = {"dataloader_num_workers": 2}
+ON_ONE_RANK = {
+    "never stopped": ([], {}),
+    "the first pass": ([3], {}),
+    "a later pass": ([10], {}),
+    "a pass's last batch": ([7, 14], {}),
+    "after each step": (list(range(1, 16)), {}),
+    "accumulation, with a short last step in each pass": ([1, 2, 3, 5], {"gradient_accumulation_steps": 3}),
+    "workers, before each has given a batch": ([1, 2, 9], WORKERS),
+    "workers that persist": ([6, 8, 11], {**WORKERS, "dataloader_persistent_workers": True}),
+    "checkpoints at the ends of passes": ([7, 14], {"save_strategy": "epoch"}),
+    "one checkpoint is kept": ([3, 10], {"save_total_limit": 1}),
+}
+
+
+@pytest.mark.parametrize("dispatches", [True, False])
+@pytest.mark.parametrize("name", ON_ONE_RANK)
+def test_the_same_batches_and_weights(runs, tmp_path, name, dispatches):
+    stops, arguments = ON_ONE_RANK[name]
+    runs.Case(stops, {**arguments, "accelerator_config": {"dispatch_batches": dispatches}}).check(tmp_path)
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_mix_of_files(runs, tmp_path, workers, monkeypatch):
+    monkeypatch.setattr(datasets.config, "SLEEP_TIME_ON_THREADS_SHUTDOWN", 0)
+    files = [str(tmp_path / f"{start}.parquet") for start in range(100, 125, 5)]
+    for start, file in zip(range(100, 125, 5), files):
+        datasets.Dataset.from_dict({"n": range(start, start + 5)}).to_parquet(file)
+
+    def mix():
+        loaded = datasets.load_dataset("parquet", data_files=files, split="train", streaming=True)
+        return datasets.interleave_datasets([loaded, runs.shuffled()], [0.5, 0.5], seed=0)
+
+    runs.Case([1, 5, 14], {"dataloader_num_workers": workers}, mix).check(tmp_path)
+
+
+def test_a_stream_that_was_read_before_training(runs, tmp_path):
+    def peeked_at():
+        stream = runs.shuffled()
+        next(iter(stream))
+        return stream
+
+    runs.Case([1], WORKERS, peeked_at).check(tmp_path)
+
+
+def test_the_rows_before_the_checkpoint_are_not_read_again(runs, tmp_path):
+    read = []
+    stream = runs.numbers(300).map(lambda row: read.append(row["n"]) or row)
+    runs.outcome(runs.trainer(runs.Resuming, tmp_path, stream, 80, max_steps=90, save_steps=80))
+    read.clear()
+    runs.trainer(runs.Resuming, tmp_path, stream, max_steps=90, save_steps=80).train(resume_from_checkpoint=True)
+    assert read == list(range(240, 273))  # accelerate reads one batch ahead
+
+
+@pytest.mark.parametrize("evaluates_on", ["the stream itself", "its first rows"])
+def test_an_evaluation_does_not_move_the_position(runs, plain, tmp_path, evaluates_on):
+    def run(folder, checkpoint=None):
+        source = runs.shuffled(30)
+        stream = source.skip(6)
+        held_out = stream if evaluates_on == "the stream itself" else source.take(6)
+        arguments = {"eval_dataset": held_out, "eval_strategy": "steps", "eval_steps": 2}
+        return runs.outcome(runs.trainer(runs.Resuming, tmp_path / folder, stream, **arguments), checkpoint)
+
+    batches, weights = run("whole")
+    assert batches == runs.outcome(runs.trainer(plain, tmp_path, runs.shuffled(30).skip(6), save_strategy="no"))[0]
+    for step in (4, 11):
+        assert run("resumed", tmp_path / f"whole/checkpoint-{step}") == (batches[step:], weights)
+
+
+def test_a_pass_that_a_callback_cuts_short(runs, tmp_path):
+    class Cuts(runs.transformers.TrainerCallback):
+        def on_step_end(self, args, state, control, **_):
+            control.should_epoch_stop = state.global_step == 2
+
+    whole = runs.trainer(runs.Resuming, tmp_path, runs.shuffled())
+    whole.add_callback(Cuts())
+    batches, weights = runs.outcome(whole)
+    resumed = runs.trainer(runs.Resuming, tmp_path, runs.shuffled())
+    assert runs.outcome(resumed, tmp_path / "checkpoint-2") == (batches[2:], weights)
+
+
+def test_one_trainer_trains_again_and_again(runs, finished, tmp_path):
+    folder, batches = finished
+    trainer = runs.trainer(runs.Resuming, tmp_path, runs.shuffled(), save_strategy="no")
+    for step in (3, 0, 10, 7, 0):
+        trainer.model.batches.clear()
+        trainer.train(str(folder / f"checkpoint-{step}") if step else None)
+        assert trainer.model.batches == batches[step:]
+
+
+def test_a_subclass_that_builds_its_own_loader(runs, finished, tmp_path):
+    class Builds(runs.Resuming):
+        def get_train_dataloader(self):
+            return self.accelerator.prepare(runs.torch.utils.data.DataLoader(self.train_dataset, 3))
+
+    folder, batches = finished
+    assert runs.outcome(runs.trainer(Builds, tmp_path, runs.shuffled()), folder / "checkpoint-10")[0] == batches[10:]
+
+
+def test_a_checkpoint_of_only_the_model_has_the_position_too(runs, finished, tmp_path):
+    runs.outcome(runs.trainer(runs.Resuming, tmp_path, runs.shuffled(), 10, save_only_model=True))
+    resumed = runs.trainer(runs.Resuming, tmp_path, runs.shuffled())
+    assert runs.outcome(resumed, tmp_path / "checkpoint-10")[0] == finished[1][10:]
+
+
+def test_a_plain_trainer_opens_the_checkpoint(runs, plain, finished, tmp_path):
+    folder, batches = finished
+    assert (folder / "checkpoint-3/stream_state_0.json").exists()
+    assert runs.outcome(runs.trainer(plain, tmp_path, runs.shuffled()), folder / "checkpoint-3")[0] == batches[3:]
+
+
+@pytest.mark.parametrize("step", [3, 10])
+def test_a_checkpoint_of_a_plain_trainer_resumes_as_there(runs, plain, tmp_path, step):
+    runs.outcome(runs.trainer(plain, tmp_path, runs.shuffled()))
+    checkpoint = tmp_path / f"checkpoint-{step}"
+    batches, weights = runs.outcome(runs.trainer(plain, tmp_path / "plain", runs.shuffled()), checkpoint)
+    ours = runs.trainer(runs.Resuming, tmp_path / "ours", runs.shuffled())
+    assert runs.outcome(ours, checkpoint) == (batches, weights)
+
+    again = runs.trainer(runs.Resuming, tmp_path / "again", runs.shuffled())
+    assert runs.outcome(again, tmp_path / f"ours/checkpoint-{step + 2}") == (batches[2:], weights)
+
+
+def test_ignore_data_skip_starts_the_stream_again_even_with_other_workers(runs, plain, finished, tmp_path):
+    def run(kind):
+        trainer = runs.trainer(kind, tmp_path, runs.shuffled(), ignore_data_skip=True, dataloader_num_workers=1)
+        return runs.outcome(trainer, finished[0] / "checkpoint-10")
+
+    assert run(runs.Resuming) == run(plain)
+
+
+def resumed_outcome(runs, kind, folder, make_dataset, **arguments):
+    runs.outcome(runs.trainer(kind, folder, make_dataset(), 10, **arguments))
+    return runs.outcome(runs.trainer(kind, folder, make_dataset(), **arguments), folder / "checkpoint-10")
+
+
+def test_a_dataset_resumes_as_under_a_plain_trainer_and_needs_no_torchdata(runs, plain, tmp_path, monkeypatch):
+    def make():
+        return datasets.Dataset.from_dict({"n": range(21)})
+
+    monkeypatch.setitem(sys.modules, "torchdata", None)
+    assert resumed_outcome(runs, runs.Resuming, tmp_path, make) == resumed_outcome(runs, plain, tmp_path, make)
+    assert not list(tmp_path.glob("*/stream_state*"))
+
+
+def test_another_kind_of_stream_resumes_as_under_a_plain_trainer_with_a_warning(runs, plain, tmp_path):
+    class Counting(runs.torch.utils.data.IterableDataset):
+        def __iter__(self):
+            return ({"n": n} for n in range(60))
+
+    with pytest.warns(UserWarning, match="as under a plain Trainer, since Counting is not read as"):
+        ours = resumed_outcome(runs, runs.Resuming, tmp_path, Counting)
+    assert ours == resumed_outcome(runs, plain, tmp_path, Counting)
+
+
+def test_loaders_that_cannot_be_followed_give_a_warning(runs, tmp_path):
+    class Unprepared(runs.Resuming):
+        def get_train_dataloader(self):
+            return runs.torch.utils.data.DataLoader(self.train_dataset, 3)
+
+    with pytest.warns(UserWarning, match="since the loader is not one that accelerator.prepare makes"):
+        runs.trainer(Unprepared, tmp_path, runs.shuffled(), max_steps=1).train()
+    with pytest.warns(UserWarning, match="since dataloader_in_order=False"):
+        runs.trainer(
+            runs.Resuming, tmp_path, runs.shuffled(), max_steps=1, dataloader_in_order=False, **WORKERS
+        ).train()
+    assert not list(tmp_path.glob("*/stream_state*"))
+
+
+def test_other_workers_are_an_error(runs, finished, tmp_path):
+    with pytest.raises(ValueError, match="workers=0, and this run has 2. Resume with 0, or pass ignore_data_skip"):
+        runs.outcome(runs.trainer(runs.Resuming, tmp_path, runs.shuffled(), **WORKERS), finished[0] / "checkpoint-3")
+
+
+def test_no_torchdata_is_an_error(runs, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "torchdata", None)
+    with pytest.raises(ImportError, match="pip install torchdata"):
+        runs.trainer(runs.Resuming, tmp_path, runs.shuffled()).train()
+
+
+def test_an_old_transformers_is_an_error(runs, plain, tmp_path, monkeypatch):
+    monkeypatch.delattr(plain, "get_resumed_dataloader")
+    with pytest.raises(ImportError, match="pip install --upgrade transformers"):
+        runs.trainer(runs.Resuming, tmp_path, runs.shuffled()).train()
+
+
+def test_the_bases_in_the_wrong_order_are_an_error(plain):
+    with pytest.raises(TypeError, match=r"class Backwards\(ResumesStreams, Trainer\)"):
+        type("Backwards", (plain, ResumesStreams), {})
+
+
+def test_the_file_of_a_later_release_is_an_error(runs, finished, tmp_path):
+    checkpoint = shutil.copytree(finished[0] / "checkpoint-3", tmp_path / "later")
+    (checkpoint / "stream_state_0.json").write_text('{"version": 2}', encoding="utf-8")
+    with pytest.raises(ValueError, match="from a later release"):
+        runs.outcome(runs.trainer(runs.Resuming, tmp_path, runs.shuffled()), checkpoint)
+
+
+def test_a_missing_file_of_one_rank_is_an_error(runs, finished, tmp_path):
+    checkpoint = shutil.copytree(finished[0] / "checkpoint-3", tmp_path / "incomplete")
+    (checkpoint / "stream_state_0.json").rename(checkpoint / "stream_state_1.json")
+    with pytest.raises(ValueError, match="stream_state_0.json is missing"):
+        runs.outcome(runs.trainer(runs.Resuming, tmp_path, runs.shuffled()), checkpoint)
+
+
+def test_the_mixin_imports_no_framework(tmp_path):
+    script = """
+        import sys
+        from datasets_dtypes import ResumesStreams
+        print([name for name in ("accelerate", "torch", "torchdata", "transformers") if name in sys.modules])
+    """
+    assert run_script(tmp_path, script).strip() == "[]"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the loopback interface is named as on Linux")
+def test_two_ranks(runs, finished, tmp_path):
+    """One launch has all the cases, since it takes longer to start than they take to run."""
+    shutil.copytree(finished[0] / "checkpoint-1", tmp_path / "one rank/checkpoint-1")
+    shared = {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}
+    shared.update(OMP_NUM_THREADS="1", CUDA_VISIBLE_DEVICES="")
+    command = [sys.executable, "-m", runs.__name__, str(tmp_path)]
+    ranks = [
+        subprocess.Popen(command, cwd=ROOT, env={**os.environ, **shared, "RANK": rank, "LOCAL_RANK": rank})
+        for rank in "01"
+    ]
+    try:
+        assert [rank.wait(timeout=600) for rank in ranks] == [0, 0]
+    finally:
+        for rank in ranks:
+            rank.kill()
+
+    for rank in "01":
+        faults = json.loads((tmp_path / f"faults of {rank}.json").read_text(encoding="utf-8"))
+        assert "saved by 1 rank(s), and this run has 2. Resume with 1, or" in faults.pop("more ranks")
+        assert "by rows, and these share it by batches. Resume with the same" in faults.pop("other sharing")
+        assert faults == dict.fromkeys(runs.ON_TWO_RANKS)
+    with pytest.raises(ValueError, match=r"saved by 2 rank\(s\), and this run has 1"):
+        runs.outcome(runs.trainer(runs.Resuming, tmp_path, runs.shuffled()), tmp_path / "dispatched/checkpoint-1")

@@ -1,0 +1,147 @@
+"""Tiny runs of `Trainer` on a stream. As a program, this is one of two ranks that check `ON_TWO_RANKS`."""
+
+import gc
+import json
+import os
+import sys
+import traceback
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import torch
+import transformers
+
+from datasets import Dataset
+from datasets_dtypes import ResumesStreams
+
+
+class Resuming(ResumesStreams, transformers.Trainer):
+    pass
+
+
+class Killed(Exception):
+    pass
+
+
+class Model(torch.nn.Module):
+    """Notes each batch that it trains on, and dies at the one after `lifetime`."""
+
+    def __init__(self, lifetime=None):
+        super().__init__()
+        self.weights = torch.nn.Parameter(torch.ones(8))
+        self.lifetime = lifetime
+        self.batches = []
+
+    def forward(self, n):
+        if self.training:
+            if len(self.batches) == self.lifetime:
+                raise Killed
+            self.batches.append(n.tolist())
+        weights = torch.nn.functional.dropout(self.weights, 0.5, self.training)
+        return {"loss": (torch.sin(n[:, None] * weights) ** 2).mean()}
+
+
+def numbers(rows=21, shards=4):
+    return Dataset.from_dict({"n": range(rows)}).to_iterable_dataset(shards)
+
+
+def shuffled(rows=21, shards=4):
+    return numbers(rows, shards).shuffle(seed=0, buffer_size=4, max_buffer_input_shards=1).map(dict)
+
+
+def trainer(kind, folder, stream, lifetime=None, eval_dataset=None, **arguments):
+    settings = {"per_device_train_batch_size": 3, "max_steps": 16, "save_steps": 1, "learning_rate": 0.01}
+    settings.update(report_to=[], disable_tqdm=True, use_cpu=True, dataloader_pin_memory=False)
+    arguments = transformers.TrainingArguments(str(folder), **{**settings, **arguments})
+    return kind(Model(lifetime), arguments, train_dataset=stream, eval_dataset=eval_dataset)
+
+
+def outcome(trainer, checkpoint=None):
+    """The batches of a run, and its last weights."""
+    with suppress(Killed):
+        trainer.train(checkpoint and str(checkpoint))
+    trainer.accelerator.wait_for_everyone()
+    return trainer.model.batches, trainer.model.weights.tolist()
+
+
+class BatchCounts(transformers.TrainerCallback):
+    def __init__(self):
+        self.by_step = {0: 0}
+
+    def on_step_end(self, args, state, control, model, **_):
+        self.by_step[state.global_step] = len(model.batches)
+
+
+@dataclass
+class Case:
+    """A run that is killed after each step of `stops`, and resumed from its last checkpoint by a new trainer."""
+
+    stops: list[int]
+    arguments: dict = field(default_factory=dict)
+    make_stream: object = shuffled
+
+    def check(self, folder):
+        plain = trainer(transformers.Trainer, folder, self.make_stream(), **{**self.arguments, "save_strategy": "no"})
+        plain.add_callback(counts := BatchCounts())
+        expected_batches, expected_weights = outcome(plain)
+
+        batches = []
+        for start, stop in zip([0, *self.stops], [*self.stops, None]):
+            lifetime = stop and counts.by_step[stop] - counts.by_step[start]
+            resuming = trainer(Resuming, folder, self.make_stream(), lifetime, **self.arguments)
+            more, weights = outcome(resuming, folder / f"checkpoint-{start}" if start else None)
+            batches += more
+        assert batches == expected_batches, (batches, expected_batches)
+        assert weights == expected_weights, (weights, expected_weights)
+
+
+def on_two_ranks(stops, rows, shards, accumulation=1, workers=0, **config):
+    arguments = {"accelerator_config": config, "ddp_backend": "gloo", "max_steps": 10}
+    arguments.update(gradient_accumulation_steps=accumulation, dataloader_num_workers=workers)
+    if config.get("split_batches"):
+        arguments["per_device_train_batch_size"] = 4
+    return Case(stops, arguments, lambda: shuffled(rows, shards))
+
+
+# With an odd number of rows, accelerate fills up the last batch of a pass from the first.
+ON_TWO_RANKS = {
+    "dispatched": on_two_ranks([1, 2, 4, 6], 23, 4, dispatch_batches=True),
+    "dispatched, a last step of one batch": on_two_ranks([3, 7, 8], 21, 4, dispatch_batches=True),
+    "dispatched and split": on_two_ranks([2, 6, 7], 23, 4, dispatch_batches=True, split_batches=True),
+    "dispatched, workers, accumulation": on_two_ranks([1, 4], 29, 4, 2, 2, dispatch_batches=True),
+    "shards, and passes of unlike lengths": on_two_ranks([1, 3, 5, 7], 21, 3, dispatch_batches=False),
+    "shards, workers, accumulation": on_two_ranks([1, 4], 29, 4, 2, 2, dispatch_batches=False),
+    "rows of one shard": on_two_ranks([1, 3, 4, 6], 21, 1, dispatch_batches=False),
+    "rows, split, workers": on_two_ranks([1, 2, 9], 25, 4, 1, 2, dispatch_batches=False, split_batches=True),
+}
+
+
+def main(folder, rank):
+    store = torch.distributed.FileStore(str(folder / "store"), 2)
+    torch.distributed.init_process_group("gloo", store=store, rank=rank, world_size=2)
+    gc.freeze()  # each `train` collects garbage, which takes longer than its steps
+    faults = {}
+    for name, case in ON_TWO_RANKS.items():
+        try:
+            case.check(folder / name)
+            faults[name] = None
+        except AssertionError:
+            faults[name] = traceback.format_exc()
+
+    more_ranks = trainer(Resuming, folder / "more ranks", shuffled(), ddp_backend="gloo")
+    try:
+        more_ranks.train(str(folder / "one rank/checkpoint-1"))
+    except ValueError as error:
+        faults["more ranks"] = str(error)
+    other_sharing = trainer(Resuming, folder / "other sharing", shuffled(), ddp_backend="gloo")
+    try:
+        other_sharing.train(str(folder / "rows of one shard/checkpoint-1"))
+    except ValueError as error:
+        faults["other sharing"] = str(error)
+    (folder / f"faults of {rank}.json").write_text(json.dumps(faults), encoding="utf-8")
+    torch.distributed.destroy_process_group()
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), int(os.environ["RANK"]))
