@@ -2,7 +2,6 @@
 
 import datetime
 import decimal
-import math
 import numbers
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -10,7 +9,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from datasets.features.features import ClassLabel, Value, cast_to_python_objects, encode_nested_example
@@ -18,7 +16,7 @@ from datasets.features.features import ClassLabel, Value, cast_to_python_objects
 from ..arrays import from_numpy, interop, layout
 from ..arrays.casts import Array
 from ..arrays.layout import ArrowColumn
-from . import fit, inferred_marks, kinds
+from . import fit, inferred_marks, kinds, missing
 from .kinds import ByName, Feature
 
 
@@ -50,14 +48,6 @@ def naming(column: str) -> Iterator[None]:
             raise
         kind = next(kind for kind in _ERRORS if isinstance(error, kind))
         raise kind(f"Column {column!r} cannot be stored: {error}") from error
-
-
-def is_missing(value: object) -> bool:
-    return value is None or value is pd.NA or value is pd.NaT or value is np.ma.masked
-
-
-def _is_nan(value: object) -> bool:
-    return isinstance(value, (float, np.floating)) and math.isnan(value)
 
 
 def by_stock(feature: Feature | None, value: object) -> object:
@@ -95,11 +85,11 @@ class Encoder:
         if type(value) is list and isinstance(item := getattr(feature, "feature", None), (Value, ClassLabel)):
             if {_PYTHON_TYPES.get(item.dtype), type(None)}.issuperset(map(type, value)):
                 return list(value)
-        if is_missing(value):
+        if missing.is_null(value):
             return None
         if not kinds.is_plain(feature):
             return by_stock(feature, value)
-        if _is_nan(value):
+        if missing.is_nan(value):
             return None
         if isinstance(feature, dict):
             return self._struct(feature, value)
@@ -133,7 +123,7 @@ class Encoder:
         if interop.is_array(value):
             value = interop.unpack(value)
             value = value.reshape(())[()] if isinstance(value, np.ndarray) and value.size == 1 else value
-        if is_missing(value) or (wanted in (None, str) and _is_nan(value)):
+        if missing.is_null(value) or (wanted in (None, str) and missing.is_nan(value)):
             return None
         if wanted is None:
             return value

@@ -23,7 +23,7 @@ from datasets.table import cast_array_to_feature
 from ..arrays import arrow_bugs, contents, layout
 from ..arrays.casts import Array, ValueDoesNotFit, cast
 from ..arrays.layout import ArrowColumn
-from . import json_text, kinds, shapes
+from . import json_text, kinds, missing, shapes
 from .kinds import ArrayFeature, Feature
 
 
@@ -69,7 +69,7 @@ class Fitter:
         if pa.types.is_null(array.type) or (self.rule is Rule.WIDENED and array.null_count == len(array)):
             return layout.nulls(len(array), target)
         if self.rule is Rule.WIDENED and pa.types.is_floating(array.type) and layout.number_dtype(target) is None:
-            array = _without_nan(array)
+            array = missing.nan_as_null(array)
             if array.null_count == len(array):
                 return layout.nulls(len(array), target)
         if not kinds.is_plain(feature):
@@ -189,12 +189,6 @@ def _cast_by_stock(array: pa.Array, feature: Feature) -> pa.Array:
     return result
 
 
-def _without_nan(floats: pa.Array) -> pa.Array:
-    # NaN among strings, lists or dicts is how pandas writes a missing one.
-    values, nulls = layout.filled(floats)
-    return layout.from_values(values, nulls | np.isnan(values))
-
-
 def _as_json(array: pa.Array, target: pa.DataType, path: str) -> pa.Array:
     """Return each value as JSON, and text as a JSON string."""
     for inner, leaf in contents.leaves(array, path):
@@ -211,7 +205,7 @@ def _as_declared(array: pa.Array, target: pa.DataType, path: str) -> pa.Array:
     """Make a cast between kinds of value that the user asked for."""
     source = array.type
     if pa.types.is_floating(source) and layout.is_text(target):
-        array = _without_nan(array)
+        array = missing.nan_as_null(array)
     if pa.types.is_duration(source) and target == pa.time64("ns"):
         times = array.cast(pa.duration("ns")).cast(pa.int64()).cast(target)
         times.validate(full=True)

@@ -8,13 +8,13 @@ import pyarrow as pa
 from datasets.features.features import LargeList, List, Value
 
 from ..arrays import arrow_bugs, layout
-from . import kinds
+from . import kinds, missing
 from .kinds import NULL, Feature
 
 
 @dataclass
-class Weak(Value):  # type: ignore[misc]
-    """A type that its values can do without: floats that are all NaN, or uint64 values that int64 holds too."""
+class Tentative(Value):  # type: ignore[misc]
+    """A type that yields to that of later values: floats that are all NaN, or uint64 values that int64 holds too."""
 
 
 def inferred_type(chunks: list[pa.Array], feature: Feature, known: Feature | None) -> Feature:
@@ -41,20 +41,15 @@ def inferred_type(chunks: list[pa.Array], feature: Feature, known: Feature | Non
 def _of_values(chunks: list[pa.Array], feature: Value, known: Feature | None) -> Value:
     type = feature.pa_type
     if pa.types.is_floating(type):
-        has_numbers = any(_has_numbers(chunk) for chunk in chunks)
-        return feature if has_numbers else Weak(feature.dtype)
+        has_numbers = any(missing.nan_as_null(chunk).null_count < len(chunk) for chunk in chunks)
+        return feature if has_numbers else Tentative(feature.dtype)
     numbers = (layout.filled(chunk)[0] for chunk in chunks)
     if type == pa.uint64() and all(values.max() < 2**63 for values in numbers):
-        return Weak(feature.dtype)
+        return Tentative(feature.dtype)
     follows_uint64 = pa.types.is_signed_integer(type) and getattr(known, "dtype", None) == "uint64"
     if follows_uint64 and all(values.min() >= 0 for values in numbers):
-        return Weak("uint64")
+        return Tentative("uint64")
     return feature
-
-
-def _has_numbers(floats: pa.Array) -> bool:
-    values, nulls = layout.filled(floats)
-    return not (nulls | np.isnan(values)).all()
 
 
 def completed(feature: Feature, other: Feature | None) -> Feature:
@@ -64,7 +59,7 @@ def completed(feature: Feature, other: Feature | None) -> Feature:
         return {name: completed(child, fields.get(name)) for name, child in feature.items()}
     if isinstance(feature, (List, LargeList)):
         return replace(feature, feature=completed(feature.feature, kinds.item_of(other)))
-    if isinstance(feature, Weak):
+    if isinstance(feature, Tentative):
         return Value(feature.dtype)
     if feature == NULL and other is not None:
         return other

@@ -36,7 +36,7 @@ def _clashes(first: Feature, later: Feature) -> Iterator[Clash]:
 
 
 def _is_all_nan(feature: Feature) -> bool:
-    return isinstance(feature, inference.Weak) and pa.types.is_floating(feature.pa_type)
+    return isinstance(feature, inference.Tentative) and pa.types.is_floating(feature.pa_type)
 
 
 def _are_of_one_kind(first: pa.DataType, later: pa.DataType) -> bool:

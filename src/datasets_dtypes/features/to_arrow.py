@@ -19,7 +19,7 @@ from ..arrays import arrow_bugs, from_numpy, interop, layout
 from ..arrays.casts import PROMOTED, Array
 from ..arrays.layout import ArrowColumn
 from ..arrays.plan import TOKEN_COLUMNS, is_decoded
-from . import comparing, encode, fit, json_text, kinds, plain, shapes, widening
+from . import comparing, encode, fit, json_text, kinds, missing, plain, shapes, widening
 from .fit import Rule
 from .kinds import Feature
 from .widening import Column
@@ -202,7 +202,7 @@ class _Builder:
             values = interop.unpack(values)
             values = values.tolist() if isinstance(values, np.ndarray) else values.to_pylist()
         self.typed.add(path)
-        texts = [None if encode.is_missing(value) else json_text.readable_dumps(value) for value in values]
+        texts = [None if missing.is_null(value) else json_text.readable_dumps(value) for value in values]
         return pa.array(texts, feature())
 
     def _objects(self, values: list[Any], feature: Feature | None, path: str) -> ArrowColumn:
@@ -212,7 +212,7 @@ class _Builder:
             classes = set(map(type, values))
         classes.discard(_NONE)
         if float in classes and any(issubclass(kind, (str, bytes, list, dict, np.ndarray)) for kind in classes):
-            values = _no_nan(values)
+            values = [None if missing.is_nan(value) else value for value in values]
             classes = set(map(type, values)) - {_NONE}
 
         if classes and all(issubclass(kind, Mapping) for kind in classes):
@@ -234,7 +234,7 @@ class _Builder:
         return array
 
     def _normal(self, value: Any) -> Any:
-        if encode.is_missing(value):
+        if missing.is_null(value):
             return None
         if type(value) is not np.ndarray:
             if isinstance(value, np.generic) and type(value).__module__ == "ml_dtypes":
@@ -262,10 +262,10 @@ class _Builder:
         if len(present) == len(rows):
             return pa.StructArray.from_arrays(fields, names=names)
         # Nulls under a null struct would make pandas turn the ints beside them into floats.
-        missing = np.array([row is None for row in rows])
-        places = pa.array(np.maximum(np.cumsum(~missing) - 1, 0))
+        is_null = np.array([row is None for row in rows])
+        places = pa.array(np.maximum(np.cumsum(~is_null) - 1, 0))
         fields = [arrow_bugs.take(field, places) for field in fields]
-        return pa.StructArray.from_arrays(fields, names=names, mask=pa.array(missing))
+        return pa.StructArray.from_arrays(fields, names=names, mask=pa.array(is_null))
 
     def _lists(self, rows: list[Any], feature: Feature | None, path: str) -> ArrowColumn:
         lengths = np.array([-1 if row is None else len(row) for row in rows], dtype=np.int64)
@@ -376,11 +376,6 @@ def _numpy_time(value: Any, kind: Any) -> Any:
 
 def has_nanoseconds(value: object) -> bool:
     return bool(getattr(value, "nanosecond", 0) or getattr(value, "nanoseconds", 0))
-
-
-def _no_nan(values: list[Any]) -> list[Any]:
-    # NaN among strings, lists or dicts is how pandas writes a missing one.
-    return [None if isinstance(value, float) and value != value else value for value in values]
 
 
 def _concatenated(parts: Sequence[Any]) -> Any:

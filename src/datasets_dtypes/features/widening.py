@@ -17,7 +17,7 @@ from datasets.features.features import ClassLabel, LargeList, List, Value, gener
 from ..arrays import arrow_bugs, contents, layout
 from ..arrays.layout import ArrowColumn
 from . import encode, fit, inference, kinds
-from .inference import Weak
+from .inference import Tentative
 from .kinds import NULL, ByName, Feature
 
 
@@ -82,7 +82,7 @@ def common(first: Feature, second: Feature, rules: Rules, previous: Feature | No
 
 def _has_no_say(feature: Feature, beside: Feature) -> bool:
     # Among anything but numbers, NaN stands for a missing value.
-    if isinstance(feature, Weak) and pa.types.is_floating(feature.pa_type):
+    if isinstance(feature, Tentative) and pa.types.is_floating(feature.pa_type):
         return beside != NULL and layout.number_dtype(get_nested_type(beside)) is None
     return bool(feature == NULL)
 
@@ -140,11 +140,11 @@ def _common_values(
 
 def _common_with_uint64(*ints: Value | ClassLabel) -> Value:
     # Arrow's choice, int64, cannot hold what uint64 is used for.
-    if any(each() == pa.uint64() and not isinstance(each, Weak) for each in ints):
+    if any(each() == pa.uint64() and not isinstance(each, Tentative) for each in ints):
         return Value("uint64")
     if any(pa.types.is_signed_integer(each()) for each in ints):
         return Value("int64")
-    return Weak("uint64")
+    return Tentative("uint64")
 
 
 def _common_type(first: pa.DataType, second: pa.DataType, previous: pa.DataType | None) -> pa.DataType | None:

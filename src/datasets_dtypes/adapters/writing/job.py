@@ -95,8 +95,8 @@ class LeftAlone:
     returned: object  # what stock writes in a dry run
 
     @property
-    def endless(self) -> "LeftAlone":
-        # Stock's last resort is to store an object's attributes as JSON. This one makes that fail.
+    def cycle_that_json_refuses(self) -> "LeftAlone":
+        """Return this object, so that stock fails in its last resort, which is to store attributes as JSON."""
         return self
 
 
