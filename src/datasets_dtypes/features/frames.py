@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from itertools import chain
-from operator import attrgetter
+from operator import attrgetter, countOf
 from typing import Any
 
 import numpy as np
@@ -32,7 +32,7 @@ def prepare(frame: pd.DataFrame, features: Any = None, with_feature: Collection[
     Images and the like stay as they are, for Arrow to refuse, unless a feature will say what their bytes are.
     """
     prepared = frame
-    for position, (name, dtype) in enumerate(zip(frame.columns, frame.dtypes)):
+    for position, (name, dtype) in enumerate(zip(frame.columns.tolist(), frame.dtypes.tolist())):
         feature = (features or {}).get(name)
         if feature is not None and (not kinds.is_plain(feature) or require_storage_cast(feature)):
             feature = None  # `from_pandas` casts these itself
@@ -67,11 +67,13 @@ def _suits_arrow(values: Any) -> bool:
     if type(first) in (str, bytes, bool, int):
         return True
     cells = values.tolist()
-    rows = [cell for cell in cells if cell is not None]
-    kinds = set(map(type, rows))
-    if kinds != {np.ndarray}:
-        return plain.are_plain(cells) or (len(kinds) == 1 and _parts_suit_arrow(rows))
-    is_alike = set(map(attrgetter("ndim"), rows)) == {1} and len(set(map(attrgetter("dtype"), rows))) == 1
+    classes = set(map(type, cells))
+    rows = [cell for cell in cells if cell is not None] if type(None) in classes else cells
+    classes.discard(type(None))
+    if classes != {np.ndarray}:
+        return plain.are_plain(cells) or (len(classes) == 1 and _parts_suit_arrow(rows))
+    are_vectors = countOf(map(attrgetter("ndim"), rows), 1) == len(rows)
+    is_alike = are_vectors and countOf(map(attrgetter("dtype"), rows), rows[0].dtype) == len(rows)
     return is_alike and _suits_arrow(next(filter(len, rows), first))
 
 

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
 import pyarrow as pa
 
 from datasets.features.features import LargeList, List, Value

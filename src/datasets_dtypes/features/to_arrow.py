@@ -15,7 +15,7 @@ import pyarrow as pa
 import datasets
 from datasets.features.features import LargeList, Value, get_nested_type
 
-from ..arrays import arrow_bugs, from_numpy, interop, layout
+from ..arrays import arrow_bugs, casts, from_numpy, interop, layout
 from ..arrays.casts import PROMOTED, Array
 from ..arrays.layout import ArrowColumn
 from ..arrays.plan import TOKEN_COLUMNS, is_decoded
@@ -192,7 +192,8 @@ class _Builder:
             values = values.tolist()
         if (numbers := _numpy_numbers(values)) is not None:
             return self._typed(from_numpy.to_arrow(numbers, copy=False), path)
-        if not kinds.has_encoder(feature) and not self._bytes_are_text:
+        starts_with_numpy = bool(values) and type(values[0]) in _NUMBERS
+        if not (starts_with_numpy or kinds.has_encoder(feature) or self._bytes_are_text):
             if (array := plain.to_arrow(values, self.mixed_as_json and feature is None)) is not None:
                 return array
         return self._objects(values, feature, path)
@@ -381,6 +382,7 @@ def has_nanoseconds(value: object) -> bool:
 def _concatenated(parts: Sequence[Any]) -> Any:
     """Return the items of all `parts`: one array if they are arrays of one type, else a list."""
     if parts and all(isinstance(part, np.ndarray) for part in parts):
+        parts = _signed_beside_negatives(parts)
         first: Array = parts[0]
         is_text = first.dtype.kind in "US"
         if not is_text and _join_exactly(parts) and all(part.shape[1:] == first.shape[1:] for part in parts):
@@ -393,6 +395,16 @@ def _concatenated(parts: Sequence[Any]) -> Any:
             return _plain_arrow(pa.concat_arrays([layout.joined(part) for part in parts]))
     lists = (part.to_pylist() if isinstance(part, (pa.Array, pa.ChunkedArray)) else part for part in parts)
     return list(chain.from_iterable(lists))
+
+
+def _signed_beside_negatives(arrays: Sequence[Array]) -> Sequence[Array]:
+    """Return uint64 arrays as int64, if that holds them and int64 arrays among them need its sign."""
+    if {array.dtype for array in arrays} != {np.dtype("uint64"), np.dtype("int64")}:
+        return arrays
+    if any(np.asarray(array).min(initial=0) < 0 for array in arrays if array.dtype == np.int64):
+        with suppress(casts.ValueDoesNotFit):
+            return [casts.cast(array, np.dtype("int64")) for array in arrays]
+    return arrays
 
 
 def _join_exactly(arrays: Sequence[Array]) -> bool:

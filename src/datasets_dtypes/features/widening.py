@@ -188,6 +188,10 @@ class Widener:
         for name, array in zip(table.column_names, table.columns):
             self.include_column(name, Column(array, features[name]))
 
+    def is_settled_on(self, features: ByName) -> bool:
+        """Return whether these are its features, and no values under them could change that."""
+        return features == self.features and features == self._inferred
+
     def inferred_so_far(self, name: str) -> Feature:
         """Return the part of a column's feature that the values so far call for."""
         return self._inferred.get(name, NULL)

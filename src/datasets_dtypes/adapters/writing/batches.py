@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from datasets.features.features import Features, get_nested_type
 
+from ...arrays import layout
 from ...features import kinds, map_notices, to_arrow, widening
 from ...features.fit import Rule
 from ...features.kinds import NULL, ByName, Feature
@@ -35,6 +36,7 @@ class Batches:
         self.has_started = False
         self._last_schema = pa.schema([])
         self._last_features: ByName = {}
+        self._settled_schema: pa.Schema | None = None  # the widener's, once more tables of it can teach it nothing
 
     def from_rows(self, rows: Sequence[Mapping[str, object]]) -> pa.Table:
         names = self._in_order(rows[0].keys())
@@ -59,10 +61,15 @@ class Batches:
         if self.job.target is not None:
             return table
         widener = self.job.widener
+        if self._settled_schema is widener.schema and table.schema.equals(widener.schema):
+            return table
         if self.has_started and not widener.features.keys() >= set(table.column_names):
             raise _mismatch(table.column_names, widener.features)
         self.has_started = True
-        widener.include(table, self.features_of(table.schema))
+        features = self.features_of(table.schema)
+        widener.include(table, features)
+        if widener.is_settled_on(features):
+            self._settled_schema = widener.schema
         return widener.cast(table)
 
     def features_of(self, schema: pa.Schema) -> ByName:
@@ -102,20 +109,19 @@ class Batches:
         return self.job.widener.cast(table)
 
     def _cells(self, name: str, cells: list[object]) -> Column:
-        """Return the cells.
-
-        Rows come as values, or as Arrow arrays of one row where they were not read or were left alone.
-        """
+        """Join the new values and the unchanged rows, which come as Arrow arrays of one row, into one column."""
         if _STORED_CLASSES.isdisjoint(map(type, cells)):
             return self._column(name, cells)
         chunks: list[pa.Array] = []
         values = []
         is_new = []
         for cell in map(_stored, cells):
-            is_stored = isinstance(cell, (pa.ChunkedArray, pa.Array)) and len(cell) == 1
+            if type(cell) is pa.ChunkedArray and len(cell) == 1:
+                cell = cell.chunk(0) if cell.num_chunks == 1 else layout.joined(cell)
+            is_stored = isinstance(cell, pa.Array) and len(cell) == 1
             is_new.append(not is_stored)
             if is_stored:
-                chunks.extend(getattr(cell, "chunks", [cell]))
+                chunks.append(cell)
             else:
                 values.append(cell)
         if not chunks:

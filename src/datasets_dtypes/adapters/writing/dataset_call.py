@@ -85,22 +85,6 @@ def _with_ragged_rows(function: Callable[..., object], first: object, /, *args: 
     return function(rows(first), *args, **kwargs)
 
 
-class _NotingFormatter:
-    """The formatter of one lazy row or batch, which notes each watched column as the function first reads it."""
-
-    def __init__(self, formatter: internals.Formatter, call: "_DatasetCall", notes: calls.Notes) -> None:
-        self.formatter = formatter
-        self.call = call
-        self.notes = notes
-
-    def format_column(self, table: pa.Table) -> object:
-        column = self.formatter.format_column(table)
-        name = table.column_names[0]
-        if name in self.call.watched:
-            self.notes[name] = self.call.note(name, column if self.call.batched else column[0])
-        return column
-
-
 class _DatasetCall(calls.Call[LazyDict]):
     def __init__(self, job: Job, shard: internals.Dataset, watched: set[str], arguments: Mapping[str, Any]) -> None:
         features = job.source
@@ -113,6 +97,7 @@ class _DatasetCall(calls.Call[LazyDict]):
         self.batched: bool = arguments["batched"]
         self.watched = watched.intersection(self.input_columns or watched)
         self.remove_columns = set(arguments["remove_columns"] or ())
+        self.adds_to_rows = not (self.batched or self.remove_columns)  # so `map` merges the input and the output
         self.decoded = {name for name, feature in features.items() if require_decoding(feature)}
         self.images = {name for name in self.media if kinds.has_part(features[name], _is_image)}
         table = shard._data.table
@@ -122,8 +107,16 @@ class _DatasetCall(calls.Call[LazyDict]):
         if self.format is not None or self.input_columns is not None:
             return super().hand_over(source)
         notes: calls.Notes = {}
-        source.formatter = _NotingFormatter(source.formatter, self, notes)
+        source.format = partial(self._read_and_note, source.pa_table, notes)
         return calls.Handed(source, notes)
+
+    def _read_and_note(self, table: pa.Table, notes: calls.Notes, name: str) -> object:
+        """Read a column for a lazy row or batch, when the function first asks for it."""
+        column = self.formatter.format_column(table.select([name]))
+        value = column if self.batched else column[0]
+        if name in self.watched:
+            notes[name] = self.note(name, value)
+        return value
 
     def note(self, name: str, value: object) -> object:
         if self.format is None and name in self.watched and name not in self.media:
@@ -148,11 +141,10 @@ class _DatasetCall(calls.Call[LazyDict]):
     def finish(self, source: LazyDict, handed: calls.Handed, output: object) -> object:
         """Put the function's values into the lazy row. `map` takes the unread columns from its table."""
         is_source = handed.inputs is source
-        if type(output) is dict and is_source and self.job.effect is Effect.WRITES:
-            self._forget_reads(source, handed.notes, output)
-            is_unread = source.keys_to_format.issuperset(self.watched) and self.watched.isdisjoint(output)
-            if is_unread and not (self.batched or self.remove_columns):
-                return output
+        if type(output) is dict and is_source and self.adds_to_rows and self.watched.isdisjoint(output):
+            if read := self.watched.intersection(source.data) - source.keys_to_format:
+                self._mark(source, handed.notes, source.data, read)
+            return output
         if not isinstance(output, Mapping):
             return frame_results.to_table(output, source.pa_table, self._format, self.retyped, self.job.is_dry_run)
         returned = _read_so_far(output) if isinstance(output, LazyDict) else output
@@ -166,7 +158,7 @@ class _DatasetCall(calls.Call[LazyDict]):
         for name in removed:
             values.pop(name, None)
             source.data.pop(name, None)
-        self._mark(source, handed.notes, values)
+        self._mark(source, handed.notes, values, self.watched.intersection(values))
         if handed.promoted:
             values = {name: self.narrowed(handed, name, value) for name, value in values.items()}
         source.data.update(values)
@@ -175,25 +167,19 @@ class _DatasetCall(calls.Call[LazyDict]):
             return {}
         return {name: value for name, value in values.items() if _is_counted(value)}
 
-    def _forget_reads(self, source: LazyDict, notes: calls.Notes, output: Mapping[str, object]) -> None:
-        # A column that was only looked at counts as unread again, so `map` takes it from the table.
-        for name, before in list(notes.items()):
-            is_candidate = type(before) is comparing.Serialized and name not in output and name not in self.retyped
-            if not is_candidate or name not in source.data or self.breaks_writing(name):
-                continue
-            if before == comparing.Serialized.of(source.data[name]):
-                source.keys_to_format.add(name)
-                del notes[name]
-
-    def _mark(self, source: LazyDict, notes: calls.Notes, values: dict[str, object]) -> None:
+    def _mark(self, source: LazyDict, notes: calls.Notes, values: dict[str, object], names: set[str]) -> None:
+        """Put the stored data in place of those of these values that the function has left alone."""
         table = source.pa_table
-        compared = self.watched.intersection(values)
-        kept = {name for name in compared & self.images if self._is_from_its_files(name, table, notes, values[name])}
-        # NaN stands for a null under any feature.
-        doubtful = {name for name in compared - kept if name not in self.retyped or _is_all_null(table[name])}
+        kept = set()
+        doubtful = []
+        for name in names:
+            if name in self.images and self._is_from_its_files(name, table, notes, values[name]):
+                kept.add(name)
+            elif name not in self.retyped or _is_all_null(table[name]):  # NaN stands for a null under any feature
+                doubtful.append(name)
         kept |= self.left_alone(source, notes, values, doubtful)
         if self.batched and self.job.reads_tensors and not self.job.is_dry_run:
-            for name in compared - kept:
+            for name in names - kept:
                 values[name] = _with_its_nulls(values[name], table[name])
         for name in kept:
             stored = arrow_bugs.repacked(table[name]) if self.breaks_writing(name) else table[name]

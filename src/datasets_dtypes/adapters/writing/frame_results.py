@@ -18,13 +18,13 @@ Read = Callable[[pa.Table], Any]
 
 
 def to_table(output: Any, table: pa.Table, read: Read, retyped: Collection[str], is_dry_run: bool = False) -> object:
-    # The columns that the frame leaves alone are taken from `table`, which `read` made its input from.
+    """Convert a frame. The columns that it leaves alone are taken from `table`, which `read` made its input from."""
     if not isinstance(output, pd.DataFrame) and not interop.is_instance(output, "polars", "DataFrame"):
         return output
     if not is_dry_run:
-        return _Frame(output, table, read, retyped).to_table(map_notices.notice if notices.is_due("map") else None)
+        return _Frame(output, table, read, retyped).to_table(is_dry_run)
     with job.dry_run():
-        _Frame(output, table, read, retyped).to_table(lambda ours, stock: changes.announce_types(stock, ours))
+        _Frame(output, table, read, retyped).to_table(is_dry_run)
     return output
 
 
@@ -34,33 +34,37 @@ class _Frame:
         self.table = table
         self.read = read
         self.is_pandas = isinstance(frame, pd.DataFrame)
-        self.with_feature = {*table.column_names, *retyped}
+        self.stored_names = table.schema.names
+        self.with_feature = {*self.stored_names, *retyped}
         self.types = {}
         if len(frame) == len(table):
-            self.types = dict(zip(table.column_names, table.schema.types))
+            self.types = dict(zip(self.stored_names, table.schema.types))
         names = frame.columns.tolist() if self.is_pandas else frame.columns
         self.shared = [name for name in names if name in self.types and name not in retyped]
 
-    def to_table(self, report: Callable[[Features, Features], None] | None) -> pa.Table:
+    def to_table(self, is_dry_run: bool) -> pa.Table:
         # Arrow cannot take these back from a frame, so they are compared first.
         objects = self._left_alone([name for name in self.shared if _is_read_as_objects(self.types[name])])
         result = self._converted(without=objects)
-        if not objects and result.select(self.shared).equals(self.table.select(self.shared)):
+        before = self.table if self.shared == self.stored_names else self.table.select(self.shared)
+        if not objects and result.select(self.shared).equals(before):
             return result
         columns = dict(zip(result.column_names, result.columns))
-        stored = dict(zip(self.table.column_names, self.table.columns))
+        stored = dict(zip(self.stored_names, self.table.columns))
         doubtful = [
             name for name in self.shared if name not in objects and _may_be_harmed(columns[name], stored[name])
         ]
-        kept = [name for name in doubtful if _is_same_text(columns[name], stored[name])]
-        kept += self._left_alone([name for name in doubtful if name not in kept])
+        texts = [name for name in doubtful if _is_same_text(columns[name], stored[name])]
+        others = self._left_alone([name for name in doubtful if name not in texts])
+        kept = texts + others
         if not kept and not objects:
             return result
-        if report:
-            ours = Features.from_arrow_schema(self.table.select(kept).schema)
-            report(ours, Features.from_arrow_schema(result.select(kept).schema))
+        if is_dry_run:
+            changes.announce_types(_features(result, kept), _features(self.table, kept))
+        elif others and notices.is_due("map"):
+            map_notices.notice(_features(self.table, others), _features(result, others))
         columns.update((name, stored[name]) for name in kept + objects)
-        return pa.table(columns)
+        return pa.Table.from_arrays(list(columns.values()), names=list(columns))
 
     def _converted(self, without: list[str]) -> pa.Table:
         if not self.is_pandas:
@@ -77,15 +81,18 @@ class _Frame:
         return [name for name in names if comparing.same(self.frame[name], before[name])]
 
 
+def _features(table: pa.Table, names: list[str]) -> Features:
+    return Features.from_arrow_schema(table.select(names).schema)
+
+
 def _is_read_as_objects(type: pa.DataType) -> bool:
-    """Return whether pandas holds the type as objects: Array2D to Array5D, Json, and the structs of images
-    and sounds.
-    """
-    return layout.holds_extension(type) or layout.has_part(type, _is_stored_file)
+    """Return whether pandas holds the type as objects, as it does Array2D to Array5D, Json, images and sounds."""
+    return layout.has_part(type, _is_object) if type.num_fields else _is_object(type)
 
 
-def _is_stored_file(type: pa.DataType) -> bool:
-    return isinstance(type, pa.StructType) and type.get_field_index("bytes") >= 0
+def _is_object(type: pa.DataType) -> bool:
+    is_stored_file = isinstance(type, pa.StructType) and type.get_field_index("bytes") >= 0
+    return is_stored_file or isinstance(type, pa.BaseExtensionType)
 
 
 def _may_be_harmed(result: pa.ChunkedArray, stored: pa.ChunkedArray) -> bool:

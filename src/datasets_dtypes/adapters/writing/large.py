@@ -1,38 +1,37 @@
 """Tables with over 2**31 values or bytes in a column, whose chunks stock fails to join."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
+from functools import wraps
 from types import SimpleNamespace
+from typing import Any
 
 import pyarrow as pa
 
 from datasets.fingerprint import Hasher
 
 from ...arrays import layout
+from ...mode import flag
 from ..internals import Dataset
 from ..seam_kinds import UpstreamCall, around
 
 
-def joined_parts(table: pa.Table) -> Iterator[pa.Table]:
-    """Yield the table with its chunks joined, in as many parts as that takes."""
-    try:
-        joined = table.combine_chunks()
-    except pa.ArrowException as error:
-        if not layout.is_overflow(error) or len(table) < 2:
-            raise
-    else:
-        yield joined
-        return
-    half = len(table) // 2
-    yield from joined_parts(table.slice(0, half))
-    yield from joined_parts(table.slice(half))
+def writes_in_parts(write_table: Callable[..., None]) -> Callable[..., None]:
+    """Write a table in halves if stock, whose first step is to join its chunks, finds it too large for that."""
 
+    @wraps(write_table)
+    def wrapper(self: Any, pa_table: pa.Table, *args: object, **kwargs: object) -> None:
+        rows_before = self._num_examples
+        try:
+            return write_table(self, pa_table, *args, **kwargs)
+        except pa.ArrowException as error:
+            can_split = self._num_examples == rows_before and len(pa_table) > 1
+            if not (can_split and layout.is_overflow(error) and flag.mode().writes_exactly):
+                raise
+        half = len(pa_table) // 2
+        wrapper(self, pa_table.slice(0, half), *args, **kwargs)
+        wrapper(self, pa_table.slice(half), *args, **kwargs)
 
-@around
-def writes_in_parts(call: UpstreamCall) -> None:
-    table = call["pa_table"]
-    is_ours = isinstance(table, pa.Table) and call.mode.writes_exactly
-    for part in joined_parts(table) if is_ours else [table]:
-        call.replacing(pa_table=part)()
+    return wrapper
 
 
 @around
