@@ -2,9 +2,12 @@
 PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 PY := $(BIN)/python
-INSTALL := $(PY) -m pip install --quiet
+# Most modules of the libraries are never imported, so Python compiles each on first use.
+unexport PYTHONDONTWRITEBYTECODE
+INSTALL := $(PY) -m pip install --quiet --no-compile
 # The releases that the tests and the figures in the docs stand on.
-PINS := datasets==5.2.0 torch==2.13.0
+DATASETS := datasets==5.2.0
+PINS := $(DATASETS) torch==2.13.0
 
 export HF_HUB_OFFLINE := 1
 export HF_UPDATE_DOWNLOAD_COUNTS := 0
@@ -17,11 +20,8 @@ demo: .venv/.base
 test: .venv/.dev
 	$(PY) -m pytest -q -n auto --dist worksteal $(ARGS)
 
-# The behaviour in NumPy, torch and pandas, without workers, and with a tenth of each search.
-test-fast: export EXAMPLES_FACTOR := 0.1
 test-fast: .venv/.dev
-	$(PY) -m pytest -q -n auto --dist worksteal tests/behaviour -m "not one_environment" $(ARGS) \
-		-k "not (jax or tensorflow or _tf or processes or workers or ranks or the_variable or dtype_hint)"
+	$(PY) -m tools.quick_tests $(ARGS)
 
 quality: .venv/.dev
 	$(PY) -m ruff check .
@@ -32,10 +32,10 @@ quality: .venv/.dev
 bench: .venv/.bench pr
 	$(PY) -m benchmarks $(ARGS)
 
-pr: .venv/.dev
+pr: .venv/.pr
 	$(PY) -m tools.pull_request $(if $(CHECK),--check)
 
-test-pr: pr
+test-pr: .venv/.dev pr
 	$(PY) -m tools.fork_tests $(ARGS)
 
 test-upstream: .venv/.dev
@@ -56,6 +56,10 @@ test-downstream: .venv/.downstream
 .venv/.base: pyproject.toml setup.py
 	$(PYTHON) -m venv .venv
 	$(INSTALL) --editable .
+	touch $@
+
+.venv/.pr: .venv/.base
+	$(INSTALL) $(DATASETS) ruff
 	touch $@
 
 .venv/.dev: .venv/.base

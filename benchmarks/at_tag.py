@@ -1,4 +1,4 @@
-"""The pull request alone, beside the release: the data on which it could lose."""
+"""Each pull request alone, beside the release: the data on which it should win, and those on which it could lose."""
 
 import io
 from functools import partial
@@ -6,26 +6,38 @@ from pathlib import Path
 
 import numpy as np
 import PIL.Image
+import pyarrow as pa
 
 import datasets
 
 from . import data
-from .case import PULL_REQUEST, Case
+from .case import COLUMN_ITERATION, FLATTEN_INDICES, PULL_REQUEST, Case
 
 
-ROWS, BATCH = 4000, 32
+ROWS, BATCH = 3200, 32
+PICTURES = 320  # few, so that a read is short enough to be timed in each round
 
 
 def _pictures() -> datasets.Dataset:
     file = io.BytesIO()
     PIL.Image.fromarray(data.arrays("images")["x"][0].T).save(file, "PNG")
     features = datasets.Features({"x": datasets.Image()})
-    return datasets.Dataset.from_dict({"x": [{"bytes": file.getvalue(), "path": None}] * ROWS}, features)
+    return datasets.Dataset.from_dict({"x": [{"bytes": file.getvalue(), "path": None}] * PICTURES}, features)
+
+
+def _with_inner_nulls(is_ragged: bool) -> datasets.Dataset:
+    """Return lists of ints in which one value in a hundred is null."""
+    lists = data.table("ragged" if is_ragged else "tokens")["x"].chunk(0)
+    is_null = np.random.default_rng(0).random(len(lists.values)) < 0.01
+    column = pa.ListArray.from_arrays(lists.offsets, pa.array(lists.values.to_numpy(), mask=is_null))
+    return datasets.Dataset(pa.Table.from_batches(pa.table({"x": column}).to_batches(1000)), fingerprint="nulls")
 
 
 def _dataset(name: str, folder: Path) -> datasets.Dataset:
     if name == "pictures":
         return _pictures()
+    if name in ("nulls", "ragged nulls"):
+        return _with_inner_nulls(is_ragged=name == "ragged nulls")
     if name == "sound":
         rng = np.random.default_rng(0)
         path = folder / name
@@ -43,11 +55,13 @@ def read(name: str, format: str, how: str, folder: Path):
     dataset = _dataset(name, folder).with_format(format)
     if how == "DataLoader":
         return _epoch(dataset.select(range(ROWS // 2)))
-    order = np.random.default_rng(0).permutation(len(dataset))[:ROWS]
+    count = min(ROWS, len(dataset))
+    order = np.random.default_rng(0).permutation(len(dataset))[:count]
     keys = {
-        "rows": range(ROWS // 8),
-        "batches": [slice(start, start + BATCH) for start in range(0, ROWS, BATCH)],
+        "rows": range(count // 8),
+        "batches": [slice(start, start + BATCH) for start in range(0, count, BATCH)],
         "shuffled": order.reshape(-1, BATCH).tolist(),
+        "at once": [slice(count)],
     }[how]
 
     def run():
@@ -72,6 +86,28 @@ def filtered_stream(format: str, how: str, folder: Path):
     return lambda: list(stream if how == "rows" else stream.iter(BATCH))[-1]
 
 
+def generated_stream(format: str, how: str, folder: Path):
+    features = datasets.Features(score=datasets.Value("float64"), x=datasets.List(datasets.Value("float32")))
+    rows = [{"score": 0.1, "x": [0.5] * 8}] * 200
+    stream = datasets.IterableDataset.from_generator(rows.__iter__, features).with_format(format)
+    return lambda: list(stream if how == "rows" else stream.iter(BATCH))[-1]
+
+
+def _load(name: str, is_shuffled: bool, folder: Path) -> datasets.Dataset:
+    dataset = datasets.load_from_disk(data.save(folder, name))
+    return dataset.shuffle(seed=0, keep_in_memory=True) if is_shuffled else dataset
+
+
+def list_of_column(name: str, is_shuffled: bool, folder: Path):
+    dataset = _load(name, is_shuffled, folder)
+    return lambda: list(dataset["x"])
+
+
+def flatten_indices(name: str, folder: Path):
+    dataset = _load(name, True, folder)
+    return lambda: dataset.flatten_indices(keep_in_memory=True)
+
+
 DATA = {
     "fixed tokens": "tokens",
     "ragged tokens": "ragged",
@@ -81,19 +117,37 @@ DATA = {
     "structs": "structs",
     "images": "pictures",
     "ragged sound": "sound",
+    "lists with inner nulls": "nulls",
+    "ragged lists with inner nulls": "ragged nulls",
 }
 READS = {f"{label}, in {format}": (name, format) for format in ("torch", "numpy") for label, name in DATA.items()}
-WAYS = ("rows", "batches", "shuffled", "DataLoader")
+WAYS = ("rows", "batches", "shuffled", "at once", "DataLoader")
 CASES = {
     f"at the tag, {label}, {how}": Case(partial(read, name, format, how), trees=PULL_REQUEST, is_comparable=False)
     for label, (name, format) in READS.items()
-    for how in (WAYS if format == "torch" and name in ("tokens", "ragged", "scores") else WAYS[:3])
+    for how in (WAYS if format == "torch" and name in ("tokens", "ragged", "scores") else WAYS[:4])
 }
 
 
-STREAMS = {f"filtered streams of scalars, in {format}": format for format in ("torch", "numpy")}
+STREAMS = {
+    f"{label}, in {format}": partial(stream, format)
+    for label, stream in {"filtered streams of scalars": filtered_stream, "generated floats": generated_stream}.items()
+    for format in ("torch", "numpy")
+}
 CASES |= {
-    f"at the tag, {label}, {how}": Case(partial(filtered_stream, format, how), trees=PULL_REQUEST, is_comparable=False)
-    for label, format in STREAMS.items()
+    f"at the tag, {label}, {how}": Case(partial(stream, how), trees=PULL_REQUEST, is_comparable=False)
+    for label, stream in STREAMS.items()
     for how in WAYS[:2]
 }
+
+_COLUMNS = {"numbers": "scores", "strings": "strings", "tokens": "ragged"}
+ALONE = {
+    f'`list(ds["c"])` of {label}{suffix}': Case(partial(list_of_column, name, bool(suffix)), trees=(COLUMN_ITERATION,))
+    for label, name in _COLUMNS.items()
+    for suffix in ("", ", after `shuffle`")
+}
+ALONE |= {
+    f"`flatten_indices` of {label}, after `shuffle`": Case(partial(flatten_indices, name), trees=(FLATTEN_INDICES,))
+    for label, name in _COLUMNS.items()
+}
+CASES |= ALONE

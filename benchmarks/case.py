@@ -16,6 +16,8 @@ Setup = Callable[[Path], Callable[[], object]]
 STOCK, OURS = "stock", "ours"
 FIRST, TAG = "pull-request-1", "pull-request"
 PULL_REQUEST = (FIRST, TAG)
+FLATTEN_INDICES, COLUMN_ITERATION = "flatten-indices", "column-iteration"
+TAGS = (*PULL_REQUEST, FLATTEN_INDICES, COLUMN_ITERATION)
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Case:
     work: Setup  # timed on stock and with this project
     others: dict[str, Setup] = field(default_factory=dict)  # the first is the reference
     whole_column: bool = False
-    trees: tuple[str, ...] = ()  # other code that runs the work too: FIRST or TAG
+    trees: tuple[str, ...] = ()  # other code that runs the work too: any of TAGS
     has_peak: bool = False  # whether its memory is measured too
     on_stock: Setup | None = None  # what users of stock run in its place
     is_comparable: bool = True  # False where stock loses digits, or the contenders draw other rows

@@ -9,7 +9,7 @@ from pathlib import Path
 from tools import pull_request
 
 from . import cases, data
-from .case import FIRST, OURS, PULL_REQUEST, STOCK, Case
+from .case import FIRST, OURS, STOCK, TAGS, Case
 from .worker import Worker
 
 
@@ -29,13 +29,13 @@ class Result:
 
 
 def check_out(folder: Path, trees: set[str]) -> None:
-    for tree in trees & set(PULL_REQUEST):
+    for tree in trees & set(TAGS):
         pull_request.check_out(tree, folder / tree)
 
 
 def worker_for(folder: Path, contender: str, module: str = "benchmarks.worker") -> Worker:
-    source = folder / contender / "src" if contender in PULL_REQUEST else None
-    return Worker(folder, contender in (STOCK, *PULL_REQUEST), module, source)
+    source = folder / contender / "src" if contender in TAGS else None
+    return Worker(folder, contender in (STOCK, *TAGS), module, source)
 
 
 def measure(folder: Path, names: list[str]) -> dict[str, Result]:

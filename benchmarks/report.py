@@ -99,6 +99,20 @@ def _grid(results: dict[str, Result], prefix: str, labels, columns, cell) -> lis
     return [[label, *(cell(each) if each else "" for each in row)] for label, row in zip(labels, rows) if any(row)]
 
 
+def _slowest_at_the_tags(results: dict[str, Result]) -> str:
+    reads = {name: each for name, each in results.items() if each.case.trees == PULL_REQUEST}
+    tokens = {name: each for name, each in reads.items() if "tokens" in name}
+    lines = []
+    for tag in PULL_REQUEST:
+        for label, group in (("read", reads), ("read of tokens", tokens)):
+            if group:
+                ratio, name = max((each.ratio(tag, STOCK), name) for name, each in group.items())
+                lines.append(
+                    f"- The slowest {label} at `{tag}`, {times(ratio)}: {name.removeprefix('at the tag, ')}.\n"
+                )
+    return "".join(lines)
+
+
 def _pull_request(results: dict[str, Result]) -> str:
     def cell(each: Result) -> str:
         return ", ".join(times(each.ratio(tree, STOCK)) for tree in PULL_REQUEST)
@@ -106,12 +120,19 @@ def _pull_request(results: dict[str, Result]) -> str:
     columns = {name: each for name, each in results.items() if each.case.whole_column}
     whole = [[name, *(times(each.ratio(STOCK, tree)) for tree in PULL_REQUEST)] for name, each in columns.items()]
     reads = _grid(results, "at the tag", [*at_tag.READS, *at_tag.STREAMS], at_tag.WAYS, cell)
-    title = "The pull request: time at the first tag, and at the second, in times the release's"
+    title = "The pull request: time at `pull-request-1`, and at `pull-request`, in times the release's"
+    alone = [
+        [name, f"`{each.case.trees[0]}`", times(each.ratio(STOCK, each.case.trees[0]))]
+        for name, each in results.items()
+        if name in at_tag.ALONE
+    ]
     tables = [
         _table(
             "The pull request: faster than the release", ["Work", "At `pull-request-1`", "At `pull-request`"], whole
         ),
         _table(title, ["Data", *at_tag.WAYS], reads),
+        _slowest_at_the_tags(results),
+        _table("The pull requests that stand alone", ["Work", "Tag", "Faster than the release"], alone),
     ]
     return "\n".join(filter(None, tables))
 

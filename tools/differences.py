@@ -7,7 +7,7 @@ FILE = Path(__file__).with_name("upstream_differences.txt")
 
 
 def read() -> dict[str, str]:
-    """Each listed test, with the rule that it stands under."""
+    """Return each listed test, with the rule that it stands under."""
     listed, rule = {}, None
     for line in FILE.read_text(encoding="utf-8").splitlines():
         if line.startswith("> "):

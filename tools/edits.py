@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import textwrap
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -34,9 +35,15 @@ def replace(file: Path, old: str, new: str) -> None:
     write(file, read(file).replace(old, new))
 
 
+@lru_cache(maxsize=2)
+def _parsed(source: str) -> ast.Module:
+    """Return a tree that its callers share, and so must not change."""
+    return ast.parse(source)
+
+
 def find(file: Path, names: str) -> Any:
     for dotted in names.split("|"):
-        node: Any = ast.parse(read(file))
+        node: Any = _parsed(read(file))
         for name in dotted.split("."):
             # The last of a name is the one that counts, as after `@overload`.
             node = {getattr(child, "name", None): child for child in getattr(node, "body", ())}.get(name)
@@ -46,7 +53,7 @@ def find(file: Path, names: str) -> Any:
 
 
 def statement_with(file: Path, function: str, text: str) -> Any:
-    """The first of the innermost statements of a function that hold this text."""
+    """Return the first of the innermost statements of a function that hold this text."""
     holders = [
         node for node in ast.walk(find(file, function)) if isinstance(node, ast.stmt) and text in ast.unparse(node)
     ]
@@ -56,8 +63,16 @@ def statement_with(file: Path, function: str, text: str) -> Any:
     return min(innermost, key=lambda node: node.lineno)
 
 
+def block_with(file: Path, function: str, text: str) -> Any:
+    """Return the first of the outermost statements of a function that hold this text."""
+    for statement in find(file, function).body:
+        if text in ast.unparse(statement):
+            return statement
+    raise MovedSeam(f"{function} in {file.name} has no {text!r}")
+
+
 def line_before(file: Path, statement: ast.stmt) -> int:
-    """Before a statement and the comments that belong to it."""
+    """Return the number of the line before a statement and the comments that belong to it."""
     lines, line = read(file).split("\n"), statement.lineno - 1
     while lines[line - 1].lstrip().startswith("#"):
         line -= 1
@@ -78,10 +93,6 @@ def _indented(code: str, beside: ast.stmt) -> str:
     return textwrap.indent(code.removeprefix("\n").removesuffix("\n"), " " * beside.col_offset)
 
 
-def insert_before(file: Path, statement: ast.stmt, code: str) -> None:
-    insert(file, line_before(file, statement), _indented(code, statement))
-
-
 def insert_after(file: Path, statement: ast.stmt, code: str) -> None:
     insert(file, statement.end_lineno or statement.lineno, _indented(code, statement))
 
@@ -96,7 +107,7 @@ def put_in_place(file: Path, statements: list[Any], code: str) -> None:
 def lines_of(file: Path, name: str) -> str:
     """Return a function, or a constant with its comment. Of a function named `in_...`, return only the body."""
     lines = read(file).split("\n")
-    for node in ast.parse(read(file)).body:
+    for node in _parsed(read(file)).body:
         if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == name:
             return "\n".join(lines[line_before(file, node) : node.end_lineno])
     function = find(file, name)
@@ -124,11 +135,31 @@ def substitute(file: Path, function: str, pattern: str, replacement: str) -> Non
         raise MovedSeam(f"{function} in {file.name} has no {pattern!r}")
 
 
+def replace_within(file: Path, function: str, old: str, new: str) -> None:
+    substitute(file, function, re.escape(old), new)
+
+
+def add_parameter(file: Path, function: str, parameter: str, documentation: str) -> None:
+    """Add a last parameter to a signature that has one on each line, and its entry to the end of the `Args`."""
+    node = find(file, function)
+    indent = " " * (node.col_offset + 4)
+    end_of_args = rf'(?s)(Args:.*?\S)(?=\n+{indent}(Example|"""))'
+    substitute(file, function, end_of_args, "\\1\n" + textwrap.indent(documentation, indent + "    "))
+    insert(file, node.args.args[-1].end_lineno, f"{indent}{parameter},")
+
+
+def add_to_decorator(file: Path, function: str, decorator: str, keyword: str) -> None:
+    calls = [each for each in find(file, function).decorator_list if ast.unparse(each).startswith(f"{decorator}(")]
+    if not calls:
+        raise MovedSeam(f"{function} in {file.name} has no @{decorator}")
+    _rewrite(file, calls[0], lambda code: re.sub(r",?\s*\)$", f", {keyword})", code))
+
+
 def add_import(file: Path, statement: str) -> None:
-    """At the end of the first block of imports. Ruff sorts it in later."""
+    """Add it at the end of the first block of imports. Ruff sorts it in later."""
     if statement not in read(file).split("\n"):
         imports: list[Any] = []
-        for node in ast.parse(read(file)).body:
+        for node in _parsed(read(file)).body:
             if isinstance(node, (ast.Import, ast.ImportFrom)):
                 imports.append(node)
             elif imports:
@@ -137,7 +168,7 @@ def add_import(file: Path, statement: str) -> None:
 
 
 def run_under_legacy_flag(file: Path, test: str, text: str) -> None:
-    """The one statement of a test that holds this text."""
+    """Turn the flag on for the one statement of a test that holds this text."""
     statement = statement_with(file, test, text)
     opening = " " * statement.col_offset + 'with patch("datasets.config.LEGACY_DTYPES", True):\n'
     _rewrite(file, statement, lambda code: opening + textwrap.indent(code, "    "))
@@ -154,5 +185,5 @@ def without_tests(source: str, names: set[str]) -> str:
 
 
 def ruff(*arguments: object) -> None:
-    """Ruff finds upstream's own settings, since they lie nearest to its files."""
+    """Run ruff, which finds upstream's own settings, since they lie nearest to its files."""
     subprocess.run([sys.executable, "-m", "ruff", *map(str, arguments), "--quiet", "--no-cache"], check=True)

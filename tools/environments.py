@@ -12,7 +12,7 @@ def python_of(environment: Path) -> Path:
 
 
 def find_python(version: str) -> str:
-    """An interpreter of this version: from the path, or else from pyenv."""
+    """Return an interpreter of this version: from the path, or else from pyenv."""
     pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv")) / "versions"
     for candidate in [shutil.which(f"python{version}"), *sorted(pyenv.glob(f"{version}.*/bin/python"))]:
         if candidate and subprocess.run([candidate, "-c", ""], capture_output=True).returncode == 0:
@@ -21,7 +21,7 @@ def find_python(version: str) -> str:
 
 
 def create(environment: Path, base_python: str, borrow_libraries: bool = False) -> Path:
-    """With `borrow_libraries` it sees this environment's libraries behind its own, but runs none of their hooks."""
+    """Return its Python. With `borrow_libraries` it sees our libraries behind its own, but runs none of our hooks."""
     python = python_of(environment)
     if not python.exists():
         subprocess.run([base_python, "-m", "venv", environment], check=True)

@@ -1,5 +1,6 @@
-"""Test build/fork without this package: each commit of the pull request, and the tip."""
+"""Test build/fork without this package: each commit of each pull request, and the fork itself."""
 
+import argparse
 import os
 import shutil
 import subprocess
@@ -7,13 +8,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import environments, release, the_fix, upstream_tests
-from .pull_request import COMMITS, FIRST_TAG, FORK, TAG, check_out, git
+from . import environments, release, series, standalone, upstream_tests
+from .pull_request import BASE, FORK, TIP, check_out, git
 from .upstream_tests import PYTEST, Outcomes
 
 
 TREE = release.BUILD / "fork-tree"
-OWN_TESTS = (the_fix.FIRST_TESTS, the_fix.TESTS)
+COMPARISON = "comparison"
 WITH_BOTH = """
 import numpy as np, datasets, datasets_dtypes
 assert datasets_dtypes.install() and "built in" in datasets_dtypes.status().reason
@@ -28,48 +29,66 @@ def run(python: Path | str, *arguments: object, **variables: str) -> None:
         subprocess.run([str(python), *map(str, arguments)], cwd=TREE, env=env, check=True)
 
 
-def at(revision: str) -> dict[str, str]:
-    """Check a commit out, and return the variables under which its `datasets` runs alone."""
-    print(f"\n{git(FORK, 'log', '-1', '--format=%s', revision)}", end="", flush=True)
+def all_revisions() -> list[str]:
+    alone = [commit.tag for commit in standalone.COMMITS if commit.tag]
+    behind_last_tag = reversed(range(len(series.COMMITS)))
+    return [*alone, *(f"{series.LAST_TAG}~{steps}" for steps in behind_last_tag), TIP]
+
+
+def compare_with_release() -> None:
+    sources = {
+        "FIRST_SOURCE": str(check_out(series.FIRST_TAG, release.BUILD / "first-tree") / "src"),
+        "TAG_SOURCE": str(check_out(series.LAST_TAG, TREE) / "src"),
+    }
+    run(sys.executable, "-m", "pytest", "-q", release.ROOT / "tests" / "pull_request", **sources)
+
+
+def run_tests_at(revision: str) -> Outcomes:
+    """Run upstream's tests, and the files of tests that the pull requests have added up to this commit."""
+    print(f"\n{revision}: {git(FORK, 'log', '-1', '--format=%s', revision)}", end="", flush=True)
     upstream_tests.add_standins(check_out(revision, TREE) / "tests")
-    return {"PYTHONPATH": str(TREE / "src"), "DATASETS_DTYPES_DISABLE": "1"}
-
-
-def run_upstream_tests(label: str, variables: dict[str, str]) -> Outcomes:
-    return upstream_tests.run(label, upstream_tests.WITHOUT_SLOW, TREE, variables)
+    added = git(FORK, "diff", "--name-only", "--diff-filter=A", BASE, revision, "--", ":(glob)tests/*.py").split()
+    variables = {"PYTHONPATH": str(TREE / "src"), "DATASETS_DTYPES_DISABLE": "1"}
+    return upstream_tests.run(revision, [*upstream_tests.WITHOUT_SLOW, *added], TREE, variables)
 
 
 def compare_with_stock(runs: dict[str, Outcomes]) -> None:
     stock = upstream_tests.on_stock(*runs.values())
-    for label, outcomes in runs.items():
+    problems = []
+    for revision, outcomes in runs.items():
         failed = [name for name, outcome in outcomes.items() if outcome == "failed" and stock[name] != "failed"]
-        if failed or list(outcomes.values()).count("passed") < upstream_tests.MIN_PASSING:
-            raise SystemExit(f"Fewer of upstream's tests pass at the {label} commit than on stock: {failed}")
+        problems += [f"At {revision}, {name} fails, and on stock it does not." for name in failed]
+        if list(outcomes.values()).count("passed") < upstream_tests.MIN_PASSING:
+            problems.append(f"At {revision}, fewer than {upstream_tests.MIN_PASSING} tests pass.")
+    if problems:
+        raise SystemExit("\n".join(problems))
+    print("No test fails that passes on stock.")
 
 
-def main() -> None:
-    runs = {}
-    sources = {
-        "FIRST_SOURCE": str(check_out(FIRST_TAG, release.BUILD / "first-tree") / "src"),
-        "TAG_SOURCE": str(check_out(TAG, TREE) / "src"),
-    }
-    run(sys.executable, "-m", "pytest", "-q", release.ROOT / "tests" / "pull_request", **sources)
-    for label, revision in zip(["first", "second", "third", "fourth"], COMMITS):
-        variables = at(revision)
-        if own_tests := [name for name in OWN_TESTS if (TREE / name).exists()]:
-            run(sys.executable, "-m", "pytest", "-q", *own_tests, **variables)
-        runs[label] = run_upstream_tests(label, variables)
-    runs["last"] = run_upstream_tests("last", at("main"))
-    compare_with_stock(runs)
-
+def check_the_installed_fork() -> None:
+    """Run the package's tests on it. `make test` has run the same code with whole searches, JAX and TensorFlow."""
+    check_out(TIP, TREE)
+    upstream_tests.add_standins(TREE / "tests")
     shutil.rmtree(environment := release.BUILD / "fork-env", ignore_errors=True)
     python = environments.create(environment, sys.executable, borrow_libraries=True)
     environments.install(python, "--no-deps", "--ignore-installed", f"git+{FORK.as_uri()}")
     run(python, "-c", "import importlib.util as util; assert util.find_spec('datasets_dtypes') is None")
-    run(python, *PYTEST, *OWN_TESTS, "tests/dtypes")
+    run(python, *PYTEST, "tests/dtypes", "-k", "not (jax or tensorflow or _tf)", EXAMPLES_FACTOR="0.1")
     environments.install(python, "--no-deps", "--ignore-installed", release.ROOT)
     run(python, "-c", WITH_BOTH)
     print("With this package installed too, nothing is applied twice.")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"tags or commits of build/fork, or {COMPARISON} (default: all)")
+    names = parser.parse_args().names or [COMPARISON, *all_revisions()]
+    if COMPARISON in names:
+        compare_with_release()
+    if runs := {name: run_tests_at(name) for name in names if name != COMPARISON}:
+        compare_with_stock(runs)
+    if TIP in names:
+        check_the_installed_fork()
 
 
 if __name__ == "__main__":

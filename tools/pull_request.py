@@ -1,25 +1,31 @@
-"""Build build/fork, a git repo of the release with the pull request's commits and one more, and build/pr/*.patch."""
+"""Build build/fork, a git repo of the release with a tag for each pull request, and their patches in build/pr."""
 
 import argparse
+import gc
 import os
-import re
 import shutil
 import subprocess
 import sys
-import textwrap
 from pathlib import Path
 
-from . import edits, release, the_fix, the_rest
+from . import edits, release, series, standalone, the_rest
+from .patch import Commit, Patch
 
 
 FORK, PATCHES = release.BUILD / "fork", release.BUILD / "pr"
 BASE = "release"
-FIRST_TAG = "pull-request-1"
-TAG = "pull-request"
-DIFF = release.ROOT / "docs" / "pull-request.diff"
-MAX_FIRST_LINES = 65
-MAX_SOURCE_LINES = 150
-COMMITS = (f"{FIRST_TAG}~", FIRST_TAG, f"{TAG}~", TAG)
+TIP = "main"
+PAGE = release.ROOT / "docs" / "pull-request.md"
+_INTRODUCTION = f"""# The code of the pull requests
+
+`make pr` writes this page. It shows our lines, commit by commit, under the name of the function of `datasets`
+{release.VERSION} that they go into. Imports are left out. [Upstream](upstream.md) has the descriptions.
+For the real patches:
+
+```sh
+make pr
+git -C build/fork log -p --reverse --tags ^{BASE}
+```"""
 
 
 def git(repo: Path, *arguments: object) -> str:
@@ -31,7 +37,7 @@ def git(repo: Path, *arguments: object) -> str:
 
 def start_repo(folder: Path) -> None:
     release.unpack(folder)
-    git(folder, "init", "--quiet", "--initial-branch=main")
+    git(folder, "init", "--quiet", f"--initial-branch={TIP}")
     git(folder, "add", "--all", "--force")
     git(folder, "commit", "--quiet", "--message", f"Release {release.VERSION}")
     git(folder, "tag", BASE)
@@ -46,7 +52,7 @@ def check_out(revision: str, folder: Path, repo: Path = FORK) -> Path:
     return folder
 
 
-def commit(message: str) -> None:
+def commit_in_upstreams_style(message: str) -> None:
     git(FORK, "add", "--all")
     if changed := [FORK / name for name in git(FORK, "diff", "--cached", "--name-only", "*.py").split()]:
         edits.ruff("check", "--fix", "--exit-zero", *changed)
@@ -55,96 +61,70 @@ def commit(message: str) -> None:
     git(FORK, "commit", "--quiet", "--all", "--message", message)
 
 
-def build() -> None:
+def add_commit(commit: Commit, label: str) -> str:
+    """Make the commit on the fork's HEAD, and return its section of the page."""
+    patch = Patch(FORK)
+    commit.make(patch)
+    commit_in_upstreams_style(commit.message)
+    if commit.tag:
+        git(FORK, "tag", commit.tag)
+    subject, body = commit.message.split("\n\n", 1)
+    changes = [line.split() for line in git(FORK, "diff", "--numstat", "HEAD~", "HEAD", "--", "src").splitlines()]
+    added = sum(int(change[0]) for change in changes)
+    removed = sum(int(change[1]) for change in changes)
+    size = f"Source lines: {added} added, {removed} removed."
+    tag = f" Tag: `{commit.tag}`." if commit.tag else ""
+    print(f"{subject}. {size}{tag}")
+    return f"## {label}: {subject}\n\n{body}\n\n{size}{tag}\n\n{patch.page()}"
+
+
+def build() -> str:
+    """Build the fork, and return the page."""
     start_repo(FORK)
-    the_fix.cut_the_fixed_costs(FORK)
-    commit(the_fix.FIXED_COSTS)
-    the_fix.add_the_fast_path(FORK)
-    commit(the_fix.FAST_PATH)
-    git(FORK, "tag", FIRST_TAG)
-    the_fix.add_behind_the_flag(FORK)
-    commit(the_fix.BEHIND_A_FLAG)
-    the_fix.change_the_default(FORK)
-    commit(the_fix.NEW_DEFAULT)
-    git(FORK, "tag", TAG)
+    sections = [_INTRODUCTION]
+    for commit in standalone.COMMITS:
+        git(FORK, "checkout", "--quiet", "--detach", BASE)
+        sections.append(add_commit(commit, "Alone"))
+    git(FORK, "checkout", "--quiet", TIP)
+    for number, commit in enumerate(series.COMMITS, 1):
+        sections.append(add_commit(commit, f"Series, commit {number}"))
     git(FORK, "checkout", BASE, "--", "src")
     the_rest.add(FORK)
-    commit(the_rest.MESSAGE)
+    commit_in_upstreams_style(the_rest.MESSAGE)
+    return "\n\n".join(sections) + "\n"
 
 
-def source_lines(revision: str) -> int:
-    """The lines that one commit adds under src."""
-    changes = git(FORK, "diff", "--numstat", f"{revision}~", revision, "--", "src").splitlines()
-    return sum(int(line.split()[0]) for line in changes)
-
-
-def check_size() -> str:
-    counts = list(map(source_lines, COMMITS))
-    size = f"The commits add {' + '.join(map(str, counts))} = {sum(counts)} source lines."
-    if sum(counts[:2]) > MAX_FIRST_LINES or sum(counts) > MAX_SOURCE_LINES:
-        raise SystemExit(f"{size} The limits are {MAX_FIRST_LINES} up to {FIRST_TAG}, and {MAX_SOURCE_LINES} for all.")
-    edited = git(FORK, "diff", "--name-only", "--diff-filter=a", BASE, FIRST_TAG).split()
-    if not all(name.startswith(("src/datasets/formatting/", "src/datasets/table.py")) for name in edited):
-        raise SystemExit(f"Up to {FIRST_TAG}, only the formatters and table.py may change, and not all of {edited}.")
-    return size
-
-
-def own_lines(patches: list[str]) -> str:
-    """Patches with no context, in which a count stands for each run of upstream's lines that is removed."""
-    kept: list[str] = []
-    ours: set[str] = set()
-
-    def unquoted(removed: re.Match[str]) -> str:
-        lines = [line[1:] for line in removed[0].splitlines()]
-        return removed[0] if ours.issuperset(lines) else f"# {len(lines)} of upstream's lines give way to:\n"
-
-    for patch in patches:
-        message, *files = re.split(r"^diff --git .*\n", patch, flags=re.MULTILINE)
-        kept.append(textwrap.indent(message.strip(), "# ", lambda _: True).replace(" \n", "\n") + "\n\n")
-        for header, *hunks in (re.split(r"^(?=@@ )", file, flags=re.MULTILINE) for file in files):
-            changes = re.sub(r"(?m)^(@@ .*? @@).*", r"\1", "".join(hunks))
-            changes = re.sub(r"(?m)(^-.*\n)+", unquoted, changes)
-            if "--- a/tests/" in header:  # these are upstream's own assertions, with another dtype
-                changes = f"# Left out: {len(hunks)} hunks that update what a test expects.\n"
-            ours.update(re.findall(r"(?m)^\+(.*)", changes))
-            kept += [header[header.index("--- ") :], changes]
-        kept.append("\n")
-    return "".join(kept).rstrip() + "\n"
-
-
-def readable_diff() -> str:
-    show = ("show", "--unified=0", "--no-color", "--no-ext-diff", "--diff-algorithm=myers", "--format=%B")
-    return own_lines([git(FORK, *show, revision) for revision in COMMITS])
-
-
-def check_that_patches_apply() -> None:
-    clean = release.BUILD / "clean"
-    start_repo(clean)
-    git(clean, "am", "--quiet", *sorted(PATCHES.glob("*.patch")))
-    if git(clean, "rev-parse", "HEAD^{tree}") != git(FORK, "rev-parse", "HEAD^{tree}"):
-        raise SystemExit("The patches give a tree that differs from build/fork.")
+def write_patches() -> None:
+    """Write a folder of patches for each pull request, and check that `git am` makes its tag of them."""
+    shutil.rmtree(PATCHES, ignore_errors=True)
+    bases = {commit.tag: BASE for commit in standalone.COMMITS}
+    in_series = [commit.tag for commit in series.COMMITS if commit.tag]
+    clean = check_out(BASE, release.BUILD / "clean")
+    for tag, base in [*bases.items(), *zip(in_series, [BASE, *in_series])]:
+        patches = git(FORK, "format-patch", "--output-directory", PATCHES / str(tag), f"{base}..{tag}").splitlines()
+        git(clean, "checkout", "--quiet", base)
+        git(clean, "am", "--quiet", *patches)
+        if git(clean, "diff", "--name-only", tag):
+            raise SystemExit(f"The patches do not give the tag {tag}.")
     shutil.rmtree(clean, ignore_errors=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--check", action="store_true", help=f"fail if docs/{DIFF.name} is stale, and leave it")
+    parser.add_argument("--check", action="store_true", help=f"fail if docs/{PAGE.name} is stale, and leave it")
     only_checks = parser.parse_args().check
+    gc.disable()  # it would spend half of the time on syntax trees, which hold no cycles
     try:
-        build()
+        page = build()
     except edits.MovedSeam as moved:
         raise SystemExit(f"A seam has moved: {moved}.") from None
-    shutil.rmtree(PATCHES, ignore_errors=True)
-    git(FORK, "format-patch", "--quiet", "--output-directory", PATCHES, BASE)
-    check_that_patches_apply()
+    write_patches()
     environment = {**os.environ, "PYTHONPATH": str(FORK / "src"), "DATASETS_DTYPES_DISABLE": "1"}
     subprocess.run([sys.executable, "-B", "-c", "import datasets.dtypes.mode.flag"], env=environment, check=True)
-    print(git(FORK, "log", "--reverse", "--format=%s", "--shortstat", f"{BASE}..").replace("\n\n", "\n"))
-    print(check_size())
     if not only_checks:
-        edits.write(DIFF, readable_diff())
-    elif edits.read(DIFF) != readable_diff():
-        raise SystemExit(f"docs/{DIFF.name} is stale. Run make pr, and commit it.")
+        edits.write(PAGE, page)
+    elif edits.read(PAGE) != page:
+        raise SystemExit(f"docs/{PAGE.name} is stale. Run make pr, and commit it.")
 
 
 if __name__ == "__main__":

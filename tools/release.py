@@ -14,7 +14,7 @@ BUILD = ROOT / "build"
 
 
 def unpack(destination: Path) -> Path:
-    """A fresh copy of the source distribution at `destination`. It is downloaded once."""
+    """Put a fresh copy of the source distribution at `destination`. It is downloaded once."""
     archive = BUILD / "downloads" / f"datasets-{VERSION}.tar.gz"
     if not archive.exists():
         download = ["download", "--quiet", "--no-deps", "--no-binary", "datasets", f"datasets=={VERSION}"]

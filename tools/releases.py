@@ -2,6 +2,7 @@
 
 import argparse
 import ast
+import copy
 import difflib
 import json
 import os
@@ -14,13 +15,11 @@ from datasets_dtypes.activation import BIND_UNTESTED
 from datasets_dtypes.seams import digests
 from datasets_dtypes.seams.table import GROUPS, without_writing
 
-from . import edits, environments, release
+from . import edits, environments, quick_tests, release
 
 
 DIGESTS = release.PACKAGE / "seams" / digests.FILE_NAME
 MODULES = sorted({module for group in GROUPS for module in group.modules})
-# The behaviour in NumPy, torch and pandas, without workers.
-QUICK = "not (jax or tensorflow or _tf or processes or workers or ranks or the_variable or dtype_hint)"
 IS_WHOLE = "import datasets_dtypes as dtypes; print(status := dtypes.status()); raise SystemExit(bool(status.off))"
 
 
@@ -34,7 +33,7 @@ def source_of(version: str) -> Path:
 
 
 def _patched_code(package: Path) -> dict[str, list[str]]:
-    """The lines of each function that a seam patches, without its docstring and comments."""
+    """Return the lines of each function that a seam patches, without its docstring and comments."""
     found = {}
     for seam in [*(seam for group in GROUPS for seam in group.seams()), *without_writing()]:
         for module in seam.module.split("|"):
@@ -43,6 +42,7 @@ def _patched_code(package: Path) -> dict[str, list[str]]:
             except edits.MovedSeam:
                 continue
             if ast.get_docstring(node):
+                node = copy.copy(node)
                 node.body = node.body[1:]
             found[f"{module}.{seam.names}"] = ast.unparse(node).splitlines()
     return found
@@ -64,9 +64,9 @@ def passes(version: str) -> bool:
     if subprocess.run([python, "-c", "import _datasets_dtypes_hook"], capture_output=True).returncode:
         environments.install(python, "--no-deps", "--editable", release.ROOT)
     # A borrowed library can name a pytest plugin that this environment's version of it lacks.
-    env = {**os.environ, BIND_UNTESTED: "1", "EXAMPLES_FACTOR": "0.1", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    env = {**os.environ, BIND_UNTESTED: "1", **quick_tests.VARIABLES, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     tests = ["-m", "pytest", "-q", "-p", "xdist.plugin", "-n", "auto", "--dist", "worksteal", "--tb=short"]
-    tests += ["tests/behaviour", "-m", "not one_environment", "-k", QUICK]
+    tests += quick_tests.SELECTION
     commands = [["-c", IS_WHOLE], tests]
     return all(subprocess.run([python, *each], cwd=release.ROOT, env=env).returncode == 0 for each in commands)
 

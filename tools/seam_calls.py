@@ -88,7 +88,7 @@ def _guard(function: ast.FunctionDef, seam: Guard, parameters: list[str]) -> str
 
 
 def add_modules(source: Path, seams: list[Seam]) -> None:
-    """The modules that these seams call, with those that they import."""
+    """Copy the modules that these seams call, with those that they import."""
     namespace = source / PACKAGE / "__init__.py"
     if not namespace.exists():
         edits.write(namespace, edits.read(release.PAYLOAD / "namespace.py"))

@@ -6,14 +6,15 @@ from pathlib import Path
 
 from datasets_dtypes.seams.table import GROUPS
 
-from . import edits, release, seam_calls, the_fix
+from . import edits, release, seam_calls, series
 
 
 MESSAGE = """Add the rest of datasets-dtypes
 
-This is not part of the pull request. The code in datasets/dtypes takes the
-place of its calls, and adds the format options, exact writing, JSON and
-casts, the gather for shuffled rows, and the flag's other values."""
+This is no part of the pull requests. It takes their source out again, and
+puts the package in its place, in datasets/dtypes. That adds the format
+options, exact writing, JSON and casts, the gather for shuffled rows, and the
+flag's other values."""
 
 # For each of upstream's tests that it would fail, a text in the one statement that then runs under the flag.
 _PINS = {
@@ -30,8 +31,7 @@ _PAGES = ("reference.md", "reading.md", "writing.md", "loading.md", "training.md
 _OUTDATED = {
     "test_paths_that_keep_the_casts",
     "test_other_dtypes_on_the_page",
-    "test_python_rows_keep_the_casts_unless_they_declare_narrow_ints_or_float64",
-    "test_python_rows_that_do_not_fit_their_feature_are_not_changed",
+    "test_the_ints_of_python_rows_are_int64_whatever_their_values",
     "test_arrow_tables_need_no_features_but_python_rows_do",
     "test_no_rows_of_open_lists_are_flat",  # in the fork they have the shape (0, 0), except in torch
     "test_the_variable_reaches_a_new_process",
@@ -41,7 +41,7 @@ _OUTDATED = {
 
 
 def add(fork: Path) -> None:
-    """`fork` holds the release's own source again."""
+    """Write the package into `fork`, whose source must be the release's again."""
     source = fork / "src" / "datasets"
     seams = [seam for group in GROUPS for seam in group.seams()]
     seam_calls.add_modules(source, seams)
@@ -51,9 +51,9 @@ def add(fork: Path) -> None:
 
     ignored = shutil.ignore_patterns("__pycache__")
     shutil.copytree(release.ROOT / "tests" / "behaviour", fork / "tests" / seam_calls.PACKAGE, ignore=ignored)
-    for tests in (fork / the_fix.FIRST_TESTS, fork / the_fix.TESTS):
+    for tests in (fork / name for name in series.TESTS):
         edits.write(tests, edits.without_tests(edits.read(tests), _OUTDATED))
-    _add_pages(fork / the_fix.PAGE)
+    _add_pages(fork / series.PAGE)
     for test, text in _PINS.items():
         module, function = test.split(".", 1)
         edits.run_under_legacy_flag(fork / "tests" / f"{module}.py", function, text)

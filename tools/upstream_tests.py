@@ -77,20 +77,21 @@ def _unpack() -> None:
 def on_stock(*others: Outcomes) -> Outcomes:
     """Stock runs only the tests that some other run did not pass. The rest count as passed, which excuses nothing."""
     names = {name for outcomes in others for name in outcomes}
-    doubtful = {name for name in names if any(outcomes.get(name) != "passed" for outcomes in others)}
+    doubtful = {name for name in names if any(outcomes.get(name, "passed") != "passed" for outcomes in others)}
     functions = sorted({name.partition("[")[0].rpartition(".")[2] for name in doubtful})
     _unpack()
     return dict.fromkeys(names, "passed") | run("stock", ["-k", " or ".join(functions)])
 
 
-def compare(stock: Outcomes, legacy: Outcomes, new: Outcomes, listed: set[str]) -> list[str]:
-    """What is wrong with these outcomes."""
+def compare(stock: Outcomes, legacy: Outcomes | None, new: Outcomes, listed: set[str]) -> list[str]:
+    """Return what is wrong with these outcomes. `legacy` is None if that mode was not run."""
     passing = {name for name, outcome in stock.items() if outcome == "passed"}
     differing = {name for name in passing if new.get(name) != "passed"}
     problems = []
     if len(passing) < MIN_PASSING:
         problems.append(f"only {len(passing)} tests pass on stock, of {MIN_PASSING} needed")
-    problems += [f"fails in legacy mode: {name}" for name in sorted(passing) if legacy.get(name) != "passed"]
+    if legacy is not None:
+        problems += [f"fails in legacy mode: {name}" for name in sorted(passing) if legacy.get(name) != "passed"]
     problems += [f"fails in the new mode, and is not listed: {name}" for name in sorted(differing - listed)]
     return problems + [f"is listed, but does not differ: {name}" for name in sorted(listed - differing)]
 
@@ -98,15 +99,14 @@ def compare(stock: Outcomes, legacy: Outcomes, new: Outcomes, listed: set[str]) 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--all", action="store_true", help="include four slow tests of to_tf_dataset")
-    selection = [] if parser.parse_args().all else WITHOUT_SLOW
+    parser.add_argument("--new-only", action="store_true", help="leave out the run in legacy mode")
+    arguments = parser.parse_args()
+    selection = [] if arguments.all else WITHOUT_SLOW
     _unpack()
     listed = differences.read()
-    legacy = run("legacy", selection)
-    new = run("new", selection)
-    problems = compare(on_stock(legacy, new), legacy, new, set(listed))
-    print(
-        "\n".join(problems) or f"Legacy mode equals stock, and the new mode differs in the {len(listed)} listed tests."
-    )
+    runs = {mode: run(mode, selection) for mode in (["new"] if arguments.new_only else ["legacy", "new"])}
+    problems = compare(on_stock(*runs.values()), runs.get("legacy"), runs["new"], set(listed))
+    print("\n".join(problems) or f"The only differences from stock are the new mode's {len(listed)} listed tests.")
     return int(bool(problems))
 
 

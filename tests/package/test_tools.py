@@ -3,7 +3,8 @@ import pytest
 from datasets_dtypes.adapters.reading import fingerprints, formatter
 from datasets_dtypes.adapters.seam_kinds import Guard, Prepare
 from datasets_dtypes.mode import flag
-from tools import edits, pull_request, seam_calls, upstream_tests
+from tools import edits, release, seam_calls, upstream_tests, windows
+from tools.patch import Patch
 
 
 SOURCE = 'import os\n\n\nclass A:\n    def read(self, table):\n        """Doc."""\n        return 1\n'
@@ -40,9 +41,13 @@ def test_the_comparison_with_upstream_can_fail():
     assert "only 1399" in upstream_tests.compare(one_fails, stock, stock, set())[0]
 
 
-def test_the_readable_diff_quotes_nothing():
-    header = "diff --git a/f b/f\nindex 1..2\n--- a/f\n+++ b/f\n"
-    first = f"One\n{header}@@ -1,0 +2 @@ def theirs():\n+ours\n"
-    second = f"Two\n{header}@@ -2 +2 @@\n-ours\n+ours again\n@@ -5 +5 @@\n-theirs\n+edited\n"
-    diff = pull_request.own_lines([first, second])
-    assert "theirs" not in diff and "+ours again" in diff and "# 1 of upstream's lines" in diff
+def test_an_edit_puts_only_our_lines_on_the_page(tmp_path):
+    patch = Patch(tmp_path)
+    edits.write(patch.source("a"), SOURCE)
+    patch.start_with("a:A.read", "table = ours(table)")
+    assert patch.source("a").read_text() == SOURCE.replace("return 1", "table = ours(table)\n        return 1")
+    assert patch.page() == "### `A.read` in `a.py`\n\nAt the start:\n\n```python\ntable = ours(table)\n```"
+
+
+def test_each_file_that_runs_on_windows_exists():
+    assert [name for name in windows.TESTS if not (release.ROOT / name).exists()] == []

@@ -17,26 +17,32 @@ COUNT = 300 * int(os.environ.get("EXAMPLES_FACTOR", "1"))
 def outcomes(tmp_path_factory):
     folder = tmp_path_factory.mktemp("outcomes")
     sources = {"release": "", "first": os.environ["FIRST_SOURCE"], "tag": os.environ["TAG_SOURCE"]}
+    sources["flag on"] = sources["tag"]
+    env = {**os.environ, "DATASETS_DTYPES_DISABLE": "1"}
     processes = [
         subprocess.Popen(
             [sys.executable, Path(__file__).with_name("cases.py"), folder / name, str(COUNT)],
-            env={**os.environ, "DATASETS_DTYPES_DISABLE": "1", "PYTHONPATH": source},
+            env={**env, "PYTHONPATH": source, "HF_DATASETS_LEGACY_DTYPES": str(int(name == "flag on"))},
         )
         for name, source in sources.items()
     ]
-    assert [process.wait() for process in processes] == [0] * 3
+    assert [process.wait() for process in processes] == [0] * len(sources)
     loaded = {name: pickle.loads((folder / name).read_bytes()) for name in sources}
     assert all(loaded[name][0].startswith(source) for name, source in sources.items())
     assert len({file for file, _ in loaded.values()}) == 3
     return {name: found for name, (_, found) in loaded.items()}
 
 
-def test_the_first_commit_gives_the_releases_results(outcomes):
+def test_the_first_tag_gives_the_releases_results(outcomes):
     """Values, dtypes, shapes, writability and errors. Reads with no rows differ on purpose, and only have to run."""
     results = [(label, old, outcomes["first"][label][2]) for label, (*_, old) in outcomes["release"].items()]
     assert {label.split(", ")[1] for label, _, _ in results} == {"numpy", "torch", "jax", "tensorflow"}
     assert [each for each in results if each[1] != each[2] and ", no rows," not in each[0]] == []
     assert [label for label, old, new in results if isinstance(new, str) and not isinstance(old, str)] == []
+
+
+def test_with_the_flag_on_the_last_tag_gives_the_results_of_the_first(outcomes):
+    assert [label for label, (*_, first) in outcomes["first"].items() if outcomes["flag on"][label][2] != first] == []
 
 
 @pytest.fixture(scope="module")

@@ -1,20 +1,19 @@
-"""The lines of the pull request that keep the declared dtypes. `speed.py` says how to read them."""
+"""The lines of the second pull request, which keeps the declared dtypes. `speed.py` says how to read them."""
 
 import copy
-import inspect
 import os
-from typing import Callable, Optional
+from typing import Optional
 
 import numpy as np
 import pyarrow as pa
 
-from datasets import Features, config
+from datasets import Dataset, Features, config
+from datasets.arrow_writer import OPTIMIZED_INT_TYPE_BY_COL
 from datasets.config import ENV_VARS_TRUE_VALUES
 from datasets.features.features import _ArrayXDExtensionType
-from datasets.formatting import TensorFormatter
-from datasets.iterable_dataset import FormattedExamplesIterable
+from datasets.formatting import Formatter
 
-from .speed import _list_dims
+from .speed import _LIST_TYPES, _is_number, _unwrap_lists
 
 
 def in_config(LEGACY_DTYPES):
@@ -22,80 +21,60 @@ def in_config(LEGACY_DTYPES):
     LEGACY_DTYPES = os.environ.get("HF_DATASETS_LEGACY_DTYPES", "1").upper() in ENV_VARS_TRUE_VALUES
 
 
-def in_column_to_numpy(is_number, is_array, dims):
-    if not is_number or (not all(dims) if is_array else len(dims) > 1 and config.LEGACY_DTYPES):
-        return None
+def _may_have_nulls(array: pa.Array) -> bool:
+    """Look at each depth. A slice of lists shares the values of its whole chunk, whose nulls are already counted."""
+    return array.null_count > 0 or (isinstance(array.type, _LIST_TYPES) and _may_have_nulls(array.values))
 
 
-# Arithmetic soon wraps or overflows in these, so the functions of `map` and `filter` still get int64 and float32.
-NARROW_TYPES = (np.int8, np.int16, np.int32, np.uint8, np.uint16, np.uint32, np.float16)
-# The writer narrows these to save disk. Nobody declared the narrow type, and models refuse it.
-_TOKEN_COLUMNS = ("input_ids", "attention_mask", "token_type_ids", "special_tokens_mask")
-
-
-def _declared_dtype(pa_type: pa.DataType) -> np.dtype:
-    value_type = _list_dims(getattr(pa_type, "storage_type", pa_type))[1]
-    is_number = pa.types.is_integer(value_type) or pa.types.is_floating(value_type)
-    return np.dtype(value_type.to_pandas_dtype() if is_number else object)
-
-
-def _with_dtype(value, dtype: np.dtype):
-    """The numbers within `value` in this dtype, apart from those that it would change."""
-    try:
-        array = np.asarray(value)
-    except (ValueError, TypeError, RuntimeError):  # ragged lists, or a tensor that NumPy cannot take
-        array = np.asarray(None)
-    if array.dtype == object and (isinstance(value, list) or array.ndim > 0):
-        return [_with_dtype(item, dtype) for item in value]
-    if array.size == 0 or array.dtype.kind not in ("f" if dtype.kind == "f" else "iu"):
-        return value
-    cast = array.astype(dtype, copy=False)
-    return cast[()] if cast is array or np.array_equal(cast, array, equal_nan=True) else value
+def in_has_fast_path(column, lengths, value_type):
+    if len(lengths) > 1 and not config.LEGACY_DTYPES:
+        return _is_number(value_type) and not any(map(_may_have_nulls, column.chunks))
 
 
 def _extract(self, column: pa.ChunkedArray) -> np.ndarray:
     values = self._arrow_array_to_numpy(column)
-    has_nan_rows = column.null_count and isinstance(column.type, _ArrayXDExtensionType) and values.dtype != object
-    if has_nan_rows and not config.LEGACY_DTYPES:  # they arrive as float64
-        return _with_dtype(values, _declared_dtype(column.type))
+    if config.LEGACY_DTYPES or not isinstance(column.type, _ArrayXDExtensionType):
+        return values
+    # A null row is filled with NaN in float64, though narrower floats can hold NaN too.
+    _, value_type = _unwrap_lists(column.type)
+    if values.dtype == np.float64 and pa.types.is_floating(value_type):
+        return values.astype(value_type.to_pandas_dtype(), copy=False)
     return values
 
 
-def in_formatter(still_cast):
-    # The NumPy types that a tensor format casts to int64 or float32 even with `config.LEGACY_DTYPES` off
-    still_cast: tuple[type, ...] = ()
+def in_formatter(_kept_dtypes):
+    # The dtypes that a tensor format does not cast to int64 or float32, unless `config.LEGACY_DTYPES` is on
+    _kept_dtypes = {
+        np.dtype(name)
+        for name in ("int8", "int16", "int32", "uint8", "uint16", "uint32", "uint64", "float16", "float64")
+    }
 
 
-def in_recursive_tensorize(self, data_struct):
-    formatters = {key: self.casting(NARROW_TYPES) for key in _TOKEN_COLUMNS if key in data_struct}
-    return {key: formatters.get(key, self).recursive_tensorize(value) for key, value in data_struct.items()}
+def widening(self) -> "Formatter":
+    """Return a formatter that keeps only float64, and casts the other dtypes as with `config.LEGACY_DTYPES`.
 
-
-def casting(self, types: tuple[type, ...]) -> "TensorFormatter":
+    It is for values that a function computes with, since arithmetic soon wraps in a narrow or unsigned type.
+    """
+    if config.LEGACY_DTYPES:
+        return self
     formatter = copy.copy(self)
-    formatter.still_cast += types
+    formatter._kept_dtypes = {np.dtype("float64")}
     return formatter
 
 
+def in_tensorize_fields(self, data_struct):
+    return {name: self._for_field(name)._tensorize_fields(value) for name, value in data_struct.items()}
+
+
+def _for_field(self, name: str) -> "Formatter":
+    # The writer narrows token columns to save disk. Nobody declared the narrow type, and models refuse it.
+    return self.widening() if name in OPTIMIZED_INT_TYPE_BY_COL else self
+
+
 def _keeps_dtype(self, value) -> bool:
-    if config.LEGACY_DTYPES or not isinstance(value, (np.number, np.ndarray)):
+    if config.LEGACY_DTYPES:
         return False
-    return value.dtype.kind in "iuf" and not issubclass(value.dtype.type, self.still_cast)
-
-
-def python_tensorizer(self, features: Optional[Features]) -> Callable[[dict], dict]:
-    """Format rows or batches of Python values. Only declared float64 and narrow ints are spared the casts."""
-    spared = {np.float64, np.int8, np.int16, np.int32, np.uint8, np.uint16} - set(self.still_cast)
-    dtypes = {field.name: _declared_dtype(field.type) for field in (features or Features()).type}
-    dtypes = {name: dtype for name, dtype in dtypes.items() if dtype.type in spared}
-    with_casts = self.casting((np.number,))
-
-    def tensorize(name: str, value):
-        if config.LEGACY_DTYPES or name not in dtypes:
-            return with_casts.recursive_tensorize(value)
-        return self.recursive_tensorize({name: _with_dtype(value, dtypes[name])})[name]
-
-    return lambda row: {name: tensorize(name, value) for name, value in row.items()}
+    return isinstance(value, (np.number, np.ndarray)) and value.dtype in self._kept_dtypes
 
 
 def in_tensorize(self, value, default_dtype):
@@ -104,49 +83,70 @@ def in_tensorize(self, value, default_dtype):
 
 
 def in_numpy_tensorize(self, value, default_dtype):
-    if self._keeps_dtype(value) and value.dtype != default_dtype["dtype"]:
+    if self._keeps_dtype(value) and "dtype" not in self.np_array_kwargs:
         default_dtype = {}
-        value = np.require(value, requirements="W")  # the cast made a copy, which callers may write to
+        value = value.copy()  # as the cast did, so that the caller may write to it
 
 
-def in_numpy_scalars(self, value):
-    if type(value) in self.still_cast and not config.LEGACY_DTYPES:
-        return self._tensorize(np.asarray(value))[()]
+def _float_dtypes(features: Optional[Features]) -> dict[str, type]:
+    """Return the dtype of each column that is declared as float32 or float64, or as lists of them."""
+    dtypes = {}
+    for field in (features or Features()).type:
+        _, value_type = _unwrap_lists(field.type)
+        if value_type in (pa.float32(), pa.float64()):
+            dtypes[field.name] = value_type.to_pandas_dtype()
+    return dtypes
+
+
+def _with_float_dtype(value, dtype: type):
+    """Give this dtype to the floats in a value, and leave the rest of it, such as ints and None, as it is."""
+    if isinstance(value, float) or (isinstance(value, np.ndarray) and value.dtype.kind == "f"):
+        return np.asarray(value, dtype)
+    if not isinstance(value, list):
+        return value
+    if value and all(isinstance(item, float) for item in value):
+        return np.array(value, dtype)
+    return [_with_float_dtype(item, dtype) for item in value]
+
+
+def _with_float_dtypes(example: dict, dtypes: dict[str, type]) -> dict:
+    typed = {name: _with_float_dtype(example[name], dtype) for name, dtype in dtypes.items() if name in example}
+    return {**example, **typed}
+
+
+def in_formatted_iter(formatter):
+    # These rows go to a function, or come from Python, so no narrow type is known to hold all of them.
+    formatter = formatter.widening()
+
+
+def in_formatted_rows(self):
+    float_dtypes = {} if config.LEGACY_DTYPES else _float_dtypes(self.features or self.ex_iterable.features)
+
+
+def in_formatted_row(format_dict, float_dtypes, example):
+    if format_dict and float_dtypes:
+        example = _with_float_dtypes(example, float_dtypes)
 
 
 def in_map_single(input_formatter):
-    input_formatter.still_cast = NARROW_TYPES
+    input_formatter = input_formatter.widening()
 
 
-def in_mapped_init(ex_iterable):
-    if isinstance(ex_iterable, FormattedExamplesIterable):
-        ex_iterable.still_cast = NARROW_TYPES
+def in_fingerprint_wrapper(salt, dataset, kwargs_for_fingerprint):
+    if salt is not None:
+        kwargs_for_fingerprint.update(salt(dataset))
 
 
-def in_mapped_iter(self, formatter, format_dict):
-    format_dict = format_dict and formatter.casting(NARROW_TYPES).python_tensorizer(self.ex_iterable.features)
+def _formatted_values_salt(dataset: "Dataset") -> dict:
+    """Set apart the cache of a step that stores formatted values. With the casts, it may hold rounded ones."""
+    is_tensor_format = dataset._format_type in ("numpy", "torch", "jax", "tensorflow")
+    return {"declared_dtypes": True} if is_tensor_format and not config.LEGACY_DTYPES else {}
 
 
-def in_formatted_class(still_cast):
-    still_cast = ()  # a `map` or `filter` sets this for the step that formats its input
+def _flattening_salt(dataset: "Dataset") -> dict:
+    """Do the same for a step that calls `flatten_indices` if there is an indices mapping."""
+    return {} if dataset._indices is None else _formatted_values_salt(dataset)
 
 
-def in_formatted_iter(self, formatter):
-    formatter.still_cast = self.still_cast
-
-
-def in_formatted_rows(self, formatter, format_dict):
-    format_dict = format_dict and formatter.python_tensorizer(self.features or self.ex_iterable.features)
-
-
-def in_stream_iter(self, formatter, format_dict):
-    format_dict = format_dict and formatter.python_tensorizer(self.features)
-
-
-def in_fingerprint(func, args, kwargs):
-    dataset = args[0] if args else kwargs.get("shard", kwargs.get("self"))
-    if not config.LEGACY_DTYPES and getattr(dataset, "_format_type", None) in ("numpy", "torch", "jax", "tensorflow"):
-        # What was cached before may hold rounded values, unless the transform only picks rows or sets a format.
-        parameters = inspect.signature(func).parameters
-        if "new_fingerprint" in parameters and "indices_cache_file_name" not in parameters:
-            kwargs = {**kwargs, "declared_dtypes": True}
+def in_map(self, kwargs_for_fingerprint):
+    kwargs_for_fingerprint.update(_formatted_values_salt(self))

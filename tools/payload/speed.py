@@ -1,4 +1,4 @@
-"""The lines of the pull request that change no result. `tools/the_fix.py` puts each in its place.
+"""The lines of the first pull request, which makes reads quicker. `tools/series.py` puts each in its place.
 
 A function whose name begins with `in_` stands for its body, and its parameters for the names that are known there.
 """
@@ -13,61 +13,106 @@ from datasets.features.features import _ArrayXDExtensionType
 from datasets.formatting.formatting import _query_table
 
 
-def recursive_tensorize(self, data_struct: dict):
+def in_recursive_tensorize(self, data_struct):
+    return self._tensorize_fields(data_struct)
+
+
+def _tensorize_fields(self, data_struct):
     if isinstance(data_struct, dict):
-        return {key: self.recursive_tensorize(value) for key, value in data_struct.items()}
+        return {name: self._tensorize_fields(value) for name, value in data_struct.items()}
     return self._recursive_tensorize(data_struct)
 
 
+def _recursive_tensorize(self, data_struct):
+    raise NotImplementedError
+
+
 def in_query_with_indices(table, key, indices):
-    return _query_table(table, _query_table(indices, key).column(0).to_numpy())
+    rows = _query_table(indices, key).column(0).to_numpy()
+    return _query_table(table, rows)
 
 
 def in_fast_gather(self, indices, batch_indices):
-    places = zip(batch_indices.tolist(), (indices - self._offsets[batch_indices]).tolist())
-    rows = [self._batches[batch_idx].slice(place, 1) for batch_idx, place in places]
+    places = indices - self._offsets[batch_indices]
+    # Arrow slices faster with Python's ints than with NumPy's.
+    rows = [self._batches[batch].slice(place, 1) for batch, place in zip(batch_indices.tolist(), places.tolist())]
     return pa.Table.from_batches(rows, schema=self._schema)
 
 
-def _list_dims(pa_type: pa.DataType) -> tuple[list[int], pa.DataType]:
-    """The length that each level of lists declares (0 where it is open), and the type of the values within."""
-    if isinstance(pa_type, (pa.ListType, pa.LargeListType, pa.FixedSizeListType)):
-        dims, value_type = _list_dims(pa_type.value_type)
-        return [getattr(pa_type, "list_size", 0), *dims], value_type
-    return [], pa_type
+_LIST_TYPES = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
+
+
+def _is_number(pa_type: pa.DataType) -> bool:
+    return pa.types.is_integer(pa_type) or pa.types.is_floating(pa_type)
+
+
+def _unwrap_lists(pa_type: pa.DataType) -> tuple[list[Optional[int]], pa.DataType]:
+    """Return the length that each level of lists declares (None if it is open), and the type of the values within."""
+    if isinstance(pa_type, _ArrayXDExtensionType):
+        _, value_type = _unwrap_lists(pa_type.storage_type)
+        return [None if length == -1 else length for length in pa_type.shape], value_type
+    lengths = []
+    while isinstance(pa_type, _LIST_TYPES):
+        lengths.append(pa_type.list_size if isinstance(pa_type, pa.FixedSizeListType) else None)
+        pa_type = pa_type.value_type
+    return lengths, pa_type
+
+
+def _has_fast_path(column: pa.ChunkedArray) -> bool:
+    """Bools and numbers have one, as do lists of numbers and arrays of a fixed shape, unless a row is null."""
+    if column.null_count:
+        return False
+    lengths, value_type = _unwrap_lists(column.type)
+    if isinstance(column.type, _ArrayXDExtensionType):
+        return _is_number(value_type) and None not in lengths
+    return pa.types.is_boolean(column.type) or (_is_number(value_type) and len(lengths) <= 1)
+
+
+def _regular_column_to_numpy(column: pa.ChunkedArray) -> Optional[np.ndarray]:
+    """Copy the rows into one writable array. Return None if their lengths differ."""
+    if isinstance(column.type, _ArrayXDExtensionType):
+        return np.concatenate([chunk.to_numpy() for chunk in column.chunks])
+    shape = [len(column)]
+    while isinstance(column.type, _LIST_TYPES):
+        lengths = pc.unique(pc.list_value_length(column))
+        if len(lengths) != 1:
+            return None
+        shape.append(lengths[0].as_py())
+        column = pc.list_flatten(column)
+    return np.require(column.to_numpy(), requirements="W").reshape(shape)
+
+
+def _ragged_column_to_numpy(column: pa.ChunkedArray) -> np.ndarray:
+    """Return an array of objects, with an array for each row. Going chunk by chunk spares a copy of the values."""
+    return np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in column.chunks])
 
 
 def _column_to_numpy(column: pa.ChunkedArray) -> Optional[np.ndarray]:
-    """The rows of a column of numbers that has no nulls, or of an empty column. None for the others."""
-    is_array = isinstance(column.type, _ArrayXDExtensionType)
-    dims, value_type = _list_dims(column.type.storage_type if is_array else column.type)
-    dims = [max(size or 0, 0) for size in column.type.shape] if is_array else dims
-    is_number = pa.types.is_integer(value_type) or pa.types.is_floating(value_type) or pa.types.is_boolean(value_type)
-    if len(column) == 0 and (is_number or value_type in (pa.string(), pa.large_string())):
-        # Where a length is open, only the flat shape joins rows of any length in torch.cat.
-        return np.empty([0, *dims] if all(dims) else 0, value_type.to_pandas_dtype() if is_number else str)
-    if not is_number or (not all(dims) if is_array else len(dims) > 1):
+    """Convert a column without a Python list of its rows. Return None if it needs the general path."""
+    if len(column) == 0:
         return None
-    values = column.cast(column.type.storage_type) if is_array else column
-    shape = [len(column)]
-    for size in dims:
-        if values.null_count:
-            return None
-        lists = values
-        values = pc.list_flatten(lists)
-        shape.append(size or len(values) // max(len(lists), 1))
-        is_uneven = len(lists) * shape[-1] != len(values)
-        if is_uneven or (len(lists) > 1 and (pc.list_value_length(lists).to_numpy() != shape[-1]).any()):
-            if len(dims) > 1 or values.null_count:
-                return None
-            is_small = len(values) < min(1000 * column.num_chunks, 2**24)  # and so quicker to convert as one chunk
-            chunks = [column.combine_chunks()] if is_small else column.chunks
-            return np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in chunks])
-    if values.null_count or not values.num_chunks:
+    if not _has_fast_path(column):
         return None
-    return np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in values.chunks]).reshape(shape)
+    regular = _regular_column_to_numpy(column)
+    return _ragged_column_to_numpy(column) if regular is None else regular
 
 
 def in_arrow_array_to_numpy(pa_array):
     if isinstance(pa_array, pa.ChunkedArray) and (values := _column_to_numpy(pa_array)) is not None:
         return values
+
+
+def _empty_column_to_numpy(pa_type: pa.DataType) -> Optional[np.ndarray]:
+    """Return no rows of numbers, bools or strings, in the declared shape. Return None for other types."""
+    lengths, value_type = _unwrap_lists(pa_type)
+    # If a length is open, stay flat: `torch.cat` joins that shape to rows of any length.
+    shape = [0] if None in lengths else [0, *lengths]
+    if _is_number(value_type) or pa.types.is_boolean(value_type):
+        return np.empty(shape, value_type.to_pandas_dtype())
+    if value_type in (pa.string(), pa.large_string()):
+        return np.empty(shape, str)
+    return None
+
+
+def in_empty_case(column):
+    return _empty_column_to_numpy(column.type)

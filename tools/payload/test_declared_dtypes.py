@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from datasets import Array2D, Dataset, Features, IterableDataset, List, Value, load_from_disk
-from datasets.fingerprint import fingerprint_transform
+from datasets.formatting import _FORMAT_TYPES, NumpyFormatter
 
 
 @pytest.fixture(autouse=True)
@@ -70,12 +70,6 @@ def test_token_columns_stay_int64():
     assert grids.map(lambda batch: batch, batched=True)[0]["input_ids"].tolist() == [[1, 2]]
 
 
-def test_mapped_streams_keep_float32_and_tokens():
-    stream = make_dataset([1.0], Value("float32")).to_iterable_dataset().map(lambda _: {"input_ids": np.int32([1])})
-    batch = next(stream.with_format("numpy").iter(1))
-    assert (batch["x"].dtype, batch["input_ids"].dtype) == (np.float32, np.int64)
-
-
 def test_map_stores_float16_beside_ints():
     dataset = make_dataset([[-1, 0.5]], List(Value("float16"))).with_format("numpy")
     assert dataset.map(lambda row: {"y": [max(0, value) for value in row["x"]]}).to_dict()["y"] == [[0, 0.5]]
@@ -110,24 +104,12 @@ def test_only_formatted_work_is_cached_apart(tmp_path):
     assert len(fingerprints) == 1
 
 
-@pytest.mark.parametrize("step", ["remove_columns", "rename_column", "filter"])
-@pytest.mark.parametrize("is_formatted_first", [False, True])
-def test_a_stream_with_features_keeps_its_dtypes(step, is_formatted_first):
-    pytest.importorskip("torch")
-    columns = {"time": [1700000000.123], "x": [np.int8([1])], "input_ids": [[7]], "n": [1]}
-    stream = Dataset.from_dict(columns).to_iterable_dataset().with_format("torch" if is_formatted_first else None)
-    arguments = {"remove_columns": ["n"], "rename_column": ["n", "m"], "filter": [lambda row: True]}[step]
-    batch = next(getattr(stream, step)(*arguments).with_format("torch").iter(1))
-    assert batch["time"].item() == 1700000000.123
-    assert [str(batch[name].dtype) for name in ("x", "input_ids")] == ["torch.int8", "torch.int64"]
-
-
 def make_stream(row, **features):
     return IterableDataset.from_generator(lambda: iter([row, row]), features=Features(features) or None)
 
 
 @pytest.mark.parametrize("batched", [False, True])
-@pytest.mark.parametrize("values", [np.uint8([200]), np.uint8([[200]]), np.float16([[2048]])])
+@pytest.mark.parametrize("values", [np.uint8([[200]]), np.float16([[2048]])])
 @pytest.mark.parametrize("source", ["dataset", "arrow stream", "generator"])
 def test_functions_get_int64_and_float32(format_type, source, values, batched):
     dataset = Dataset.from_dict({"x": values})
@@ -142,6 +124,15 @@ def test_functions_get_int64_and_float32(format_type, source, values, batched):
     assert list(
         formatted.filter(lambda item: np.asarray(item["x"] + 101).ravel() == values.item() + 101, batched=batched)
     )
+
+
+@pytest.mark.parametrize("legacy", [False, True])
+def test_a_single_number_reaches_a_function_as_stored_in_numpy_only(legacy):
+    pytest.importorskip("torch")
+    dataset = Dataset.from_dict({"x": np.uint8([200])})
+    with patch("datasets.config.LEGACY_DTYPES", legacy):
+        for format, dtype in [("numpy", "uint8"), ("torch", "torch.int64")]:
+            assert dataset.with_format(format).map(lambda row: {"y": str(row["x"].dtype)})[0]["y"] == dtype
 
 
 def test_a_function_gets_float64_and_its_column_stays_narrow():
@@ -185,32 +176,6 @@ def test_lists_of_lists_and_of_arrays():
         assert make_dataset(values, feature).with_format("numpy")[:]["x"].tolist() == values
 
 
-@pytest.mark.parametrize(
-    "feature, dtype",
-    [
-        ("int8", "int8"),
-        ("uint32", "int64"),
-        ("float64", "float64"),
-        ("float16", "float32"),
-        ("float32", "float32"),
-        (None, "float32"),
-    ],
-)
-def test_python_rows_keep_the_casts_unless_they_declare_narrow_ints_or_float64(feature, dtype):
-    row = {"x": [1] if "int" in dtype else [0.1]}
-    stream = make_stream(row, x=List(Value(feature))) if feature else make_stream(row)
-    np.testing.assert_array_equal(
-        next(stream.with_format("numpy").iter(1))["x"], np.array([row["x"]], dtype), strict=True
-    )
-
-
-@pytest.mark.parametrize("values", [[1, 300], [1, 2.5]])
-def test_python_rows_that_do_not_fit_their_feature_are_not_changed(values):
-    features = Features(x=List(Value("int8")))
-    stream = make_stream({"x": [0]}).map(lambda _: {"x": values}, features=features).with_format("numpy")
-    assert next(iter(stream))["x"].tolist() == values
-
-
 def test_arrow_tables_need_no_features_but_python_rows_do(tmp_path):
     torch = pytest.importorskip("torch")
     (tmp_path / "a.csv").write_text("x\n0.1\n")
@@ -220,13 +185,89 @@ def test_arrow_tables_need_no_features_but_python_rows_do(tmp_path):
     assert next(stream.map(lambda batch: batch, batched=True).iter(1))["x"].dtype == torch.float64
     python_rows = stream.with_format(None).map(lambda row: row)
     assert next(python_rows.with_format("torch").iter(1))["x"].dtype == torch.float32
+    assert next(python_rows.with_format("numpy").iter(1))["x"].dtype == np.float64
 
 
-def test_rows_that_add_column_wrote_are_cached_apart():
-    dataset = make_dataset([0.1, 0.2], Value("float64")).select([1, 0]).with_format("numpy")
+@pytest.mark.parametrize("format", ["numpy", "torch"])
+def test_a_function_gets_uint64_as_int64(format):
+    pytest.importorskip(format)
+    dataset = Dataset.from_dict({"x": np.uint64([0, 5])}).with_format(format)
+    assert dataset.map(lambda batch: {"y": batch["x"] - 1}, batched=True).to_dict()["y"] == [-1, 4]
+    assert len(dataset.filter(lambda row: row["x"] > 1)) == 1
+
+
+@pytest.mark.parametrize("format", ["numpy", "torch"])
+@pytest.mark.parametrize("batched", [False, True])
+def test_a_formatted_stream_keeps_float64_through_a_map(format, batched):
+    pytest.importorskip(format)
+    stream = Dataset.from_dict({"x": [[1700000000.123]]}).to_iterable_dataset().with_format(format)
+    stream = stream.map(lambda item: {"y": item["x"] + 0}, batched=batched).map(lambda item: item, batched=batched)
+    for item in (next(iter(stream)), next(stream.iter(1))):
+        assert item["x"].item() == item["y"].item() == 1700000000.123
+
+
+@pytest.mark.parametrize("format", ["numpy", "torch"])
+@pytest.mark.parametrize("step", ["remove_columns", "rename_column", "filter"])
+@pytest.mark.parametrize("is_formatted_first", [False, True])
+def test_a_stream_with_features_keeps_its_floats(format, step, is_formatted_first):
+    pytest.importorskip(format)
+    columns = {"time": [1700000000.123], "x": [np.float32([1])], "input_ids": [[7]], "n": [1]}
+    stream = Dataset.from_dict(columns).to_iterable_dataset().with_format(format if is_formatted_first else None)
+    arguments = {"remove_columns": ["n"], "rename_column": ["n", "m"], "filter": [lambda row: True]}[step]
+    batch = next(getattr(stream, step)(*arguments).with_format(format).iter(1))
+    assert batch["time"].item() == 1700000000.123
+    assert [np.asarray(batch[name]).dtype for name in ("x", "input_ids")] == [np.float32, np.int64]
+
+
+def test_the_ints_of_python_rows_are_int64_whatever_their_values():
+    torch = pytest.importorskip("torch")
+    values = [[1], [300], np.int8([2])]
+    stream = Dataset.from_dict({"x": [0, 1, 2]}).to_iterable_dataset()
+    stream = stream.map(lambda row: {"x": values[row["x"]]}, features=Features(x=List(Value("int8"))))
+    rows = [row["x"] for row in stream.with_format("torch")]
+    assert [row.dtype for row in rows] == [torch.int64] * 3
+    assert torch.nn.utils.rnn.pad_sequence(rows).tolist() == [[1, 300, 2]]
+
+
+def test_a_generator_may_reuse_its_array():
+    def generate():
+        buffer = np.zeros(1)
+        for value in (1, 2):
+            buffer[0] = value
+            yield {"x": buffer}
+
+    assert next(IterableDataset.from_generator(generate).with_format("numpy").iter(2))["x"].tolist() == [[1], [2]]
+
+
+def test_with_the_flag_on_a_subclass_sees_each_python_row(monkeypatch):
+    class Tagging(NumpyFormatter):
+        def recursive_tensorize(self, data_struct):
+            return {**super().recursive_tensorize(data_struct), "seen": True}
+
+    monkeypatch.setattr("datasets.config.LEGACY_DTYPES", True)
+    monkeypatch.setitem(_FORMAT_TYPES, "tagging", Tagging)
+    assert list(make_stream({"x": 1}).with_format("tagging")) == [{"x": 1, "seen": True}] * 2
+
+
+@pytest.mark.parametrize(
+    "step, is_cached_apart",
+    [
+        (lambda dataset: dataset.map(dict), True),
+        (lambda dataset: dataset.filter(bool), True),
+        (lambda dataset: dataset.select([1, 0]).flatten_indices(), True),
+        (lambda dataset: dataset.select([1, 0]).add_column("k", [0, 1]), True),
+        (lambda dataset: dataset.add_column("k", [0, 1]), False),
+        (lambda dataset: dataset.rename_column("x", "y"), False),
+        (lambda dataset: dataset.select_columns("x"), False),
+        (lambda dataset: dataset.cast_column("x", Value("float32")), False),
+        (lambda dataset: dataset.with_format(None).map(dict), False),
+    ],
+)
+def test_only_steps_that_store_formatted_values_get_new_fingerprints(step, is_cached_apart):
+    dataset = make_dataset([0.1, 0.2], Value("float64")).with_format("numpy")
     with patch("datasets.config.LEGACY_DTYPES", True):
-        legacy = dataset.add_column("k", [0, 1])
-    assert dataset.add_column("k", [0, 1])._fingerprint != legacy._fingerprint
+        legacy = step(dataset)
+    assert (step(dataset)._fingerprint != legacy._fingerprint) == is_cached_apart
 
 
 @pytest.mark.parametrize("value, expected", [("1", True), ("0", False), ("warn", False), ("narrow", False)])
@@ -234,19 +275,6 @@ def test_the_variable_reaches_a_new_process(value, expected):
     command = [sys.executable, "-c", "import datasets; print(datasets.config.LEGACY_DTYPES)"]
     printed = subprocess.check_output(command, env={**os.environ, "HF_DATASETS_LEGACY_DTYPES": value}, text=True)
     assert printed.split() == [str(expected)]
-
-
-def test_other_uses_of_fingerprint_transform_ignore_the_flag():
-    class Other:
-        _fingerprint = "other"
-
-        @fingerprint_transform(inplace=False)
-        def filter(self, new_fingerprint=None):
-            return new_fingerprint
-
-    with patch("datasets.config.LEGACY_DTYPES", True):
-        legacy = Other().filter()
-    assert Other().filter() == legacy
 
 
 def test_an_assignment_does_not_reach_a_spawned_worker():

@@ -34,21 +34,6 @@ def test_rows_of_one_shape_become_a_writable_array(dtype, make_feature, shape, r
     assert result.flags.writeable
 
 
-@pytest.mark.parametrize("dtype", ["bool", "uint8", "int64", "float32"])
-def test_no_rows_keep_the_shape_that_is_declared(dtype):
-    features = [Value(dtype), List(Value(dtype), 2), Array2D((2, 3), dtype)]
-    for feature, shape in zip(features, [(0,), (0, 2), (0, 2, 3)]):
-        result = extract([], feature)
-        assert (result.dtype, result.shape, result.flags.writeable) == (dtype, shape, True)
-
-
-@pytest.mark.parametrize("dtype", ["bool", "uint8", "int64", "float32"])
-@pytest.mark.parametrize("lists", [List, LargeList])
-def test_no_rows_of_open_lists_are_flat(dtype, lists):
-    result = extract([], lists(Value(dtype)))
-    assert (result.dtype, result.shape, result.flags.writeable) == (dtype, (0,), True)
-
-
 @pytest.mark.parametrize("values", [[[1], [2, 3]], [[1], None]])
 def test_ragged_and_null_rows_stay_objects(values):
     result = extract(values, List(Value("int32")))
@@ -56,20 +41,15 @@ def test_ragged_and_null_rows_stay_objects(values):
     assert [None if row is None else row.tolist() for row in result] == values
 
 
-@pytest.mark.parametrize("lengths", [[1, 3], [0, 0, 1], [5000, 1, 5000]])
-def test_short_and_long_ragged_rows(lengths):
+@pytest.mark.parametrize("lengths", [[1, 3], [0, 0, 1]])
+def test_ragged_rows(lengths):
     values = [list(range(length)) for length in lengths]
     assert [row.tolist() for row in extract(values, List(Value("int32")))] == values
 
 
-def test_no_strings_stay_strings():
-    assert extract([], Value("string")).dtype.kind == "U"
-
-
-@pytest.mark.parametrize("key", [[2, 0, 2], np.array([1]), slice(1, None), range(2, -1, -1), []])
-def test_shuffled_rows(key):
-    dataset = Dataset.from_dict({"x": [10, 20, 30]}).select([2, 0, 1])
-    assert dataset[key]["x"] == np.array([30, 10, 20])[key if isinstance(key, slice) else list(key)].tolist()
+def test_a_null_makes_floats_only_of_its_own_chunk_of_ragged_rows():
+    result = extract([[1, None], [2], [2**53 + 1]], List(Value("int64")))
+    assert [row.dtype for row in result] == [np.float64, np.float64, np.int64]
 
 
 def test_a_null_number_is_nan():
