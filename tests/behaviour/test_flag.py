@@ -323,6 +323,32 @@ def test_warning_mode_is_silent_on_writes_that_stay(format, batched):
     assert [str(each.message) for each in caught if re.search("stored|refused", str(each.message))] == []
 
 
+def test_warning_mode_with_two_processes_stores_what_stock_stores_and_warns(tmp_path):
+    script = """
+        import sys, warnings, datasets
+
+        def show(message, *_):
+            sys.stdout.write(f"{message}\\n")  # in one piece, since two workers share the pipe
+            sys.stdout.flush()
+
+        warnings.showwarning = show
+
+        def as_float(row):
+            return {"x": float(row["x"])}
+
+        if __name__ == "__main__":
+            datasets.config.LEGACY_DTYPES = "warn"
+            result = datasets.Dataset.from_dict({"x": [1, 2, 3, 4]}).map(as_float, num_proc=2)
+            print(result.features, result.to_dict(), type(result.info).__name__)
+    """
+    *warned, result = run_script(tmp_path, script).splitlines()
+    assert result == "{'x': Value('int64')} {'x': [1, 2, 3, 4]} DatasetInfo"
+    assert {line for line in warned if "LEGACY_DTYPES" in line or "Warning mode" in line} == {
+        "Column 'x' will be stored as Value('float64') instead of Value('int64') once LEGACY_DTYPES is off. "
+        "To keep today's type, pass features=, or set HF_DATASETS_LEGACY_DTYPES=writing."
+    }
+
+
 def test_a_star_import_leaves_io_alone(tmp_path):
     assert (
         run_script(tmp_path, "import io\nfrom datasets import *\nprint(io.__name__, Value.__name__)") == "io Value\n"

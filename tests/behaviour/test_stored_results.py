@@ -27,6 +27,18 @@ def test_a_difference_of_uint64_can_be_negative(fmt, batched):
     assert result.to_dict() == {"x": [[-1, 4], [6, 1]], "y": [[-3, 2], [4, -1]]}
 
 
+@pytest.mark.parametrize("first, dtype", [(0, "int64"), (1, "uint64")])
+def test_one_negative_row_makes_its_whole_batch_signed(first, dtype):
+    result = column(np.uint64([[7, 2], [first, 5]])).with_format("numpy").map(lambda row: {"x": row["x"] - 1})
+    assert result.features["x"] == List(Value(dtype)) and stored(result) == [[6, 1], [first - 1, 4]]
+
+
+def test_a_hash_beside_a_negative_row_is_refused():
+    rows = [np.uint64([HASH]), np.int64([-1])]
+    with pytest.raises(pa.ArrowInvalid, match=f"no type holds both -1 and {HASH}"):
+        column([0, 1]).map(lambda row: {"y": rows[row["x"]]})
+
+
 def test_torch_compares_uint64_in_a_filter(torch):
     assert stored(column(np.uint64([0, 5])).with_format("torch").filter(lambda row: row["x"] > 1)) == [5]
 

@@ -422,3 +422,12 @@ def test_features_that_another_library_gives_the_writer(monkeypatch, change, dec
     features = declared and declared.copy()
     monkeypatch.setattr(datasets.arrow_writer.ArrowWriter, "__init__", patched)
     assert as_stock(job) == [1] and job().features["y"] == Value("int8")
+
+
+def test_chunks_that_arrow_cannot_join_are_written_in_parts():
+    row = pa.ListArray.from_arrays([0, 2**30], pa.Array.from_buffers(pa.null(), 2**30, [None]))  # these take no memory
+    stream = pa.BufferOutputStream()
+    writer = datasets.arrow_writer.ArrowWriter(stream=stream)
+    writer.write_table(pa.table({"x": pa.chunked_array([row] * 3), "n": [1, 2, 3]}))
+    assert writer.finalize()[0] == 3
+    assert pa.ipc.open_stream(stream.getvalue()).read_all()["n"].to_pylist() == [1, 2, 3]

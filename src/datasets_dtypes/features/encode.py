@@ -153,9 +153,7 @@ def _holds_numbers(feature: Feature | None) -> bool:
 
 
 def is_encoded(type: pa.DataType, feature: Feature | None) -> bool:
-    """Return whether values that Arrow gave this type are of the feature's own kind, so that `Encoder` would only be
-    slow.
-    """
+    """Return whether values of this Arrow type are of the feature's own kind, and so need no `Encoder`."""
     if pa.types.is_null(type):
         return True
     if isinstance(feature, dict):

@@ -304,9 +304,7 @@ def kind_of(type: pa.DataType) -> object:
 
 
 def _is_read_as(stored: pa.DataType, read: pa.DataType) -> bool:
-    """Return whether NumPy hands back `stored` in the dtype that is written as `read`, so that the dtype
-    is unchanged.
-    """
+    """Return whether `stored` becomes `read` on its way through NumPy, so that no function has changed the dtype."""
     if pa.types.is_timestamp(stored):
         return bool(read == pa.timestamp(stored.unit))
     if layout.is_text(stored) or layout.is_bytes(stored):

@@ -78,10 +78,7 @@ def _suits_arrow(values: Any) -> bool:
 
 
 def _parts_suit_arrow(rows: list[Any]) -> bool:
-    """Return whether Arrow takes the parts as they are, as with structs of vectors.
-
-    It takes a NaN in those for a null.
-    """
+    """Return whether Arrow takes the parts as they are, as with structs of vectors, whose NaNs become nulls."""
     if type(rows[0]) is dict:
         parts = [[row.get(key) for row in rows] for key in set(chain.from_iterable(rows))]
     elif type(rows[0]) is list:

@@ -5,7 +5,7 @@ import decimal
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
-from operator import attrgetter, countOf
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -354,7 +354,7 @@ class _Builder:
 def _numpy_numbers(values: list[Any]) -> Array | None:
     """Return NumPy's scalars, if they are all of one type."""
     kind = type(values[0]) if values else None
-    if kind not in _NUMBERS or countOf(map(type, values), kind) != len(values):
+    if kind not in _NUMBERS or list(map(type, values)).count(kind) != len(values):
         return None
     return np.fromiter(values, kind, len(values))
 

@@ -39,7 +39,7 @@ class Rules:
 
 
 class NoCommonType(Exception):
-    """Under strict rules. Its argument is the column's name, once that is known."""
+    """Raised under strict rules. Its argument is the column's name, once that is known."""
 
 
 class NoExactType(pa.ArrowInvalid):
@@ -179,7 +179,7 @@ class Widener:
 
     @property
     def schema(self) -> pa.Schema:
-        """Return the same object, until the features change."""
+        """Return the schema of the features, which is the same object until they change."""
         if self._schema is None:
             self._schema = pa.schema(get_nested_type(self.features))
         return self._schema
@@ -260,7 +260,7 @@ class Widener:
 
 
 def common_to_columns(name: str, columns: Iterable[Column], rules: Rules) -> Feature:
-    """Return the feature that holds each value of these columns exactly, or an error."""
+    """Return the feature that holds each value of these columns exactly, or raise."""
     widener = Widener(rules)
     columns = list(columns)
     for column in columns:

@@ -65,7 +65,7 @@ def checked_function(function: Any) -> Any:
 
 
 def checked_table(table: pa.Table, features: internals.Features) -> pa.Table:
-    """Check a stream's cast."""
+    """Refuse a stream's cast if a value overflows, or is not exact in a feature that was only inferred."""
     if not _is_checked():
         return table
     for name, column in zip(table.column_names, table.columns):

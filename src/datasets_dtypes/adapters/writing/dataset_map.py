@@ -112,9 +112,7 @@ def _opened(buffer: pa.Buffer, job: Job, like: Any) -> object:
 
 
 def _drop_unread_columns(shard: Dataset, arguments: Mapping[str, Any]) -> None:
-    """Drop the columns that the function does not get and the result does not keep, as in
-    `filter(input_columns=...)`.
-    """
+    """Drop the columns that neither the function nor the result needs, as under `filter(input_columns=...)`."""
     if shard._indices is None or not arguments["input_columns"] or not arguments["remove_columns"]:
         return
     unread = set(arguments["remove_columns"]) - set(arguments["input_columns"])

@@ -40,7 +40,7 @@ def adopt(
 
 
 def _has_rows(batch: Mapping[str, Any]) -> bool:
-    """Return whether any column has. Columns of other lengths are refused later."""
+    """Return whether any column has a row. Columns of other lengths are refused later."""
     return not batch or any(map(_length, batch.values()))
 
 
