@@ -152,10 +152,10 @@ def test_a_late_value_that_does_not_fit_widens_the_rows_of_all_processes(num_pro
 
 
 @each_source
-def test_floats_are_rounded_to_their_column_only_in_a_stream_and_never_overflow_it(is_stream):
+def test_floats_that_float16_cannot_hold_stay_float32(is_stream):
     source = source_of(column(np.float16([[1, 2]])), is_stream).with_format("numpy")
     thirds = as_stored(source.map(lambda row: {"x": row["x"] / 3}))["x"]
-    check(thirds, [[1 / 3, 2 / 3]], "float16" if is_stream else "float32")
+    check(thirds, [[1 / 3, 2 / 3]], "float32")
     check(as_stored(source.map(lambda row: {"x": row["x"] * 50_000}))["x"], [[50_000, 100_000]], "float32")
     check(as_stored(source.map(lambda row: {"y": row["x"] / 3}))["y"], [[1 / 3, 2 / 3]], "float32")
 

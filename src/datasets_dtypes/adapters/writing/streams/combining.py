@@ -17,6 +17,7 @@ from ....features.kinds import NULL, ByName, Feature
 from ...internals import Step, Stream
 from ...options import stream_options
 from ...seam_kinds import UpstreamCall, around
+from . import steps
 
 
 # A key of a stream's `_token_per_repo_id`, the one private thing that `datasets` hands to each stream derived from it.
@@ -44,7 +45,7 @@ def _note_inferred(streams: Sequence[Stream], result: Stream) -> None:
         if stream._info.features is None:
             undeclared.update(result._info.features)
             continue
-        inherited = _inferred_columns(stream._ex_iterable, stream._info.features, stream._token_per_repo_id)
+        inherited = inferred_columns(stream._ex_iterable, stream._info.features, stream._token_per_repo_id)
         undeclared.update(inherited)
         declared.update(name for name in stream._info.features if inherited.get(name, True))
     result._token_per_repo_id.pop(_INFERRED, None)
@@ -53,19 +54,26 @@ def _note_inferred(streams: Sequence[Stream], result: Stream) -> None:
         result._token_per_repo_id[_INFERRED] = {name: (features[name], name in declared) for name in undeclared}
 
 
-def _inferred_columns(step: Any, features: ByName, token_per_repo_id: Mapping[str, Any]) -> dict[str, bool]:
+def inferred_columns(step: Any, features: ByName, token_per_repo_id: Mapping[str, Any]) -> dict[str, bool]:
     """Return the columns that come from a join in their inferred feature, each with whether only its floats count."""
     noted = token_per_repo_id.get(_INFERRED, {})
-    while noted and hasattr(step, "ex_iterable") and not hasattr(step, "function"):
+    while noted and hasattr(step, "ex_iterable") and _keeps_values(step):
         step = step.ex_iterable
     if not noted or not hasattr(step, "ex_iterables"):
         return {}
     return {name: only_floats for name, (feature, only_floats) in noted.items() if features.get(name) == feature}
 
 
+def _keeps_values(step: Step) -> bool:
+    """Return whether the step hands on the values that it gets, under the same features."""
+    if not hasattr(step, "function") or steps.is_filter(step):
+        return True
+    return steps.own_function(step) is not None and not step.features
+
+
 def with_marks(ex_iterable: Step, features: Features | None, token_per_repo_id: Mapping[str, Any]) -> Features | None:
     """Return the features for a step that applies them. Its own copy marks those that nobody declared."""
-    columns = _inferred_columns(ex_iterable, features, token_per_repo_id) if features and token_per_repo_id else {}
+    columns = inferred_columns(ex_iterable, features, token_per_repo_id) if features and token_per_repo_id else {}
     if not features or not columns:
         return features
     return Features({**features, **{name: inferred_marks.marked(features[name], columns[name]) for name in columns}})

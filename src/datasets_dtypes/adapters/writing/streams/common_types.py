@@ -13,19 +13,17 @@ from ....mode import flag
 from ...copies import StepProxy, shallow_copy
 from ...internals import ChainedStep, Keyed, RebatchedStep, Step
 from ...seam_kinds import UpstreamCall, around
-from . import steps
+from . import row_tables, steps
 
 
 Regrouping = TypeVar("Regrouping", bound=ChainedStep)
 
 
 def _types_may_differ(step: Step) -> bool:
-    """Return whether the tables of `step` come from a user's function or from Python rows, with no features to cast
-    to.
-    """
+    """Return whether the step has no features, and its tables come from a user's function or from Python rows."""
     if getattr(step, "is_typed", True):  # a user's own iterable may lack it
         return False
-    if not step.iter_arrow or (hasattr(step, "function") and not hasattr(step, "mask_function")):
+    if not step.iter_arrow or (hasattr(step, "function") and not steps.is_filter(step)):
         return True
     return any(map(_types_may_differ, steps.sources(step)))
 
@@ -41,7 +39,7 @@ class _NumberedRows(StepProxy):
         self.rows_left: dict[int, int] = {}
 
     def iter_arrow(self) -> Keyed:
-        tables = self.step.iter_arrow() if self.step.iter_arrow else steps.tables_from_rows(self.step, 1)
+        tables = self.step.iter_arrow() if self.step.iter_arrow else row_tables.tables_from_rows(self.step, 1)
         for key, table in tables:
             if not self.is_needed and not any(map(arrow_bugs.misleads_take, table.schema.types)):
                 yield key, table

@@ -19,7 +19,7 @@ from ....arrays import layout
 from ...copies import StepProxy, shallow_copy
 from ...internals import Keyed, ShuffledStep, State, Step
 from ...seam_kinds import UpstreamCall, around
-from . import common_types, steps
+from . import common_types, routes, steps
 from .buffer_states import DEPTH, SLOT, position_in
 from .rounds import Checkpoint, Rounds
 
@@ -149,7 +149,7 @@ class _Pass:
 def _count_buffers(step: Step) -> int:
     """Return the most buffers that a row passes through, up to and with this step."""
     before = max(map(_count_buffers, steps.sources(step)), default=0)
-    return before + (isinstance(step, upstream.BufferShuffledExamplesIterable) or steps.has_uncut_tables(step))
+    return before + (isinstance(step, upstream.BufferShuffledExamplesIterable) or routes.has_uncut_tables(step))
 
 
 class _AfterPlaceholders(StepProxy):

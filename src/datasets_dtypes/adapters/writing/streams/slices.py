@@ -10,7 +10,7 @@ from ... import copies
 from ...copies import StepProxy, shallow_copy
 from ...internals import ChainedStep, Keyed, MappedStep, Stream
 from ...seam_kinds import UpstreamCall, around
-from . import steps
+from . import formatting, functions, steps
 
 
 def _unsliced(tables: Keyed) -> Keyed:
@@ -38,18 +38,18 @@ def with_unsliced_source(self: ChainedStep) -> ChainedStep:
 
 @around
 def maps_tables(call: UpstreamCall) -> Keyed:
-    """Serve a `map` in a table format. A `filter` is such a step too, and applies its mask to what this yields."""
+    """Run a `map` in a table format. A `filter` is such a step too, and applies its mask to what this yields."""
     step: MappedStep = call["self"]
-    tables: Keyed = call.replacing(self=steps.with_frame_wrapper(step))()
-    return _unsliced(tables) if hasattr(step, "mask_function") and call.mode.is_declared else tables
+    tables: Keyed = call.replacing(self=functions.with_frame_wrapper(step))()
+    return _unsliced(tables) if steps.is_filter(step) and call.mode.is_declared else tables
 
 
 @around
-def yields_unsliced_batches(call: UpstreamCall) -> Any:
-    """Serve `IterableDataset.iter`. `push_to_hub` deals out the rows of its Arrow tables with `take`."""
+def iterates_in_batches(call: UpstreamCall) -> Any:
+    """Return the batches of `iter`: our tensors, or tables whose rows `push_to_hub` can deal out with `take`."""
     stream: Stream = call["self"]
-    if steps.formats_batches(stream):
-        return steps.iterate_batches(stream, call["batch_size"], call["drop_last_batch"])
+    if steps.is_our_format(stream._formatting):
+        return formatting.iterate_batches(stream, call["batch_size"], call["drop_last_batch"])
     batches = call.run()
     if copies.format_of(stream) != "arrow" or not call.mode.is_declared:
         return batches

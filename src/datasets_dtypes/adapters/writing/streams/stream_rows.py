@@ -1,18 +1,19 @@
-"""Rows of a stream between two steps, and their formatting.
+"""Rows of a stream between two steps: their travelling form.
 
 Rows travel unformatted, so that no step sees a value that an earlier step's format has rounded or widened. A column
 travels as Python values, which its feature turns back into the same type, or as a `StoredArray` for speed.
 """
 
-import struct
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
+from functools import wraps
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from datasets.features.features import (
+    Features,
     Image,
     LargeList,
     List,
@@ -23,24 +24,28 @@ from datasets.features.features import (
     require_decoding,
 )
 
-from ....arrays import casts, from_arrow, interop, layout, plan
+from ....arrays import casts, contents, from_arrow, interop, layout, plan
 from ....arrays.backends import Backend
 from ....arrays.layout import ArrowColumn
 from ....arrays.options import AS_STORED, Options
-from ....features import encode, kinds, to_arrow
+from ....features import encode, inferred_marks, kinds, number_types, to_arrow
 from ....features.fit import Rule
 from ....features.kinds import ByName, Feature
-from ....features.reader import Reader
+from ....features.widening import Column
 from ....mode import flag
-from ... import internals
-from ...reading import formatter
+from .. import job
 
 
+Row = dict[str, Any]
 _EXACT = plan.Planner(Options(dtype=AS_STORED, nulls="raise"), Backend())
 
 
 class StoredArray(np.ndarray[Any, Any]):
     """A list of numbers in its stored dtype, which the python format turns back into a list."""
+
+
+class UnpromotedArray(np.ndarray[Any, Any]):
+    """A narrow array that stock's tensor format has promoted by now. The python format gets it promoted too."""
 
 
 def as_python(row: Mapping[str, Any]) -> dict[str, Any]:
@@ -50,6 +55,8 @@ def as_python(row: Mapping[str, Any]) -> dict[str, Any]:
 def _unstored(value: Any) -> object:
     if type(value) is StoredArray:
         return value.tolist()
+    if type(value) is UnpromotedArray:
+        return np.array(value, casts.PROMOTED[value.dtype])
     return list(map(_unstored, value)) if _holds_stored(value) else value
 
 
@@ -58,7 +65,9 @@ def _holds_stored(value: object) -> bool:
     if type(value) is not list:
         return False
     classes = set(map(type, value))
-    return StoredArray in classes or (list in classes and any(map(_holds_stored, value)))
+    if StoredArray in classes or UnpromotedArray in classes:
+        return True
+    return list in classes and any(map(_holds_stored, value))
 
 
 def storage_feature(feature: Feature) -> Feature:
@@ -66,11 +75,46 @@ def storage_feature(feature: Feature) -> Feature:
     return feature if require_decoding(feature) else generate_from_arrow_type(get_nested_type(feature))
 
 
-class Source:
-    """Brings the rows that enter a formatted step into the form described above."""
+def exact_column(
+    name: str, values: list[Any], feature: Feature | None, inexact: casts.DType, encodes_objects: bool = True
+) -> Column:
+    """Convert values under their last known feature. Python floats that float16 would round become `inexact`."""
 
-    def __init__(self, features: ByName | None, token_per_repo_id: object) -> None:
+    def convert(feature: Feature | None) -> Column:
+        return to_arrow.column(name, values, feature, Rule.PREVIOUS, encodes_objects=encodes_objects)
+
+    if not number_types.has_float16(feature):
+        return convert(feature)
+    exact = convert(number_types.without_float16(feature, number_types.FLOAT64))
+    if not layout.has_part(exact.array.type, pa.types.is_float64):
+        return exact
+    rounded = convert(feature)
+    is_in_range = rounded.array.type != exact.array.type
+    if is_in_range and all(map(_are_equal, _floats_of(exact.array), _floats_of(rounded.array))):
+        return rounded
+    return convert(number_types.without_float16(feature, inexact))
+
+
+def _floats_of(array: ArrowColumn) -> list[casts.Array]:
+    leaves = contents.leaves(layout.joined(array))
+    return [layout.filled(leaf)[0] for _, leaf in leaves if pa.types.is_floating(leaf.type)]
+
+
+def _are_equal(first: casts.Array, second: casts.Array) -> bool:
+    return np.array_equal(first, second, equal_nan=True)
+
+
+class Source:
+    """Brings the rows that enter a formatted step into the form described above.
+
+    The features of the `inferred` columns come from the first rows of joined streams. Numbers that are too wide for
+    those travel on as they are, since only the end of a stream narrows.
+    """
+
+    def __init__(self, features: ByName | None, token_per_repo_id: object, inferred: Collection[str] = ()) -> None:
         self.features = features or {}
+        wide = {name: number_types.as_in_python(self.features[name]) for name in inferred}
+        self._wide = {name: feature for name, feature in wide.items() if feature != self.features[name]}
         self.token_per_repo_id = token_per_repo_id
         self.decoded = {name for name, feature in self.features.items() if require_decoding(feature)}
         self._plans: dict[str, tuple[pa.DataType, plan.Node]] = {}
@@ -92,18 +136,29 @@ class Source:
             value = example.get(name)
             if name in self.decoded and (is_decoded or _is_decoded_image(feature, value)):
                 row[name] = value
-                continue
-            with encode.naming(name):
-                value = self._encode(feature, value)
-            if name in self.decoded:
-                row[name] = self._decode(name, value)
-            elif value is None or _scalar_dtype(feature, value) is not None or _is_all_text(feature, value):
-                row[name] = value
-            elif isinstance(value, np.ndarray) and _is_stored(feature, value):
-                row[name] = value.view(StoredArray)
+            elif name in self._wide:
+                row[name] = self._inferred_cell(name, value)
             else:
-                row[name] = self._cells(name, to_arrow.column(name, [value], feature).array)[0]
+                row[name] = self._cell(name, value, feature, Rule.DECLARED)
         return row
+
+    def _inferred_cell(self, name: str, value: object) -> object:
+        try:
+            return self._cell(name, value, self.features[name], Rule.WIDENED)
+        except (ValueError, OverflowError):
+            self._cell(name, value, self._wide[name], Rule.DECLARED)  # which raises for any other fault
+            return value
+
+    def _cell(self, name: str, value: Any, feature: Feature, rule: Rule) -> object:
+        with encode.naming(name):
+            value = self._encode(feature, value)
+        if name in self.decoded:
+            return self._decode(name, value)
+        if value is None or scalar_dtype(feature, value) is not None or _is_all_text(feature, value):
+            return value
+        if isinstance(value, np.ndarray) and _is_stored(feature, value):
+            return value.view(StoredArray)
+        return self._cells(name, to_arrow.column(name, [value], feature, rule).array)[0]
 
     def _decode(self, name: str, value: object) -> object:
         if name not in self.decoded or value is None:
@@ -126,6 +181,32 @@ class Source:
         if isinstance(node, plan.Leaf) and node.kind != "temporal":
             return list(array.to_pylist())
         return list(_exact_in_python(array).to_pylist())
+
+
+def holds_to_features(apply_feature_types: Callable[..., Row]) -> Callable[..., Row]:
+    """Hold a generator's rows to their features, in the python format."""
+
+    @wraps(apply_feature_types)
+    def wrapper(example: Row, features: Features, /, **kwargs: object) -> Row:
+        if flag.mode().writes_exactly:
+            decoded: Row = features.decode_example(_encoded_for_python(features, example), **kwargs)
+            return decoded
+        if flag.mode().warns:
+            with job.dry_run():
+                _encoded_for_python(features, example)
+        return apply_feature_types(example, features, **kwargs)
+
+    return wrapper
+
+
+def _encoded_for_python(features: ByName, example: Row) -> Row:
+    try:
+        return encode.FOR_PYTHON_STREAM.example(features, example)
+    except ValueError:
+        # A Python float holds what the float16 that was inferred for joined streams does not.
+        inferred = {name: feature for name, feature in features.items() if inferred_marks.is_marked(feature)}
+        wide = {name: number_types.without_float16(each, number_types.FLOAT64) for name, each in inferred.items()}
+    return encode.FOR_PYTHON_STREAM.example({**features, **wide}, example)
 
 
 def _is_decoded_image(feature: Feature | None, value: Any) -> bool:
@@ -155,13 +236,13 @@ class ExactTables:
             yield key, pa.table(list(map(_exact_in_python, table.columns)), names=table.column_names)
 
 
-def _scalar_dtype(feature: Feature | None, value: Any) -> np.dtype[Any] | None:
+def scalar_dtype(feature: Feature | None, value: Any) -> np.dtype[Any] | None:
     """Return the feature's dtype, if `value` is a Python number that surely fits it."""
     dtype = layout.number_dtype(feature.pa_type) if isinstance(feature, Value) else None
     return dtype if dtype is not None and casts.holds(dtype, value) else None
 
 
-def _is_text(feature: Feature | None, value: object) -> bool:
+def is_text(feature: Feature | None, value: object) -> bool:
     return type(value) is str and (feature is None or (isinstance(feature, Value) and layout.is_text(feature.pa_type)))
 
 
@@ -171,12 +252,12 @@ def _is_all_text(feature: Feature | None, encoded: object) -> bool:
         return all(_is_all_text(feature[name], each) for name, each in encoded.items())
     if type(encoded) is list and encoded and isinstance(feature, List) and feature.length < 0:
         return all(_is_all_text(feature.feature, each) for each in encoded)
-    return _is_text(feature, encoded)
+    return is_text(feature, encoded)
 
 
 def _is_stored(feature: Feature | None, value: casts.Array) -> bool:
     """Return whether `value` is an array with exactly the dtype and the shape that `feature` declares."""
-    if type(value) not in (np.ndarray, StoredArray) or value.size == 0:
+    if type(value) not in (np.ndarray, StoredArray, UnpromotedArray) or value.size == 0:
         return False
     if (shape := getattr(feature, "shape", None)) is None:
         shape = []
@@ -190,111 +271,3 @@ def _is_stored(feature: Feature | None, value: casts.Array) -> bool:
         and value.dtype.isnative
         and getattr(feature, "dtype", 0) == value.dtype.name
     )
-
-
-class RowFormatter:
-    """Formats travelling rows. `features` are the last ones known, which typed arrays overrule as in `map`."""
-
-    def __init__(self, stock_formatter: internals.Formatter, features: Mapping[str, Any]) -> None:
-        self.formatter = stock_formatter
-        self.features = {name: storage_feature(feature) for name, feature in features.items()}
-        self.decoded = {name for name, feature in features.items() if require_decoding(feature)}
-
-    def format_row(self, row: Mapping[str, Any]) -> dict[str, object]:
-        return {name: self.format(name, value, batched=False) for name, value in row.items()}
-
-    def format(self, name: str, value: Any, batched: bool) -> object:
-        conversion = formatter.conversion_for(self.formatter)
-        if conversion.is_declared:
-            is_scalar = not batched and not getattr(value, "ndim", 0)
-            return self.declared(conversion.row_reader if is_scalar else conversion.reader, name, value, batched)
-        try:
-            type = self._column(name, value if batched else [value]).type
-        except (TypeError, ValueError, OverflowError, pa.ArrowException):
-            type = pa.null()
-        if conversion.is_touched(name, type):
-            return self.declared(conversion.reader, name, value, batched)
-        if conversion.reader.options.nulls == "raise":
-            self.declared(conversion.reader, name, value, batched)
-        result = conversion.stock_value({name: value})[name]
-        self.announce(name, value, result, batched)
-        return result
-
-    def announce(self, name: str, value: object, legacy: object, batched: bool = False) -> None:
-        conversion = formatter.conversion_for(self.formatter)
-        conversion.announce(name, legacy, lambda: self.declared(conversion.declared_reader, name, value, batched))
-
-    def declared(self, reader: Reader, name: str, value: Any, batched: bool) -> object:
-        feature = self.features.get(name)
-        if name in self.decoded:
-            cells = [self._decoded(reader, name, feature, cell) for cell in (value if batched else [value])]
-            return reader.backend.stack(cells) if batched else cells[0]
-        if batched:
-            if reader.backend.name != "numpy" and all(map(reader.backend.is_tensor, value)):
-                return reader.format_value(name, value)
-        elif (formatted := _without_arrow(reader, name, feature, value)) is not None:
-            return formatted
-        elif value is None and feature is None:
-            value = reader.options.fill_by_path.get(name, reader.options.fill)
-        try:
-            array = self._column(name, value if batched else [value])
-        except (TypeError, ValueError, OverflowError, pa.ArrowException):
-            return reader.format_value(name, value)  # a stream may carry what Arrow cannot
-        node = reader.plan(name, array.type)
-        return reader.batch(node, array) if batched else reader.row(node, array)
-
-    def _column(self, name: str, values: list[Any]) -> ArrowColumn:
-        feature = None if name in self.decoded else self.features.get(name)
-        return to_arrow.column(name, values, feature, Rule.PREVIOUS, encodes_objects=False).array
-
-    def _decoded(self, reader: Reader, path: str, feature: Feature | None, value: object) -> object:
-        """Return a value with images or the like within it. What lies beside them follows its feature."""
-        if not require_decoding(feature):
-            array = to_arrow.column(path, [value], feature, Rule.PREVIOUS).array
-            return reader.row(reader.plan(path, array.type), array)
-        if isinstance(feature, dict) and isinstance(value, Mapping):
-            return {key: self._decoded(reader, f"{path}.{key}", feature.get(key), each) for key, each in value.items()}
-        if (item := kinds.item_of(feature)) is not None and isinstance(value, list):
-            return reader.backend.stack([self._decoded(reader, path, item, each) for each in value])
-        return reader.format_value(path, value)
-
-
-def _without_arrow(reader: Reader, name: str, feature: Feature | None, value: Any) -> object:
-    """Return a plain value of one row in the format, or None if only Arrow can tell its type."""
-    if (dtype := _scalar_dtype(feature, value)) is not None:
-        return reader.numbers(reader.number_leaf(name, dtype), np.array(value, dtype))
-    if feature is None and type(value) in (bool, int, float) and abs(value) < 2**63:
-        return reader.format_value(name, value)
-    if _is_text(feature, value):
-        is_packed = reader.backend.name == "numpy" and not value.endswith("\0")
-        return np.str_(value) if is_packed else reader.backend.strings(value)
-    if _is_typed_numbers(value):
-        return reader.format_value(name, value)
-    ints = _as_ints(feature, value)
-    return None if ints is None else reader.format_value(name, ints)
-
-
-def _as_ints(feature: Feature | None, value: object) -> casts.Array | None:
-    """Return a list of Python ints, such as tokens, in its feature's dtype, if it is one and fits."""
-    if type(value) is not list or not value or type(value[0]) is not int:
-        return None
-    if feature is None:
-        dtype: casts.DType | None = np.dtype(np.int64)
-    elif isinstance(feature, List) and isinstance(feature.feature, Value) and feature.length in (-1, len(value)):
-        dtype = layout.number_dtype(feature.feature.pa_type)
-    else:
-        return None
-    if dtype is None or dtype.kind not in "iu":
-        return None
-    ints = np.empty(len(value), dtype)
-    try:
-        struct.pack_into(f"{len(value)}{dtype.char}", ints.data, 0, *value)  # which refuses all other values
-    except (struct.error, TypeError):
-        return None
-    return ints
-
-
-def _is_typed_numbers(value: object) -> bool:
-    if isinstance(value, (np.ndarray, np.generic)):
-        return value.dtype.kind in "biufc" and value is not np.ma.masked
-    return interop.is_array(value) and type(value).__module__.startswith(("torch", "jax"))

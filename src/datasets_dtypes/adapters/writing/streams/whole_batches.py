@@ -14,7 +14,7 @@ from ....mode import flag
 from ... import copies
 from ...internals import Keyed, RebatchedStep, State, Step, Stream
 from ...reading import formatter
-from . import positions, steps
+from . import formatting, positions, steps
 
 
 def is_plain(stream: Stream) -> bool:
@@ -31,7 +31,7 @@ def are_available(stream: Stream) -> bool:
     return steps.yields_arrow(stream._ex_iterable) and positions.counting_step(last_step) is not None
 
 
-def unformatted_rows(formatted: Stream, stream: Stream, wrap: steps.WrapRow) -> Iterator[Any]:
+def unformatted_rows(formatted: Stream, stream: Stream, wrap: formatting.WrapRow) -> Iterator[Any]:
     """Yield each row before its last formatting, with what would do that, where there are no tables."""
     return copies.tracked(copies.marked(formatted, wrap_row=wrap), stream)
 

@@ -1,0 +1,157 @@
+"""Run a formatting step. A stream is formatted at its end and around each user function, and nowhere between."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from itertools import chain, islice
+from typing import Any
+
+import pyarrow as pa
+
+from datasets import iterable_dataset as upstream
+
+from ...copies import shallow_copy
+from ...internals import FormattedStep, Keyed, Stream
+from ...options import stream_options
+from ...reading import formatter
+from . import combining, routes, row_tables, steps, stream_rows, uncut_tables
+from .pass_dtypes import PassDtypes
+from .routes import Route, Supply
+from .row_formatter import PassFormatter, RowFormatter
+
+
+WrapRow = Callable[[RowFormatter, dict[str, Any]], Mapping[str, object]]
+
+
+def iterate(step: FormattedStep) -> Keyed:
+    """Yield the rows of a step whose route is not stock's."""
+    route = routes.route_of(step)
+    if route is Route.TENSORS_OF_TABLES:
+        yield from _tensors_of_tables(step)
+    elif route is Route.TENSORS_OF_ROWS:
+        yield from _tensors_of_rows(step)
+    elif route is Route.STOCK_TENSORS_WITH_WARNINGS:
+        yield from _stock_tensors_with_warnings(step)
+    else:
+        yield from _python_rows(step)
+
+
+def iterate_batches(stream: Stream, batch_size: int, drop_last_batch: bool) -> Iterator[Any]:
+    """Yield the batches of `IterableDataset.iter`, for a stream in our format."""
+    step = stream._prepare_ex_iterable_for_iteration(batch_size=batch_size, drop_last_batch=drop_last_batch)
+    if routes.route_of(step) is Route.TENSORS_OF_TABLES:
+        table_formatter = _table_formatter(step)
+        for _, table in _last_tables(step, table_formatter, is_batch=True):
+            yield table_formatter.format_batch(table)
+    else:
+        rows = PassFormatter(step)
+        for _, batch in row_tables.batched(unformatted_rows(step), batch_size, drop_last_batch):
+            yield {name: rows.format(name, values, batched=True) for name, values in batch.items()}
+
+
+def unformatted_rows(step: FormattedStep) -> Keyed:
+    """Yield the step's rows under its features, in their travelling form."""
+    supply = routes.supply_of(step)
+    if supply is Supply.CUT_TABLES:
+        yield from _rows_of_tables(step)
+    elif supply is Supply.UNCUT_TABLES:
+        yield from uncut_tables.rows(step, _rows_of_tables)
+    elif supply is Supply.TABLES_AS_ROWS:
+        yield from _rows_of_examples(step, _with_exact_rows(step.ex_iterable), is_decoded=False)
+    else:
+        yield from _rows_of_examples(step, step.ex_iterable, is_decoded=step.ex_iterable.is_typed)
+
+
+def _tensors_of_tables(step: FormattedStep) -> Keyed:
+    table_formatter = _table_formatter(step)
+    for key, table in _last_tables(step, table_formatter, is_batch=False):
+        for index in range(len(table)):
+            yield key, table_formatter.format_row(table if len(table) == 1 else table.slice(index, 1))
+
+
+def _tensors_of_rows(step: FormattedStep) -> Keyed:
+    rows = PassFormatter(step)
+    wrap: WrapRow = getattr(step.formatting, "wrap_row", RowFormatter.format_row)
+    for key, row in unformatted_rows(step):
+        yield key, wrap(rows, row)
+
+
+def _stock_tensors_with_warnings(step: FormattedStep) -> Keyed:
+    rows = PassFormatter(step)
+    for key, row in _python_rows(step):
+        formatted = rows.formatter.recursive_tensorize(row)
+        for name, value in row.items():
+            rows.announce(name, value, formatted[name])
+        yield key, formatted
+
+
+def _python_rows(step: FormattedStep) -> Keyed:
+    for key, example in step.ex_iterable:
+        row = stream_rows.as_python(example)
+        if step.features and not step.ex_iterable.is_typed:
+            row = upstream._apply_feature_types_on_example(
+                row, step.features, token_per_repo_id=step.token_per_repo_id
+            )
+        yield key, row
+
+
+def _declared_features(step: FormattedStep) -> Any:
+    return step.features or (step.ex_iterable.features if step.ex_iterable.is_typed else None)
+
+
+def _table_formatter(step: FormattedStep) -> Any:
+    return steps.formatter_for(step.formatting, _declared_features(step), step.token_per_repo_id)
+
+
+def _tables(step: FormattedStep) -> Keyed:
+    return _checked(step, step._iter_arrow() if step.features else step.ex_iterable.iter_arrow())
+
+
+def _last_tables(step: FormattedStep, table_formatter: Any, is_batch: bool) -> Keyed:
+    """Return the tables for the reader. Without features, a function may have given each its own types."""
+    if _declared_features(step):
+        return _tables(step)
+    dtypes = PassDtypes(step, formatter.conversion_for(table_formatter).reader)
+    return ((key, dtypes.table(table, is_batch)) for key, table in _tables(step))
+
+
+def _rows_of_tables(step: FormattedStep) -> Keyed:
+    source = stream_rows.Source(_declared_features(step), step.token_per_repo_id)
+    for key, table in _tables(step):
+        for row in source.from_table(table):
+            yield key, row
+
+
+def _rows_of_examples(step: FormattedStep, examples: Iterable[tuple[Any, Any]], is_decoded: bool) -> Keyed:
+    features = _declared_features(step)
+    if not features:
+        yield from _checked(step, examples)
+        return
+    inferred = combining.inferred_columns(step.ex_iterable, features, step.token_per_repo_id)
+    source = stream_rows.Source(features, step.token_per_repo_id, inferred)
+    for key, example in _checked(step, examples):
+        yield key, source.from_example(example, is_decoded)
+
+
+def _with_exact_rows(step: Any) -> Any:
+    """Return a copy of the steps from Arrow tables to Python rows, which loses nothing on that way."""
+    if hasattr(step, "generate_tables_fn"):
+        return shallow_copy(step, generate_tables_fn=stream_rows.ExactTables(step.generate_tables_fn))
+    if hasattr(step, "ex_iterable"):
+        return shallow_copy(step, ex_iterable=_with_exact_rows(step.ex_iterable))
+    if hasattr(step, "ex_iterables"):
+        return shallow_copy(step, ex_iterables=list(map(_with_exact_rows, step.ex_iterables)))
+    return step
+
+
+def _checked(step: FormattedStep, items: Iterable[tuple[Any, Any]]) -> Keyed:
+    """Pass rows or tables on, after checking the first against options that `with_format` could not check."""
+    if getattr(step.formatting, "is_checked", True) or steps.follows_our_format(step):
+        return iter(items)
+    items = iter(items)
+    return chain(map(partial(_checked_item, step), islice(items, 1)), items)
+
+
+def _checked_item(step: FormattedStep, keyed: tuple[Any, Any]) -> tuple[Any, Any]:
+    _, item = keyed
+    stream_options.check_first_row(step.formatting, item.column_names if isinstance(item, pa.Table) else item)
+    return keyed
