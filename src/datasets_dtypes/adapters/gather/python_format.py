@@ -15,6 +15,7 @@ from datasets.formatting.formatting import CustomFormatter, PythonArrowExtractor
 from ...arrays import contents
 from ...arrays.casts import Array
 from ...arrays.gather import compacting
+from ...arrays.gather.copiers import ROWS_FOR_A_COPY
 from ...arrays.gather.table_index import TableIndex
 from ...mode import flag
 from .. import internals
@@ -26,7 +27,6 @@ from . import access
 
 _FEW_ROWS = 4
 _ROWS_FOR_EACH_OTHER_COLUMN = 8  # of text, ragged lists or structs, where a gather's set-up costs more
-_MAX_FEW_ROWS = 24
 _FEW_NUMBER_COLUMNS = 4  # a gather copies those in one call
 _FORMATTERS = {None: PythonFormatter, "custom": CustomFormatter}
 _STEPS = attrgetter("format_row", "format_batch", "python_arrow_extractor")
@@ -97,7 +97,7 @@ def _transformed(
 
 def _few_rows(dataset: internals.Dataset, key: Any, columns: list[str] | None) -> dict[str, list[Any]] | None:
     """Read a slice for each row, with no call to NumPy, where a gather would not earn its fixed cost."""
-    if type(key) is not list or not 0 < len(key) <= _MAX_FEW_ROWS or set(map(type, key)) != {int}:
+    if type(key) is not list or not 0 < len(key) <= ROWS_FOR_A_COPY or set(map(type, key)) != {int}:
         return None
     index = access.index_of(dataset._data)
     names = access.names_in(index, columns)

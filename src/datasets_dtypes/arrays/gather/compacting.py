@@ -3,6 +3,7 @@
 Each column is either copied, or stays one slice a row, which shares the table's memory and reads none of it.
 """
 
+import math
 from contextlib import suppress
 
 import numpy as np
@@ -10,22 +11,24 @@ import pyarrow as pa
 
 from .. import arrow_bugs, contents, layout
 from ..casts import Array
-from .copiers import arrow_copiers
+from .copiers import ROWS_FOR_A_COPY, arrow_copiers
 from .table_index import SLAB_ROWS, TableIndex
 
 
 Names = tuple[str, ...]
-_MIN_ROWS = 24  # fewer are quicker to slice
 _SMALL_ROW_BYTES = 1 << 10  # a slice of one row takes as much memory
 _MAX_ROW_BYTES = 4 << 10  # beyond a page, a copy reads from disk what the caller may never look at
 _MAX_BYTES = 256 << 20  # of the rows that are not small
 _SLAB_BYTES = 64 << 20
-_ROWS_FOR_A_TAKE = 32  # from one chunk, on average
+# From these numbers of rows in a chunk, on average, Arrow's `take` is quicker than:
+_TAKE_BEATS_SLICES = 32
+_TAKE_BEATS_NESTED_COPIERS = 512  # those of structs with lists, such as chats
+_TAKE_BEATS_FLAT_COPIERS = 4096  # those of other structs
 
 
 def table_of(index: TableIndex, names: Names, rows: Array, rows_in_all: int) -> pa.Table:
-    # `rows_in_all` is the size of the selection that this request is a part of.
-    sizes = _worth_a_copy(index, names, rows) if len(rows) >= _MIN_ROWS else {}
+    """Return these rows as a table. `rows_in_all` is the size of the selection that they are a part of."""
+    sizes = _worth_a_copy(index, names, rows) if len(rows) >= ROWS_FOR_A_COPY else {}
     if not sizes:
         return sliced(index, names, rows)
     step = max(1, int(_SLAB_BYTES * len(rows) / max(sum(sizes.values()), 8 * len(rows))))
@@ -43,7 +46,7 @@ def table_of(index: TableIndex, names: Names, rows: Array, rows_in_all: int) -> 
 
 def leftovers(index: TableIndex, names: Names, rows: Array) -> pa.Table:
     """Return the columns that no copier has served. Only a large request, or one from few chunks, has another way."""
-    if len(rows) > SLAB_ROWS or len(rows) >= _ROWS_FOR_A_TAKE * (len(index.batches) + 3):  # and its set-up
+    if len(rows) > SLAB_ROWS or len(rows) >= _TAKE_BEATS_SLICES * (len(index.batches) + 3):  # and its set-up
         return table_of(index, names, rows, len(rows))
     return sliced(index, names, rows)
 
@@ -91,20 +94,32 @@ def sliced(index: TableIndex, names: Names, rows: Array) -> pa.Table:
 
 
 def _slab(index: TableIndex, names: Names, rows: Array, rows_in_all: int) -> pa.Table:
-    chunks, places = index.places(rows)
-    span = int(chunks.max() - chunks.min()) + 1
-    if len(rows) >= _ROWS_FOR_A_TAKE * span and _suit_a_take([index.types[name] for name in names]):
-        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowCapacityError):  # views, or over 2 GB
-            return _taken(index, names, chunks, places)
+    rows_for_a_take = min(_rows_for_a_take(index.types[name]) for name in names)
+    if (table := _taken_if_dense(index, names, rows, rows_for_a_take)) is not None:
+        return table
     parts = (rows[start : start + SLAB_ROWS] for start in range(0, len(rows), SLAB_ROWS))
     return pa.concat_tables([_copied(index, names, part, rows_in_all) for part in parts])
 
 
-def _suit_a_take(types: list[pa.DataType]) -> bool:
-    """Return whether Arrow's `take` beats our copiers: on structs such as chats, and on types that they lack."""
-    if any(map(arrow_bugs.misleads_take, types)):
-        return False
-    return any(layout.has_part(type, pa.types.is_struct) or not arrow_copiers(type) for type in types)
+def _rows_for_a_take(type: pa.DataType) -> float:
+    """Return from how many rows in a chunk Arrow's `take` is the quickest way for this type."""
+    if not arrow_copiers(type):
+        return _TAKE_BEATS_SLICES
+    if not layout.has_part(type, pa.types.is_struct):
+        return math.inf
+    return _TAKE_BEATS_NESTED_COPIERS if layout.has_part(type, layout.is_list) else _TAKE_BEATS_FLAT_COPIERS
+
+
+def _taken_if_dense(index: TableIndex, names: Names, rows: Array, rows_for_a_take: float) -> pa.Table | None:
+    """Return the rows if their chunks give this many each, and Arrow's `take` can copy their types."""
+    if len(rows) < rows_for_a_take or any(arrow_bugs.misleads_take(index.types[name]) for name in names):
+        return None
+    chunks, places = index.places(rows)
+    span = int(chunks.max() - chunks.min()) + 1
+    if len(rows) >= rows_for_a_take * span:
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowCapacityError):  # views, or over 2 GB
+            return _taken(index, names, chunks, places)
+    return None
 
 
 def _taken(index: TableIndex, names: Names, chunks: Array, places: Array) -> pa.Table:
@@ -133,8 +148,16 @@ def _copied(index: TableIndex, names: Names, rows: Array, rows_in_all: int) -> p
     for name, values in index.take(names, rows, rows_in_all).items():
         columns[name] = _as_arrow(values, index.types[name]) if isinstance(values, np.ndarray) else values
     if others := tuple(name for name in names if name not in columns):
-        columns.update(zip(others, sliced(index, others, rows).columns))
+        columns.update(zip(others, _without_copiers(index, others, rows).columns))
     return pa.Table.from_arrays([columns[name] for name in names], schema=_schema(index, names))
+
+
+def _without_copiers(index: TableIndex, names: Names, rows: Array) -> pa.Table:
+    """Return the columns that their copiers have turned down, as that of a wide struct does with few rows."""
+    if any(layout.has_part(index.types[name], pa.types.is_struct) for name in names):
+        if (table := _taken_if_dense(index, names, rows, _TAKE_BEATS_SLICES)) is not None:
+            return table
+    return sliced(index, names, rows)
 
 
 def _as_arrow(values: Array, type: pa.DataType) -> pa.Array:

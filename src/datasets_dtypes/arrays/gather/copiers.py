@@ -17,6 +17,7 @@ from .runs import Runs
 
 _Values = tuple[list[pa.Buffer], list[pa.Array]]  # the buffers after the validity bitmap, and the children
 BLOCK_ROWS = 4096  # larger chunks are looked at in parts, so that the cost follows the request
+ROWS_FOR_A_COPY = 24  # of text or lists; fewer are quicker to slice one by one
 _MAX_ROW_BYTES = 1 << 20  # beside such a copy, an Arrow slice costs nothing
 _MAX_INNER_LISTS = 32  # in a row; with more, the row is quicker to slice
 _BIT = np.array([1 << place for place in range(8)], dtype=np.uint8)
@@ -206,7 +207,7 @@ class _FixedWidth(ArrowRows):
 class VariableWidth(ArrowRows):
     """Strings, bytes, or lists of numbers."""
 
-    min_rows = 24
+    min_rows = ROWS_FOR_A_COPY
 
     def __init__(self, names: list[str], blocks: int, type: pa.DataType) -> None:
         super().__init__(names, blocks, type)

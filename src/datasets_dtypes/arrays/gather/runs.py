@@ -11,6 +11,7 @@ from ..casts import Array
 
 
 _RUNS_FOR_A_TAKE = 200  # from one buffer; fewer are quicker to slice in Python
+_MAX_TAKEN_BYTES = 1280  # that `take` copies for a run, on average; Python joins longer ones sooner
 _RUNS_FOR_A_WINDOW = 8
 
 
@@ -22,7 +23,7 @@ class Runs(NamedTuple):
 
     def joined(self) -> pa.Buffer:
         used = self._used_addresses()
-        if len(self.starts) < _RUNS_FOR_A_TAKE * len(used):
+        if not self._suit_a_take(len(used)):
             views = {address: self.buffers[address].data for address in used}
             runs = zip(self.addresses.tolist(), self.starts.tolist(), self.stops.tolist())
             return pa.py_buffer(b"".join([views[address][start:stop] for address, start, stop in runs]))
@@ -56,6 +57,13 @@ class Runs(NamedTuple):
             for chosen, part in parts:
                 result[chosen] = part
         return result.view(np.uint8).reshape(len(starts), size)
+
+    def _suit_a_take(self, buffers: int) -> bool:
+        """Return whether the runs are many and short."""
+        if len(self.starts) < _RUNS_FOR_A_TAKE * buffers:
+            return False
+        copies = 1 if buffers == 1 else 3  # to take, to join and to order them
+        return copies * int((self.stops - self.starts).sum()) <= _MAX_TAKEN_BYTES * len(self.starts)
 
     def _used_addresses(self) -> list[int]:
         return list(self.buffers) if len(self.buffers) == 1 else list(set(self.addresses.tolist()))

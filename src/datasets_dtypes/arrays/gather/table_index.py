@@ -136,8 +136,9 @@ class TableIndex:
         return self._maps[chunk]
 
     def take(self, names: tuple[str, ...], rows: Array, rows_to_come: int = 0) -> dict[str, Array | pa.Array]:
-        """Return copies of these rows, for the columns that suit a copier: NumPy arrays if rectangular, else Arrow
-        arrays.
+        """Return copies of these rows, for the columns that suit a copier.
+
+        Rectangular numbers come as NumPy arrays, and other columns as Arrow arrays.
         """
         if len(rows) > SLAB_ROWS:
             return dict(self._take_in_slabs(names, rows))
