@@ -167,3 +167,37 @@ def test_work_on_some_columns_gives_stocks_results():
     with mode(True):
         stock = results()
     assert results() == stock
+
+
+SHAPES = {
+    "flat struct": lambda number: {"a": number, "b": str(number)},
+    "wide struct": lambda number: {name: f"{name}{number}" for name in "abcdefgh"},
+    "chat": lambda number: [{"content": str(number)}] * (number % 3),
+    "long text": lambda number: f"{number:4}" * 500,
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_rows_of_one_chunk_on_both_sides_of_each_threshold(shape):
+    values = [None if number % 11 == 0 else SHAPES[shape](number) for number in range(500)]
+    dataset = column(values)
+    for count in (24, 32, 199, 200, 511, 512, 4095, 4096):
+        rows = np.random.default_rng(count).integers(0, len(values), count)
+        copied = dataset.select(rows).with_format("arrow")[:]["x"]
+        assert copied.to_pylist() == [values[row] for row in rows]
+        assert count < 32 or copied.num_chunks == 1
+
+
+@pytest.mark.parametrize("format", ["arrow", "pandas"])
+@pytest.mark.parametrize("columns", [None, ["n"]])
+@pytest.mark.parametrize("is_shuffled", [False, True])
+def test_one_row_of_a_table_format_is_stocks(format, columns, is_shuffled):
+    part = Dataset.from_dict({"n": [1, None, 3], "x": chats(3)})
+    dataset = concatenate_datasets([part, part.select([]), part]).rename_column("x", "chat")
+    dataset = (dataset.shuffle(seed=0) if is_shuffled else dataset).with_format(format, columns)
+    for key in range(-6, 6):
+        with mode(True):
+            stock = dataset[key]
+        assert dataset[key].equals(stock, **({"check_metadata": True} if format == "arrow" else {}))
+    with pytest.raises(IndexError, match="Invalid key: 6"):
+        dataset[6]

@@ -58,17 +58,18 @@ def reads_only_its_keys(call: UpstreamCall) -> Any:
 
 
 def can_read(dataset: internals.Dataset, key: object) -> bool:
-    """Return whether this is a read of several rows in the arrow, pandas or polars format, which may name
-    its columns.
-    """
+    """Return whether this is a read of rows in the arrow, pandas or polars format."""
     is_table = dataset._format_type in ("arrow", "pandas", "polars")
-    return is_table and isinstance(key, (list, np.ndarray, slice, range)) and flag.mode().is_declared
+    is_rows = type(key) is int or isinstance(key, (list, np.ndarray, slice, range))
+    return is_table and is_rows and flag.mode().is_declared
 
 
 def getitem(dataset: internals.Dataset, key: object) -> object:
     columns = None if dataset._output_all_columns else dataset._format_columns
     rows = access.resolve(dataset, key)
-    if isinstance(rows, np.ndarray) and columns != []:
+    if isinstance(rows, int):
+        table = access.subtable(dataset._data, rows, ())
+    elif isinstance(rows, np.ndarray) and columns != []:
         rows_in_all = len(rows) if dataset._indices is None else len(dataset)
         table = _gathered(dataset._data, columns, rows, rows_in_all)
     else:

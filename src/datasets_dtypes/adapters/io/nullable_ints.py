@@ -16,12 +16,27 @@ from ..seam_kinds import UpstreamCall, around
 
 
 _NULLABLE: dict[pa.DataType, Any] = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
+_last_schema: tuple[pa.Schema, list[int]] = (pa.schema([]), [])  # with its columns of long ints
+
+
+def _long_int_columns(schema: pa.Schema) -> list[int]:
+    """Return the positions of the columns that hold int64 or uint64. Reading row by row asks about one schema."""
+    global _last_schema
+    known, positions = _last_schema
+    if not schema.equals(known):
+        positions = [position for position, type in enumerate(schema.types) if _has_long_ints(type)]
+        _last_schema = (schema, positions)
+    return positions
+
+
+def _has_long_ints(type: pa.DataType) -> bool:
+    leaves = [leaf for _, leaf in layout.leaf_types(type)]
+    return (pa.int64() in leaves or pa.uint64() in leaves) and not layout.holds_extension(type)
 
 
 def _rounded(table: pa.Table) -> list[int]:
     """Return the positions of the columns that pandas would round."""
-    columns = enumerate(table.columns)
-    return [at for at, each in columns if contents.loses_in_floats(each) and not layout.holds_extension(each.type)]
+    return [at for at in _long_int_columns(table.schema) if contents.loses_in_floats(table.column(at))]
 
 
 def _series(column: pa.ChunkedArray) -> pd.Series:
@@ -62,11 +77,8 @@ def _may_be_rounded(dataset: internals.Dataset) -> bool:
     table = dataset._data.table
     if 16 * len(dataset) >= len(table):
         return bool(_rounded(table))
-    for type, column in zip(table.schema.types, table.columns):
-        has_long_ints = any(leaf in _NULLABLE for _, leaf in layout.leaf_types(type))
-        if has_long_ints and (column.null_count or type.num_fields):
-            return True
-    return False
+    columns = map(table.column, _long_int_columns(table.schema))
+    return any(column.null_count or column.type.num_fields for column in columns)
 
 
 def _in_turn(dataset: internals.Dataset, frames: Any) -> Iterator[pd.DataFrame]:
