@@ -222,11 +222,8 @@ def test_a_removed_column_takes_its_options_along(dataset):
     assert again[0]["n"].dtype == "float64"
 
 
-SAVED = [
-    {"dtype": np.float32},
+SAVED_AS_THEY_ARE = [
     {"dtype": None},
-    {"dtype": {"n": np.dtype("float32"), "w": None}},
-    {"int_dtype": "float64", "float_dtype": np.float16},
     {"nulls": "mask", "writable": False},
     {"fill_null": np.int8(7)},
     {
@@ -257,13 +254,21 @@ def with_gaps():
     return Dataset.from_dict({name: [value, None] for name, value in zip(types, row)}, features)
 
 
-@pytest.mark.parametrize("options", SAVED)
-def test_options_are_saved(tmp_path, options):
+DTYPES_BY_NAME = [
+    ({"dtype": np.float32}, {"dtype": "float32"}),
+    ({"dtype": {"n": np.dtype("float32"), "w": None}}, {"dtype": {"n": "float32", "w": None}}),
+    ({"int_dtype": "float64", "float_dtype": np.float16}, {"int_dtype": "float64", "float_dtype": "float16"}),
+]
+SAVED = [*(options for options, _ in DTYPES_BY_NAME), *SAVED_AS_THEY_ARE]
+
+
+@pytest.mark.parametrize("options, expected", [*DTYPES_BY_NAME, *zip(SAVED_AS_THEY_ARE, SAVED_AS_THEY_ARE)])
+def test_options_are_saved(tmp_path, options, expected):
     dataset = with_gaps().with_format("numpy", **options)
     DatasetDict(train=dataset).save_to_disk(tmp_path)
     loaded = datasets.load_from_disk(tmp_path)["train"]
     assert exactly(loaded[:]) == exactly(dataset[:])
-    assert loaded.format["format_kwargs"] == options or "dtype" in str(options)
+    assert loaded.format["format_kwargs"] == expected
     assert loaded[:]["w"].flags.writeable == options.get("writable", True)
 
 

@@ -22,7 +22,7 @@ class Damage:
     legacy: Any = None
 
 
-def pieces(name: str, column: Any) -> dict[str, list[Any]]:
+def values_by_path(name: str, column: Any) -> dict[str, list[Any]]:
     """Return the arrays and the other values of a formatted column, by field."""
     found = defaultdict(list)
     for path, value in changes.walk(name, column):
@@ -42,9 +42,9 @@ def size_in_bytes(values: list[Any]) -> int:
     return sum(map(size, values))
 
 
-def damage(stored_pieces: list[Any], legacy_pieces: list[Any]) -> Damage:
-    stored = _flat(stored_pieces)
-    legacy = _flat(legacy_pieces)
+def damage(stored_values: list[Any], legacy_values: list[Any]) -> Damage:
+    stored = _flat(stored_values)
+    legacy = _flat(legacy_values)
     if len(stored) != len(legacy):  # the two stand for a null list in different ways
         stored = stored[~pd.isna(stored)]
         legacy = legacy[~pd.isna(legacy)]

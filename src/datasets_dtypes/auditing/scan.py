@@ -133,7 +133,7 @@ class _Scanner:
             self._add_legacy(name, array, fields, stored)
 
     def _stored(self, name: str, array: ArrowColumn) -> dict[str, list[Any]]:
-        return compare.pieces(name, self.exact.batch(self.exact.plan(name, array.type), array))
+        return compare.values_by_path(name, self.exact.batch(self.exact.plan(name, array.type), array))
 
     def _add_declared(self, name: str, array: ArrowColumn, fields: dict[str, Field]) -> None:
         try:
@@ -143,10 +143,10 @@ class _Scanner:
                 field.new_error = field.new_error or str(error)
             return
         dtypes = changes.dtypes(name, column)
-        pieces = compare.pieces(name, column)
+        by_path = compare.values_by_path(name, column)
         for path, field in fields.items():
             field.new |= dtypes[path]
-            field.new_bytes += compare.size_in_bytes(pieces[path])
+            field.new_bytes += compare.size_in_bytes(by_path[path])
 
     def _add_legacy(
         self, name: str, array: ArrowColumn, fields: dict[str, Field], stored: dict[str, list[Any]]
@@ -156,8 +156,8 @@ class _Scanner:
                 warnings.simplefilter("ignore")
                 column = self.legacy.format_batch(pa.table([array], names=[name]))[name]
             dtypes = changes.dtypes(name, column)
-            pieces = compare.pieces(name, column)
-            damages = {path: compare.damage(stored[path], pieces[path]) for path in fields}
+            by_path = compare.values_by_path(name, column)
+            damages = {path: compare.damage(stored[path], by_path[path]) for path in fields}
         except Exception as error:  # each framework fails in its own way, and a failure is a finding
             for field in fields.values():
                 field.legacy_error = field.legacy_error or f"{type(error).__name__}: {error}"
@@ -167,6 +167,6 @@ class _Scanner:
             return
         for path, field in fields.items():
             field.legacy |= dtypes[path]
-            field.legacy_bytes += compare.size_in_bytes(pieces[path])
+            field.legacy_bytes += compare.size_in_bytes(by_path[path])
             field.changed += damages[path].count
             field.worst = max(field.worst, damages[path], key=lambda damage: damage.error)

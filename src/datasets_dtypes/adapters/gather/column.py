@@ -137,8 +137,9 @@ def _python_rows(dataset: internals.Dataset, name: str, block: pa.ChunkedArray) 
 
 
 def _tensor_rows(dataset: internals.Dataset, name: str, block: pa.ChunkedArray) -> Iterator[Any] | None:
-    """Return the rows as tensors, or None where a batch could differ from rows that are read alone, as
-    beside a null.
+    """Return the rows as tensors, or None where a batch could differ from rows that are read alone.
+
+    That is so beside a null, for example.
     """
     format = str(dataset._format_type)
     if (

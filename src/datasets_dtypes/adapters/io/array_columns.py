@@ -11,8 +11,8 @@ from ...mode import flag
 
 def dtype_fields(dtype_class: Any) -> property:
     # pandas wants a tuple of names. Stock gives one name, so pandas looks up each of its letters.
-    stocks = dtype_class._metadata
-    return property(lambda _: (stocks,) if isinstance(stocks, str) and flag.mode().is_declared else stocks)
+    original = dtype_class._metadata
+    return property(lambda _: (original,) if isinstance(original, str) and flag.mode().is_declared else original)
 
 
 def joined(cls: Any, columns: Sequence[Any]) -> Any:

@@ -15,7 +15,7 @@ from datasets.features.features import Features
 from datasets.naming import filenames_for_dataset_split
 
 from ...features import kinds
-from ...features.pieces import Pieces
+from ...features.load_widening import LoadWidener
 from ...features.widening import NoExactType, Rules, Widener
 from ...mode import flag
 from ..copies import shallow_copy
@@ -69,7 +69,7 @@ def _load(
     builder: Builder, worker: Builder, job: Job | None, prepare: Callable[[], Iterator[Progress]], report: str
 ) -> Iterator[Progress]:
     files = data_files.Reading(builder)
-    load = None if job is None else Pieces(job.widener, files.cast_by_stock)
+    load = None if job is None else LoadWidener(job.widener, files.cast_by_stock)
     worker._generate_tables = files.checked_tables if load is None else partial(files.widened_tables, load)
     try:
         yield from prepare()
@@ -165,7 +165,7 @@ def _widen(builder: Builder, widener: Widener, prepare_again: Callable[[], None]
 
 def _include_files(builder: Builder, widener: Widener, found: dict[str, Features]) -> bool:
     """Add the files to the load. Return False at text that a process has parsed since it could not know better."""
-    include = Pieces(widener).include if loaders.infers_features(builder) else widener.include
+    include = LoadWidener(widener).include if loaders.infers_features(builder) else widener.include
     for file, features in found.items():
         include(features.arrow_schema.empty_table(), features)
         with closing(arrow_files.tables_in(builder._fs, file)) as tables:  # Windows cannot delete an open file

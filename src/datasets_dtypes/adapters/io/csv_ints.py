@@ -60,7 +60,7 @@ def _from_text(
     builder: Builder, name: str, texts: pa.ChunkedArray, type: pa.DataType, file: object
 ) -> pa.ChunkedArray:
     """Return the ints that these cells spell, or raise at the first that is no int of this type."""
-    limits = np.iinfo(np.dtype(layout.number_dtype(type)))
+    limits = np.iinfo(str(type))
     lowest = int(limits.min)
     highest = int(limits.max)
     ints: list[int | None] = []

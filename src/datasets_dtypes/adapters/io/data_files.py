@@ -13,7 +13,7 @@ from datasets.features.features import Features
 from datasets.table import table_cast
 from datasets.utils.track import tracked_list
 
-from ...features import foreign_types, kinds, pieces
+from ...features import foreign_types, kinds, load_widening
 from ...features.kinds import ByName
 from ...features.widening import Column, NoExactType, Rules, Widener
 from ..copies import shallow_copy
@@ -42,7 +42,7 @@ class Reading:
         self._features = Features()
         self._arrow_schema = self._schema
 
-    def widened_tables(self, load: pieces.Pieces, /, **arguments: object) -> Keyed:
+    def widened_tables(self, load: load_widening.LoadWidener, /, **arguments: object) -> Keyed:
         """Yield each table in the features that the load has once it includes that table."""
         with self.own_tables(arguments, lambda: load.widener.features) as tables:
             for key, table in tables:
@@ -71,7 +71,7 @@ class Reading:
             raise self.error(loss) from None
         try:
             return self.builder._cast_table(table)
-        except pieces.REFUSALS as refusal:
+        except load_widening.REFUSALS as refusal:
             if (misfit := self._first_misfit(table, widener.features)) is None:
                 raise
             raise self.error(misfit) from refusal
@@ -83,14 +83,14 @@ class Reading:
                 return NoExactType(name, f"the first rows have only the columns {list(known)}")
             try:
                 table_cast(table.select([name]), Features({name: known[name]}).arrow_schema)
-            except pieces.REFUSALS:
+            except load_widening.REFUSALS:
                 return NoExactType(name, f"it holds {feature}, and the first rows have {known[name]}")
         return None
 
     def check_fit(self, widener: Widener, table: pa.Table) -> None:
         table, features = self._with_features(table)
         for name, array in zip(table.column_names, table.columns):
-            pieces.check_fit(widener, name, Column(array, features[name]))
+            load_widening.check_fit(widener, name, Column(array, features[name]))
 
     def cast_by_stock(self, table: pa.Table, features: Features) -> pa.Table:
         """Return the loader's own cast, or the writer's if the loader has found no features."""
@@ -105,7 +105,7 @@ class Reading:
         return load_errors.for_column(cause.column, cause.reason, self.file)
 
     def first_features(self, dl_manager: object) -> ByName:
-        """Return the features of the first table."""
+        """Read the first table of the first split again, and return the features that it has on its own."""
         first_split = self.builder._split_generators(dl_manager)[0]
         with self.own_tables(first_split.gen_kwargs, dict) as tables:
             for _, table in tables:
@@ -138,14 +138,14 @@ class Reading:
         name, files = tracked_files(arguments)
         without_cast = loaders.with_features(self.builder, None)._cast_table
         reader = shallow_copy(self.builder, _cast_table=without_cast, **{json_files.KNOWN_FEATURES: known})
-        tables = reader._generate_tables(**{**arguments, name: files})
+        tables: Any = reader._generate_tables(**{**arguments, name: files})
         with closing(tables), closing(csv_text.SecondReading(self.builder)) as second_reading:
             for key, table in tables:
                 self.file = current_file(files)
                 if self.builder.name == "csv":
                     texts = {column for column, feature in known().items() if kinds.is_text(feature)}
                     table = second_reading.exact(table, texts, self.file, chunk_number(key))
-                else:
+                elif not table.schema.equals(self._arrow_schema):  # which is that of features, and so has no UUID
                     table = foreign_types.with_raw_uuids(table, known())
                 yield key, table
 

@@ -40,8 +40,9 @@ class _Digits:
         return pa.Table.from_arrays(marked, names=table.column_names)
 
     def _flat_floats(self, columns: dict[int, pa.ChunkedArray]) -> dict[int, pa.Array]:
-        """Print the floats all at once, and as bytes, which pandas keeps in one block however many columns
-        there are.
+        """Print the floats all at once, and as bytes.
+
+        pandas keeps those in one block, however many columns there are.
         """
         if not columns:
             return {}

@@ -65,7 +65,7 @@ def checks_csv_numbers(call: UpstreamCall) -> Keyed:
     """Give declared ints their nulls, and refuse a number that pandas would wrap or make infinite."""
     builder = call["self"]
     if not (call.mode.writes_exactly and loaders.is_upstreams(builder)):
-        return call.run()
+        return call.run()  # type: ignore[no-any-return]
     floats = [name for name, feature in (builder.config.features or {}).items() if kinds.is_narrow_float(feature)]
     ints = csv_ints.declared_types(builder)
     return _checked_chunks(call, floats, ints) if floats or ints else csv_text.closing_its_file(call.run())

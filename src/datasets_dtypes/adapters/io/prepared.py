@@ -79,16 +79,16 @@ def prepares_apart(call: UpstreamCall) -> Any:
     is_ours = call["output_dir"] is None and _has_usual_folder(builder) and loaders.is_upstreams(builder)
     if not is_ours or _can_be_served(with_own_folder(builder), call.given):
         return call.run()
-    stocks = builder._cache_dir.removesuffix(_OWN)
-    os.makedirs(os.path.dirname(stocks), exist_ok=True)
-    with FileLock(f"{stocks}_builder.lock"):  # stock's own. Ranks that load at once must agree on the folder
+    stock_folder = builder._cache_dir.removesuffix(_OWN)
+    os.makedirs(os.path.dirname(stock_folder), exist_ok=True)
+    with FileLock(f"{stock_folder}_builder.lock"):  # stock's own. Ranks that load at once must agree on the folder
         if _needs_own_load(with_own_folder(builder), call.given):
             if not (_reuses(call.given) and _is_prepared(builder._cache_dir)):
-                return _load_apart(builder, call.run, stocks)
+                return _load_apart(builder, call.run, stock_folder)
             prepare_again = call.replacing(download_mode=datasets.DownloadMode.REUSE_CACHE_IF_EXISTS)
             with suppress(PermissionError):  # and then what is there is served
-                return _load_apart(builder, prepare_again, stocks)
-            _move(builder, to_own_folder=_is_prepared(stocks + _OWN))
+                return _load_apart(builder, prepare_again, stock_folder)
+            _move(builder, to_own_folder=_is_prepared(stock_folder + _OWN))
     return call.run()
 
 
@@ -131,7 +131,7 @@ def _may_differ_from_stock(builder: Builder) -> bool:
     return builder.name == "csv" or (verifying.are_local(builder) and not verifying.schemas_agree(builder))
 
 
-def _load_apart(builder: Builder, prepare: Callable[[], None], stocks: str) -> None:
+def _load_apart(builder: Builder, prepare: Callable[[], None], stock_folder: str) -> None:
     if _is_prepared(builder._cache_dir):  # so the builder has taken its info from there
         builder.info.splits = None
         if json_files.is_undeclared(builder) and not Path(builder._cache_dir, _VERIFIED).exists():
@@ -140,8 +140,8 @@ def _load_apart(builder: Builder, prepare: Callable[[], None], stocks: str) -> N
     prepare()
     # What JSON files hold is known only now. Without floats they need no second copy.
     is_shared = builder.name == "json" and not _may_hold_floats(builder, builder.info.features)
-    if is_shared and not os.path.exists(stocks):
-        shutil.move(builder._cache_dir, stocks)
+    if is_shared and not os.path.exists(stock_folder):
+        shutil.move(builder._cache_dir, stock_folder)
         _move(builder, to_own_folder=False)
 
 

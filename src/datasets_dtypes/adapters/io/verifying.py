@@ -17,7 +17,7 @@ from datasets.utils.file_utils import is_remote_url, xopen
 
 from ...arrays import contents, layout
 from ...features import kinds
-from ...features.pieces import Pieces
+from ...features.load_widening import LoadWidener
 from ...features.widening import Widener
 from ..internals import Builder, Table
 from . import csv_ints, data_files, json_files, loaders
@@ -132,7 +132,7 @@ def _has_equal_rows(builder: Builder, fresh: Builder, splits: list[Any]) -> bool
     if not loaders.infers_features(fresh):
         return all(_are_equal(fresh._generate_tables(**each.gen_kwargs), stored[each.name].data) for each in splits)
     files = data_files.Reading(fresh)
-    load = Pieces(Widener(data_files.rules_of(fresh), fresh.info.features), files.cast_by_stock)
+    load = LoadWidener(Widener(data_files.rules_of(fresh), fresh.info.features), files.cast_by_stock)
     final = Widener(load.widener.rules, builder.info.features)
     for split in splits:
         if not _are_equal(files.widened_tables(load, **split.gen_kwargs), stored[split.name].data, final):
@@ -165,4 +165,4 @@ def _with_floats_as_bits(column: pa.ChunkedArray) -> pa.ChunkedArray:
 def _as_bits(values: pa.Array) -> pa.Array:
     if not pa.types.is_floating(values.type):
         return values
-    return values.view(pa.type_for_alias(f"uint{values.type.bit_width}"))
+    return values.view(pa.from_numpy_dtype(np.dtype(f"uint{values.type.bit_width}")))

@@ -52,8 +52,8 @@ def saves_options(call: UpstreamCall) -> Any:
         return call.run()
     encoded = {name: _encode(name, value) for name, value in dataset._format_kwargs.items()}
     ours = {name: value for name, value in encoded.items() if options.is_new(format, name, value)}
-    stocks = {name: value for name, value in encoded.items() if name not in ours}
-    save = call.replacing(self=shallow_copy(dataset, _format_kwargs=stocks))
+    stock_keywords = {name: value for name, value in encoded.items() if name not in ours}
+    save = call.replacing(self=shallow_copy(dataset, _format_kwargs=stock_keywords))
     if not ours:
         return save()
     filesystem, path, pending = _files(call)

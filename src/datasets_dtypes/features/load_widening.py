@@ -75,7 +75,9 @@ def check_fit(widener: Widener, name: str, column: Column) -> None:
         return
 
 
-class Pieces:
+class LoadWidener:
+    """Finds the features of a load table by table, and widens them only where a value needs that."""
+
     def __init__(self, widener: Widener, cast_by_stock: StockCast | None = None) -> None:
         self.widener = widener
         self.cast_by_stock = cast_by_stock
