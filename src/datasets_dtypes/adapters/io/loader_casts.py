@@ -80,11 +80,10 @@ def _checked_chunks(call: UpstreamCall, floats: list[str], ints: dict[str, pa.Da
         for key, table in tables:
             file = data_files.current_file(files)
             as_text = cache(partial(second_reading.as_text, file, data_files.chunk_number(key)))
-            for position, name in enumerate(table.column_names):
-                if name in ints:
-                    column = csv_ints.exact(builder, name, table.column(position), ints[name], as_text, file)
-                    table = table.set_column(position, name, column)
-            table = builder._cast_table(table)
+            columns = dict(zip(table.column_names, table.columns))
+            for name in filter(ints.__contains__, table.column_names):
+                columns[name] = csv_ints.exact(builder, name, columns[name], ints[name], as_text, file)
+            table = builder._cast_table(pa.table(columns))
             for name in floats:
                 # pandas parses a cell straight into its declared float, so only the text shows an overflow.
                 if any(np.isinf(layout.filled(chunk)[0]).any() for chunk in table[name].chunks):
