@@ -1,8 +1,10 @@
 """A shuffled stream resumes at the very next row. The oracle is the stream that stock reads without a stop."""
 
+import asyncio
 import json
 import logging
 import pickle
+import random
 from itertools import islice
 
 import numpy as np
@@ -263,12 +265,11 @@ def test_a_position_is_dropped_once_stock_has_read_on():
 
 @pytest.mark.parametrize("kind", ["tables", "rows"])
 @pytest.mark.parametrize("other", [{"seed": 1}, {"buffer_size": 41}], ids=str)
-def test_another_shuffle_resumes_as_on_stock_and_says_so(kind, other, caplog, monkeypatch):
-    monkeypatch.setattr(logging.getLogger("datasets"), "propagate", True)
+def test_another_shuffle_resumes_as_on_stock_and_says_so(kind, other, log):
     state = stopped(plain(kind), 333)
-    assert len(resumed(plain(kind), state)) == 600 - 333 and "refilled" not in caplog.text
+    assert len(resumed(plain(kind), state)) == 600 - 333 and "refilled" not in log.text
     rows = resumed(plain(kind, **other), state)
-    assert "refilled" in caplog.text
+    assert "refilled" in log.text
     with mode(True):
         assert rows == resumed(plain(kind, **other), state)
 
@@ -302,6 +303,80 @@ def test_a_resume_reads_few_rows_again_and_its_state_is_small(buffer_size, input
     mapped.clear()
     assert isinstance(next(iter(second)), pa.Table)
     assert sum(mapped) <= 20 * buffer_size and len(json.dumps(state)) < 12_000
+
+
+@pytest.fixture
+def log(caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("datasets"), "propagate", True)
+    return caplog
+
+
+def kept_by(keep, kind, shards):
+    stream = source("tables", 0, 900, shards)
+    if kind == "rows":
+        stream = stream.filter(lambda row: keep(row["n"]))
+    elif kind == "batches":
+        stream = stream.filter(lambda batch: list(map(keep, batch["n"])), batched=True, batch_size=16)
+    else:
+        stream = stream.with_format("arrow")
+        stream = stream.filter(lambda table: pa.array(map(keep, table["n"].to_pylist())), batched=True, batch_size=16)
+    return stream.with_format(None).shuffle(seed=0, buffer_size=40)
+
+
+@pytest.mark.parametrize("kind", ["rows", "batches", "tables"])
+@pytest.mark.parametrize("shards", [1, 3])
+def test_a_filter_that_drops_what_it_has_seen_loses_no_more_than_on_stock(kind, shards, log):
+    def rows_seen():
+        seen = set()
+
+        def make():
+            return kept_by(lambda number: number not in seen and not seen.add(number), kind, shards)
+
+        first = make()
+        rows = read(first, count=400)
+        return rows + resumed(make(), first.state_dict())
+
+    ours = rows_seen()
+    assert "differs from the one whose state was saved" in log.text
+    with mode(True):
+        stocks = rows_seen()
+    assert len(set(ours)) == len(ours) >= len(stocks)
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_a_random_filter_is_noticed_and_repeats_no_row(seed, log):
+    draws = random.Random(seed)
+
+    def make():
+        return kept_by(lambda number: draws.random() < 0.5, "rows", 1)
+
+    first = make()
+    rows = read(first, count=300)
+    rows += resumed(make(), first.state_dict())
+    assert "differs from the one whose state was saved" in log.text
+    assert len(set(rows)) == len(rows)
+
+
+def test_an_async_function_before_the_shuffle():
+    async def add_one(row):
+        await asyncio.sleep(0)
+        return {"n": row["n"] + 1}
+
+    def make():
+        return source("rows", 0, 200, 1).map(add_one).shuffle(seed=0, buffer_size=8, max_buffer_input_shards=1)
+
+    assert in_turns(make, [(None, 77), (None, None)]) == read(make())
+
+
+@pytest.mark.parametrize("kind", ["tables", "rows"])
+@pytest.mark.parametrize("size, same", [(np.int64(35), 35), (2e2, 200), (float("inf"), float("inf"))], ids=str)
+def test_a_buffer_size_that_is_no_python_int(kind, size, same, tmp_path):
+    with mode(True):
+        expected = read(plain(kind, same))
+    assert in_turns(lambda: plain(kind, size), [(None, 333), (None, None)]) == expected
+    torch = need("torch")
+    torch.save(stopped(plain(kind, size), 333), tmp_path / "state")
+    assert resumed(plain(kind, size), torch.load(tmp_path / "state", weights_only=True)) == expected[333:]
 
 
 def test_a_pickle_of_a_stream_that_is_to_resume():

@@ -229,3 +229,18 @@ def test_a_state_from_stock_resumes_where_rows_and_batches_agree():
     resumed = stream("shards")
     resumed.load_state_dict(state)
     assert head + numbers(dataloader(resumed, 1)) == list(range(ROWS))
+
+
+@pytest.mark.skipif(not RESUMES_BUFFERS, reason="earlier releases count a stream with no features in another way")
+@pytest.mark.parametrize("is_cached", [False, True])
+@pytest.mark.parametrize("steps", [[], ["shuffle"]], ids=str)
+def test_dataloader_resumes_a_plain_loop_over_a_file(tmp_path, is_cached, steps):
+    need("torch")
+    from .write_release import from_file
+
+    first = from_file(tmp_path, "csv", False, steps)
+    rows = iter(first)
+    list(islice(rows, 25))
+    second = from_file(tmp_path, "csv", is_cached, steps)
+    second.load_state_dict(first.state_dict())
+    assert [n for batch in dataloader(second, 4) for n in batch["n"].tolist()] == [row["n"] for row in rows]

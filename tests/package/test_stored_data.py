@@ -16,10 +16,13 @@ from datasets_dtypes import dataloader
 from ..behaviour.helpers import check, column, need, run_script
 
 
-RELEASES = [Path(__file__).with_name(name) for name in ("release_0_1", "release_0_2", "release_0_3", "release_0_4")]
+RELEASES = [Path(__file__).with_name(f"release_0_{number}") for number in range(1, 6)]
 each_release = pytest.mark.parametrize("files", RELEASES, ids=lambda path: path.name)
 LOADER_STATES = [
     json.loads(line) for files in RELEASES[1:] for line in (files / "loader_states.jsonl").read_text().splitlines()
+]
+FILE_STATES = [
+    json.loads(line) for files in RELEASES[3:] for line in (files / "file_states.jsonl").read_text().splitlines()
 ]
 # A pickle holds upstream's own objects, and a stream's differ from one release of it to the next.
 same_upstream = pytest.mark.skipif(datasets.__version__ != "5.2.0", reason="the files were written on datasets 5.2.0")
@@ -78,6 +81,18 @@ def test_a_loaders_state_resumes_as_it_did(stop):
         stream.load_state_dict({**stop["state"], "_rows_per_chunk": 4})
     rest = [number for batch in READERS[stop["reader"]](stream, 4) for number in batch["n"].tolist()]
     assert rest == stop["rest"]
+
+
+@same_upstream
+@pytest.mark.parametrize("stop", FILE_STATES)
+def test_a_files_state_resumes_as_it_did_whatever_is_cached(stop, tmp_path):
+    need("torch")
+    from .write_release import from_file
+
+    for is_cached in (False, True):
+        stream = from_file(tmp_path, stop["format"], is_cached, stop["steps"])
+        stream.load_state_dict(stop["state"])
+        assert [row["n"] for row in stream] == stop["rest"] != []
 
 
 def test_a_shuffled_streams_state_resumes_in_stock_as_stocks_own(tmp_path):

@@ -1,19 +1,21 @@
 """Write stored data into the folder that is given, with whichever release of this package is imported.
 
-It made release_0_2 (commit 5bac1a2), release_0_3 (4ffdb7d) and release_0_4 (fda7991), on datasets 5.2.0.
+It made release_0_2 (commit 5bac1a2), release_0_3 (4ffdb7d), release_0_4 (fda7991) and release_0_5 (70a3573), on
+datasets 5.2.0. Only the last two have `file_states.jsonl`.
 """
 
 import datetime
 import json
 import pickle
 import sys
+import tempfile
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 from torch.utils.data import DataLoader
 
-from datasets import Dataset, concatenate_datasets
+from datasets import Dataset, concatenate_datasets, load_dataset
 from datasets_dtypes import dataloader
 
 
@@ -34,6 +36,30 @@ def stop_and_resume(reader, is_shuffled, batches):
     stream.load_state_dict(state)
     rest = [number for batch in READERS[reader](stream, 4) for number in batch["n"].tolist()]
     return {"reader": reader, "is_shuffled": is_shuffled, "state": state, "rest": rest}
+
+
+def from_file(folder, format, is_cached, steps):
+    """Return a stream of a file. It has features only if the file was loaded whole before."""
+    path = Path(folder, f"numbers.{format}")
+    lines = ["n", *map(str, range(40))] if format == "csv" else [json.dumps({"n": n}) for n in range(40)]
+    path.write_text("\n".join(lines) + "\n")
+    keywords = {"data_files": str(path), "split": "train", "cache_dir": str(Path(folder, f"cache-{is_cached}"))}
+    keywords["chunksize"] = 11 if format == "csv" else 100
+    if is_cached:
+        load_dataset(format, **keywords)
+    stream = load_dataset(format, streaming=True, **keywords)
+    if "shuffle" in steps:
+        stream = stream.shuffle(seed=0, buffer_size=6)
+    return stream.map(dict) if "map" in steps else stream
+
+
+def stop_in_file(format, is_cached, steps):
+    with tempfile.TemporaryDirectory() as folder:
+        stream = from_file(folder, format, is_cached, steps)
+        list(islice(stream, 25))
+        state = stream.state_dict()
+        stream.load_state_dict(state)
+        return {"format": format, "steps": steps, "state": state, "rest": [row["n"] for row in stream]}
 
 
 if __name__ == "__main__":
@@ -57,3 +83,10 @@ if __name__ == "__main__":
         stop_and_resume(reader, shuffle, count) for reader in READERS for shuffle in (0, 1) for count in (1, 4, 6)
     ]
     (folder / "loader_states.jsonl").write_text("".join(json.dumps(stop) + "\n" for stop in stops))
+    stops = [
+        stop_in_file(format, is_cached, steps)
+        for format in ("csv", "json")
+        for is_cached in (False, True)
+        for steps in ([], ["shuffle"], ["shuffle", "map"])
+    ]
+    (folder / "file_states.jsonl").write_text("".join(json.dumps(stop) + "\n" for stop in stops))

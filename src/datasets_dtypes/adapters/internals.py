@@ -164,6 +164,7 @@ class Stream(Protocol):
     _starting_state_dict: State | None
     _token_per_repo_id: dict[str, Any]
     column_names: list[str] | None
+    epoch: int
 
     def __iter__(self) -> Iterator[Any]: ...
     def _prepare_ex_iterable_for_iteration(self, batch_size: int = 1, drop_last_batch: bool = False) -> Any: ...

@@ -1,4 +1,6 @@
-"""Where the positions of shuffle buffers are kept in a stream's state.
+"""The position of a shuffle buffer, and where it is kept in a stream's state.
+
+A position is a checkpoint from which the buffer can be filled again, and the number of rows that were yielded since.
 
 Steps save and load the states of the steps before them, and refuse a key that they do not know. So while a stream
 runs, a buffer's position takes the place of the value of `"type"`, which nothing reads. A state that a user gets has
@@ -6,6 +8,9 @@ that value back, and the positions under one key at the top.
 """
 
 import copy
+import json
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from ...internals import State
@@ -16,12 +21,43 @@ SLOT = "type"  # a position holds what it has displaced under the same key
 DEPTH = "buffers_before"  # of a position
 
 
+def as_json(state: object) -> str:
+    """Return a state as text, with lists for the arrays that some of NumPy's generators have in theirs."""
+    return json.dumps(state, default=lambda array: array.tolist(), separators=(",", ":"), sort_keys=True)
+
+
+@dataclass
+class Checkpoint:
+    source: State
+    generator: State
+    kept: int  # the rows in the buffer
+    yielded: int = 0  # before it, since the first checkpoint of this pass
+    digest: int = 0  # of where the source stood in each round since
+
+    @cached_property
+    def text(self) -> str:
+        """Return it as JSON. A string costs nothing in the many copies that `datasets` makes of a state."""
+        return as_json({"source": self.source, "generator": self.generator, "kept": self.kept})
+
+
+def new_position(
+    checkpoint: Checkpoint, yielded: int, shuffle: list[int] | None, depth: int, displaced: object
+) -> State:
+    """Return a position for the slot. `shuffle` identifies the buffer, and is None for a place within a table."""
+    return {"shuffle": shuffle, DEPTH: depth, "checkpoint": checkpoint.text, "yielded": yielded, SLOT: displaced}
+
+
+def checkpoint_of(position: State) -> Checkpoint:
+    return Checkpoint(**json.loads(position["checkpoint"]))
+
+
 def position_in(state: State) -> State | None:
     value = state.get(SLOT)
     return value if type(value) is dict else None
 
 
 def move_to_top(state: State) -> None:
+    """Turn the steps' state into a user's, in place."""
     positions: dict[str, State] = {}
     _take_out(state, "", positions)
     if positions:

@@ -10,11 +10,11 @@ from typing import Any
 from ...copies import shallow_copy
 from ...internals import RebatchedStep, State, Step, Stream
 from ...seam_kinds import UpstreamCall, around
-from . import buffer_states, steps
+from . import buffer_states, state_kinds, steps
+from .state_kinds import CHUNKS, EARLIER_SOURCE, SOURCE
 
 
 CHUNK_SIZE = "_rows_per_chunk"  # beside `epoch`, since `datasets` refuses a new key at any deeper level
-CHUNKS = "num_chunks_since_previous_state"
 _CROPPED = "cropped_chunk_length"
 
 
@@ -25,7 +25,7 @@ def marks_state(call: UpstreamCall) -> State:
     if not call.mode.is_declared:
         return state
     is_as_loaded = stream._state_dict is stream._starting_state_dict
-    if not is_as_loaded and CHUNKS in (state.get("examples_iterable") or ()):
+    if not is_as_loaded and CHUNKS in (state.get(SOURCE) or ()):
         state.setdefault(CHUNK_SIZE, 1)
     buffer_states.move_to_top(state)
     return state
@@ -43,16 +43,19 @@ def loads_state(call: UpstreamCall) -> Any:
 @around
 def resumes_at_the_next_row(call: UpstreamCall) -> Step:
     stream: Stream = call["self"]
-    try:
+    if not call.mode.is_declared:
+        return call.run()  # type: ignore[no-any-return]
+    saved = _state_to_resume(stream)
+    if saved is None:
         last_step: Step = call.run()
-    except LookupError:
-        if not (call.mode.is_declared and _is_for_a_worker(call)):
-            raise
+    elif _is_for_a_worker(call):
         # Stock loads a worker's state twice: into the whole stream, which has other shards, and then into its share.
-        unloaded: Step = call.replacing(self=shallow_copy(stream, _starting_state_dict=None))()
-        return unloaded
+        last_step = state_kinds.fitting_its_share(_unloaded_steps(call), saved)
+        return last_step
+    else:
+        last_step = _loaded_steps(call, saved)
     step = counting_step(last_step)
-    if step is None or not call.mode.is_declared:
+    if step is None:
         return last_step
     if step.batch_size != 1:
         stream._state_dict[CHUNK_SIZE] = step.batch_size
@@ -60,6 +63,33 @@ def resumes_at_the_next_row(call: UpstreamCall) -> Step:
     if saved_size is not None:
         _recount(step, saved_size)
     return last_step
+
+
+def _state_to_resume(stream: Stream) -> State | None:
+    """Return the steps' part of the state that was loaded, if that is of this epoch."""
+    state = stream._starting_state_dict
+    return state[SOURCE] if state and state["epoch"] == stream.epoch else None
+
+
+def _unloaded_steps(call: UpstreamCall) -> Any:
+    return call.replacing(self=shallow_copy(call["self"], _starting_state_dict=None))()
+
+
+def _loaded_steps(call: UpstreamCall, saved: State) -> Any:
+    unloaded = _unloaded_steps(call)
+    last_step = state_kinds.fitted(unloaded, saved)
+    if last_step is unloaded:
+        return call.run()
+    last_step._init_state_dict()
+    last_step.load_state_dict(saved)
+    call["self"]._state_dict = {SOURCE: last_step._state_dict, "epoch": call["self"].epoch}
+    return last_step
+
+
+def resumes_by_rows(stream: Stream, unread: State) -> bool:
+    """Return whether the stream is to resume a state that counts rows. `unread` is its state before the first row."""
+    saved = _state_to_resume(stream)
+    return saved is not None and state_kinds.counts_rows(saved, unread[SOURCE])
 
 
 def _is_for_a_worker(call: UpstreamCall) -> bool:
@@ -79,7 +109,7 @@ def counting_step(last_step: Step) -> RebatchedStep | None:
 
 
 def check_unmarked(step: RebatchedStep, batch_size: int) -> None:
-    # A state with no size counts rows if stock saved it, and batches if `dataloader` of release 0.2.0 did.
+    """Refuse a state with no size if that matters. Stock's counts rows, and that of 0.2.0's `dataloader` batches."""
     state = step._state_dict
     if state[CHUNKS] and _position(step, 1, batch_size) != _position(step, 1, 1):
         raise ValueError(
@@ -98,9 +128,9 @@ def _recount(step: RebatchedStep, saved_size: int) -> None:
 
 
 def _position(step: RebatchedStep, size: int, saved_size: int) -> tuple[int, int]:
-    # The tables since the checkpoint are read for it.
+    """Return the state's chunks and cropped rows for chunks of `size`. This reads the tables since the checkpoint."""
     state = step._state_dict
-    step.ex_iterable.load_state_dict(state["previous_state"])
+    step.ex_iterable.load_state_dict(state[EARLIER_SOURCE])
     lengths = (len(batch) for _, table in step.ex_iterable.iter_arrow() for batch in table.to_batches())
     return _in_chunks_of(size, lengths, saved_size, state[CHUNKS], state[_CROPPED])
 

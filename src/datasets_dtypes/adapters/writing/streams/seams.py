@@ -37,6 +37,7 @@ SEAMS: list[Seam] = [
     Guard(STREAM, "_convert_to_arrow", row_tables.are_ours, row_tables.tables_from_rows),
     Decorate(STREAM, "RebatchedArrowExamplesIterable._iter_arrow", common_types.joins_any_types),
     # Earlier releases shuffle in another way, and are left as they are.
+    Prepare(STREAM, "IterableDataset.shuffle", ("buffer_size",), shuffling.plain_size, since=(5, 1)),
     Decorate(STREAM, f"{_SHUFFLE}.__iter__", shuffling.shuffles_rows, since=(5, 1)),
     Decorate(STREAM, f"{_SHUFFLE}._iter_arrow", shuffling.shuffles_tables, since=(5, 1)),
     Guard(STREAM, f"{_SHUFFLE}.load_state_dict", shuffling.has_position, shuffling.load_quietly, since=(5, 1)),

@@ -1,16 +1,18 @@
 """Resume a shuffle buffer at its very next row, with no row in the state.
 
-A position is a checkpoint of `rounds.py`, and the number of rows that were yielded since. To resume, stock's loop runs
-again from that checkpoint, and those rows are dropped.
+To resume, stock's loop runs again from the checkpoint of the saved position, and the rows that were yielded since are
+dropped. That is a replay. If it does not end where the source stood, the buffer is refilled as in stock.
 """
 
 import copy
-import json
+import inspect
 import logging
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
+from itertools import chain
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from datasets import iterable_dataset as upstream
@@ -19,12 +21,20 @@ from ....arrays import layout
 from ...copies import StepProxy, shallow_copy
 from ...internals import Keyed, ShuffledStep, State, Step
 from ...seam_kinds import UpstreamCall, around
-from . import common_types, routes, steps
-from .buffer_states import DEPTH, SLOT, position_in
-from .rounds import Checkpoint, Rounds
+from . import common_types, progress, routes, steps
+from .buffer_states import DEPTH, SLOT, Checkpoint, checkpoint_of, new_position, position_in
+from .rounds import Rounds, rows_in_buffer
 
 
+Item = tuple[Any, Any]  # a key, and a row or a table
+_DIGESTS = "digests"  # of a position. Those of release 0.5.0 lack it
 _REFILLED = "This shuffled stream differs from the one whose state was saved, so its buffer is refilled."
+
+
+def plain_size(buffer_size: Any) -> Any:
+    """Return a whole number as a Python int, since the counts in a state are computed from it."""
+    is_whole = isinstance(buffer_size, (float, np.number)) and float(buffer_size).is_integer()
+    return int(buffer_size) if is_whole else buffer_size
 
 
 @around
@@ -61,7 +71,7 @@ class _Pass:
         self.depth = _count_buffers(step.ex_iterable)
         # What must be the same for a position to hold. A shuffle with no seed differs in each process.
         first_draw = int(copy.deepcopy(step.generator).integers(1 << 31))
-        self.identity = [first_draw, int(step.buffer_size), int(is_arrow)]
+        self.identity = [first_draw, rows_in_buffer(step), int(is_arrow)]
         self.position: State | None = None
 
     def items(self) -> Keyed:
@@ -70,61 +80,107 @@ class _Pass:
         if not state:
             yield from self.loop(self.step)
             return
-        saved = position_in(state)
-        if saved is not None:
-            state[SLOT] = saved[SLOT]
-            as_stock_saves = self.step.state_dict()
-            if saved["shuffle"] == self.identity and (yield from self._resumed(saved)):
-                return
-            logging.getLogger("datasets").warning(_REFILLED)
-            self.position = None
-            self.step.ex_iterable.load_state_dict(as_stock_saves)
+        position = position_in(state)
+        if position is None:
+            yield from self._shuffled(self.step.ex_iterable)
+            return
+        state[SLOT] = position[SLOT]
+        saved = self.step.state_dict()
+        if position["shuffle"] == self.identity and (yield from self._resumed(position, saved)):
+            return
+        self._drop_position()
+        self.step.ex_iterable.load_state_dict(saved)
         yield from self._shuffled(self.step.ex_iterable)
 
-    def _resumed(self, saved: State) -> Generator[tuple[Any, Any], None, bool]:
-        start = Checkpoint(**json.loads(saved["checkpoint"]))
-        self.position = self.step._state_dict[SLOT] = saved
+    def _resumed(self, position: State, saved: State) -> Generator[Item, None, bool]:
+        """Yield the rest of the pass. Return False, having yielded nothing, if the source has to be loaded anew."""
+        start = checkpoint_of(position)
+        self.position = self.step._state_dict[SLOT] = position
         source = self.step.ex_iterable
         source.load_state_dict(start.source)
-        if start.kept:
-            source = _AfterPlaceholders(source, start.kept)
-        return (yield from self._shuffled(source, start, to_skip=saved["yielded"]))
-
-    def _shuffled(
-        self, source: Step, start: Checkpoint | None = None, to_skip: int = 0
-    ) -> Generator[tuple[Any, Any], None, bool]:
-        """Yield all but the first rows. Return False, having yielded none, if those are not the rows of that time."""
-        rounds = Rounds(self.step, self._source_state, start)
-        is_arrow = self.is_arrow
-        yielded = 0
-        items = self.loop(shallow_copy(self.step, ex_iterable=source, generator=rounds))
-        with closing(items):  # type: ignore[type-var]  # so that the source's threads end before it is loaded again
-            while yielded < to_skip:
-                item = next(items, None)
-                if item is None:
-                    return False
-                yielded += len(item[1]) if is_arrow else 1
-            if yielded != to_skip or rounds.has_placeholders():
+        # Which state an async function saves depends on its timing.
+        is_comparable = not _has_async_function(source)
+        # It is closed so that the source's threads end before it is loaded again.
+        with closing(source.iter_arrow() if self.is_arrow else iter(source)) as unread:
+            new_items: list[Item] = []
+            watched = self._until_past(unread, saved, position["yielded"], new_items) if is_comparable else unread
+            rounds = Rounds(self.step, self._source_state, start)
+            items = self._loop_over(_BegunSource(source, watched, start.kept), rounds)
+            has_skipped = self._skip(items, position["yielded"])
+            if new_items:
+                # A filter that remembers has dropped all the old rows. It would drop the new ones too if asked again.
+                self._drop_position()
+                yield from self._shuffled(_BegunSource(source, chain(new_items, unread), placeholders=0))
+                return True
+            if not has_skipped or rounds.has_placeholders():
                 return False
-            for item in items:
-                if rounds.is_new_round:
-                    rounds.is_new_round = False
-                    position = self._publish(rounds.oldest_needed(), yielded)
-                count = len(item[1]) if is_arrow else 1
-                yielded += count
-                position["yielded"] += count
-                yield item
-        self._follow_source()
+            if is_comparable and not self._has_come_the_same_way(rounds, position, saved, start):
+                return False
+            yield from self._counted(items, rounds, position["yielded"])
         return True
 
-    def _publish(self, checkpoint: Checkpoint, yielded: int) -> State:
-        self.position = {
-            "shuffle": self.identity,
-            DEPTH: self.depth,
-            "checkpoint": checkpoint.text,
-            "yielded": yielded - checkpoint.yielded,
-            SLOT: self._sources_slot(),
-        }
+    def _until_past(self, unread: Keyed, saved: State, to_skip: int, new_items: list[Item]) -> Keyed:
+        """Pass a replay's items on. If the source goes past `saved` for the first ones, put those in `new_items`."""
+        # With tables, a state shows that only at a shard's second batch.
+        rows_to_watch = min(2 * rows_in_buffer(self.step), to_skip // 2) if self.is_arrow else 1
+        items = []
+        for item in unread:
+            items.append(item)
+            if progress.is_past(self._source_state(), saved):
+                new_items.extend(items)
+                return
+            yield item
+            rows_to_watch -= self._count_rows(item)
+            if rows_to_watch <= 0:
+                break
+        items.clear()
+        yield from unread
+
+    def _has_come_the_same_way(self, rounds: Rounds, position: State, saved: State, start: Checkpoint) -> bool:
+        # The end alone would agree by chance for one in twenty random filters.
+        if _DIGESTS in position and position[_DIGESTS] != rounds.digests():
+            return False
+        return progress.digest(self._source_state(), start.source) == progress.digest(saved, start.source)
+
+    def _count_rows(self, item: Item) -> int:
+        return len(item[1]) if self.is_arrow else 1
+
+    def _drop_position(self) -> None:
+        logging.getLogger("datasets").warning(_REFILLED)
+        self.position = None
+
+    def _shuffled(self, source: Step) -> Keyed:
+        """Yield the source's rows through a buffer that starts empty."""
+        rounds = Rounds(self.step, self._source_state, start=None)
+        return self._counted(self._loop_over(source, rounds), rounds, yielded=0)
+
+    def _loop_over(self, source: Step, rounds: Rounds) -> Keyed:
+        return self.loop(shallow_copy(self.step, ex_iterable=source, generator=rounds))
+
+    def _skip(self, items: Keyed, rows: int) -> bool:
+        """Drop that many rows. Return False if there are fewer, or if they end within a table."""
+        while rows > 0 and (item := next(items, None)) is not None:
+            rows -= self._count_rows(item)
+        return rows == 0
+
+    def _counted(self, items: Keyed, rounds: Rounds, yielded: int) -> Keyed:
+        """Pass the items on, and move the position past each."""
+        is_arrow = self.is_arrow
+        for item in items:
+            if rounds.is_new_round:
+                rounds.is_new_round = False
+                position = self._publish(rounds, yielded)
+            count = len(item[1]) if is_arrow else 1
+            yielded += count
+            position["yielded"] += count
+            yield item
+        self._follow_source()
+
+    def _publish(self, rounds: Rounds, yielded: int) -> State:
+        checkpoint = rounds.oldest_needed()
+        since = yielded - checkpoint.yielded
+        self.position = new_position(checkpoint, since, self.identity, self.depth, self._sources_slot())
+        self.position[_DIGESTS] = rounds.digests()
         self._follow_source()
         return self.position
 
@@ -152,21 +208,26 @@ def _count_buffers(step: Step) -> int:
     return before + (isinstance(step, upstream.BufferShuffledExamplesIterable) or routes.has_uncut_tables(step))
 
 
-class _AfterPlaceholders(StepProxy):
-    """A source whose rows follow some empty ones. Those take the places of rows that will not be yielded again."""
+def _has_async_function(step: Step) -> bool:
+    is_async = inspect.iscoroutinefunction(getattr(step, "function", None))
+    return is_async or any(map(_has_async_function, steps.sources(step)))
 
-    def __init__(self, step: Step, count: int) -> None:
+
+class _BegunSource(StepProxy):
+    """A source that yields these items, after some empty rows that stand for those which are not yielded again."""
+
+    def __init__(self, step: Step, items: Keyed, placeholders: int) -> None:
         super().__init__(step)
-        self.count = count
+        self.items = items
+        self.placeholders = placeholders
 
     def __iter__(self) -> Keyed:
-        yield from [(None, None)] * self.count
-        yield from self.step
+        yield from [(None, None)] * self.placeholders
+        yield from self.items
 
     def iter_arrow(self) -> Iterator[tuple[Any, pa.Table]]:
-        assert self.step.iter_arrow is not None
-        for number, (key, table) in enumerate(self.step.iter_arrow()):
-            if number == 0:
-                columns = [layout.nulls(self.count, field.type) for field in table.schema]
+        for number, (key, table) in enumerate(self.items):
+            if number == 0 and self.placeholders:
+                columns = [layout.nulls(self.placeholders, field.type) for field in table.schema]
                 yield key, pa.Table.from_arrays(columns, schema=table.schema)
             yield key, table

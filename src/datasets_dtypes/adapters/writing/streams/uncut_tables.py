@@ -5,14 +5,12 @@ none, though a rank's or a worker's share of it may have only the tables. The st
 keep a position as for a shuffle buffer: the state before the table, and the rows that were yielded since.
 """
 
-import json
 from collections.abc import Callable
 from typing import Any
 
 from ...copies import StepProxy, shallow_copy
 from ...internals import FormattedStep, Keyed, State
-from .buffer_states import DEPTH, SLOT, position_in
-from .rounds import Checkpoint
+from .buffer_states import SLOT, Checkpoint, checkpoint_of, new_position, position_in
 
 
 def rows(step: FormattedStep, loop: Callable[[FormattedStep], Keyed]) -> Keyed:
@@ -25,7 +23,7 @@ def rows(step: FormattedStep, loop: Callable[[FormattedStep], Keyed]) -> Keyed:
     saved = position_in(state)
     to_skip = 0
     if saved is not None and saved["shuffle"] is None:
-        source.load_state_dict(json.loads(saved["checkpoint"])["source"])
+        source.load_state_dict(checkpoint_of(saved).source)
         to_skip = saved["yielded"]
     tables = _with_positions(source, state)
     noting = StepProxy(source, iter_arrow=lambda: tables, _iter_arrow=lambda: tables)
@@ -41,7 +39,7 @@ def _with_positions(source: Any, state: State) -> Keyed:
         state.update(source._state_dict)  # a source that was loaded anew has a dict of its own
         displaced = state[SLOT]
         checkpoint = Checkpoint(before, generator={}, kept=0)
-        state[SLOT] = {"shuffle": None, DEPTH: 1, "checkpoint": checkpoint.text, "yielded": 0, SLOT: displaced}
+        state[SLOT] = new_position(checkpoint, yielded=0, shuffle=None, depth=1, displaced=displaced)
         yield item
         state[SLOT] = displaced
         before = source.state_dict()

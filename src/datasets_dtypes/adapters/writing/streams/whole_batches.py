@@ -28,6 +28,8 @@ def are_available(stream: Stream) -> bool:
     probe = copies.in_format(stream, "arrow")
     probe._starting_state_dict = None
     last_step = probe._prepare_ex_iterable_for_iteration()
+    if positions.resumes_by_rows(stream, unread=probe._state_dict):
+        return False
     return steps.yields_arrow(stream._ex_iterable) and positions.counting_step(last_step) is not None
 
 
