@@ -16,7 +16,8 @@ def main() -> int:
     names = [name for name in cases.CASES if re.search(only or "", name)]
     has_cold = sys.platform == "linux" and bool(re.search(only or "", "cold files"))
     has_resumes = bool(re.search(only or "", "a shuffled stream resumes"))
-    if not (names or has_cold or has_resumes):
+    has_trainer = bool(re.search(only or "", "Trainer resumes"))
+    if not (names or has_cold or has_resumes or has_trainer):
         parser.error(f"no case matches {only!r}")
     with tempfile.TemporaryDirectory(prefix="datasets-dtypes-bench-") as temporary:
         folder = Path(temporary)
@@ -26,6 +27,10 @@ def main() -> int:
         scaling = scale.measure(folder) if sys.platform == "linux" and not only else None
         from_disk = cold.measure(folder) if has_cold else None
     text = report.markdown(results, scaling, from_disk, streams.resuming() if has_resumes else None)
+    if has_trainer:
+        from . import trainer  # late, since it imports transformers
+
+        text += f"\n{trainer.paragraph()}"
     print(text)
     if scaling:
         report.publish(text, results)

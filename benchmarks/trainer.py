@@ -64,6 +64,7 @@ def paragraph() -> str:
         plain_near, plain_far = [_seconds(transformers.Trainer, folder, step) for step in STEPS]
     gc.unfreeze()
     return (
+        "### Resuming a `Trainer`\n\n"
         f"On a shuffled stream of {FILES} files, a `Trainer` with `ResumesStreams` that resumes at row "
         f"{STEPS[0] * BATCH:,} has its first batch after {near:.2f} s, and a plain one after {plain_near:.2f} s. "
         f"At row {STEPS[1] * BATCH:,} they take {far:.2f} s and {plain_far:.2f} s, which is {times(far / near)} and "
