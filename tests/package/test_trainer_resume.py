@@ -2,6 +2,7 @@
 
 import gc
 import json
+import multiprocessing
 import os
 import shutil
 import subprocess
@@ -86,6 +87,13 @@ def test_a_stream_that_was_read_before_training(runs, tmp_path):
         return stream
 
     runs.Case([1], WORKERS, peeked_at).check(tmp_path)
+
+
+def test_the_workers_end_with_the_training(runs, tmp_path):
+    before = set(multiprocessing.active_children())
+    trainer = runs.trainer(runs.Resuming, tmp_path, runs.shuffled(), max_steps=1, **WORKERS)
+    trainer.train()
+    assert set(multiprocessing.active_children()) <= before
 
 
 def test_the_rows_before_the_checkpoint_are_not_read_again(runs, tmp_path):

@@ -135,6 +135,8 @@ class _StepLoader(StatefulDataLoader):  # type: ignore[misc]
         has_drawn_seed = self.persistent_workers and self.next_epoch is not None
         with torch.random.fork_rng(devices=[], enabled=has_drawn_seed):
             batches = super().__iter__()
+        if not self.persistent_workers:
+            super().load_state_dict({})  # torchdata lets go of the iterator, so that its workers end with the pass
         return chain(repeated, self._noting_steps(batches))
 
     def _noting_steps(self, batches: Any) -> Iterator[Any]:

@@ -40,7 +40,7 @@ class ResumesStreams(_Trainer):  # type: ignore[misc]
         try:
             return super().train(resume_from_checkpoint, *others, **keywords)
         finally:
-            self._stream_passes = None  # which lets its workers end
+            self._stream_passes = None
 
     def set_initial_training_values(self, args: Any, dataloader: Any, *others: Any, **keywords: Any) -> Any:
         """Start to follow the training loader. It comes by here also if a subclass builds its own."""
