@@ -17,7 +17,8 @@ from .shared import ROOT
 EARLIER_PAGES = ["README.md", "docs/reference.md", "docs/migration.md", "docs/audit.md"]
 PAGES = [*EARLIER_PAGES, "docs/reading.md", "docs/writing.md", "docs/loading.md", "docs/training.md"]
 SCRIPTS = re.findall(r"```python\n(.*?)```", (ROOT / "docs/recipes.md").read_text(encoding="utf-8"), re.DOTALL)
-RECIPES = dict(zip(["Trainer", "JAX", "language model", "images", "stream", "table", "FAISS"], SCRIPTS, strict=True))
+NAMES = ["Trainer", "JAX", "language model", "images", "stream", "resumed Trainer", "table", "FAISS"]
+RECIPES = dict(zip(NAMES, SCRIPTS, strict=True))
 
 
 # Messages that the pages of earlier releases quote.
@@ -46,7 +47,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", [name for name in RECIPES if name != "stream"])
 def test_the_recipes_run(name, tmp_path, monkeypatch):
     script = RECIPES[name]
-    for library in ("torch", "jax", "transformers", "accelerate", "sklearn", "faiss"):
+    for library in ("torch", "torchdata", "jax", "transformers", "accelerate", "sklearn", "faiss"):
         need(library)
     monkeypatch.chdir(tmp_path)
     assert "\nassert " in script
