@@ -1,6 +1,7 @@
 """`collator` against transformers' collators, and what it and `dataloader` share."""
 
 import pickle
+import re
 from types import SimpleNamespace
 
 import numpy as np
@@ -15,6 +16,7 @@ from ..behaviour.helpers import check, column, need, seeded
 
 
 TOKENIZER = SimpleNamespace(pad_token_id=9)
+PADS_WITH_ITS_END = SimpleNamespace(pad_token_id=9, eos_token_id=9)
 LABELS = {
     "none": lambda row, number: {},
     "class": lambda row, number: {"label": number % 3},
@@ -255,10 +257,92 @@ def test_causal_batches_are_those_of_transformers(side, multiple, format):
 
 
 def test_a_real_token_keeps_its_label_and_a_masked_one_does_not():
-    collate = collator(TOKENIZER, causal=True, format="numpy")
+    collate = collator(PADS_WITH_ITS_END, causal=True, format="numpy")
     check(collate([{"input_ids": [5, 9]}, {"input_ids": [9]}])["labels"], [[5, 9], [9, -100]], "int64")
     padded_already = [{"input_ids": [5, 9, 9], "attention_mask": [1, 1, 0]}]
     check(collate(padded_already)["labels"], [[5, 9, -100]], "int64")
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+@pytest.mark.parametrize("has_mask", [False, True])
+@pytest.mark.parametrize("has_labels", [False, True])
+def test_padding_that_the_rows_bring_gets_the_labels_of_transformers(side, has_mask, has_labels):
+    tokenizer = bert(side)
+    options = {"return_attention_mask": has_mask, "return_special_tokens_mask": True, "return_offsets_mapping": True}
+    columns = dict(tokenizer(["a b", "c", "d e f"], padding="max_length", max_length=6, **options))
+    if has_labels:
+        columns["labels"] = columns["input_ids"]
+    ds = Dataset.from_dict(columns)
+    expected = need("transformers").DataCollatorForLanguageModeling(tokenizer, mlm=False)(list(ds))
+    assert (expected["labels"] == -100).sum() == 6
+    assert_same(collator(tokenizer, causal=True)(list(ds)), expected)
+    for source in (ds, ds.to_iterable_dataset()):
+        batch = next(iter(dataloader(source, 3, pad=tokenizer, causal=True)))
+        assert_same({name: values.long() for name, values in batch.items()}, expected)
+
+
+@pytest.mark.parametrize(
+    "side, expected",
+    [("right", [[5, 9, 6, 9, -100], [7, 9, -100, -100, -100]]), ("left", [[5, 9, 6, 9, -100], [-100] * 3 + [7, 9]])],
+)
+def test_an_end_of_text_token_is_padding_only_after_another(side, expected):
+    collate = collator(PADS_WITH_ITS_END, causal=True, pad_side=side, format="numpy")
+    check(collate([{"input_ids": [5, 9, 6, 9, 9]}, {"input_ids": [7, 9]}])["labels"], expected, "int64")
+
+
+def test_an_attention_mask_decides_alone():
+    rows = [{"input_ids": [5, 9, 9, 6], "attention_mask": [1, 1, 1, 0], "labels": [-100, 9, 9, 6]}]
+    check(collator(TOKENIZER, causal=True, format="numpy")(rows)["labels"], [[-100, 9, 9, -100]], "int64")
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+@pytest.mark.parametrize("kind", ["list", "numpy", "torch"])
+def test_bare_lists_of_ids_give_the_batch_of_transformers(side, kind):
+    tokenizer = bert(side)
+    convert = {"list": list, "numpy": np.array, "torch": need("torch").tensor}[kind]
+    rows = [convert(row) for row in ([5, 6, 7], [8], [9, tokenizer.pad_token_id])]
+    expected = need("transformers").DataCollatorForLanguageModeling(tokenizer, mlm=False)(rows)
+    assert_same(collator(tokenizer, causal=True)(rows), expected)
+    with pytest.raises(TypeError, match="Only causal=True takes bare lists"):
+        collator(tokenizer)(rows)
+
+
+@pytest.mark.parametrize("words, multiple", [([1, 2], None), ([1, 1], 8)], ids=["ragged", "rounded up"])
+def test_a_column_that_the_tokenizer_pads_needs_the_pad_that_its_error_shows(words, multiple):
+    transformers = need("transformers")
+    tokenizer = transformers.LayoutLMv2Tokenizer(vocab=bert().get_vocab(), pad_token_box=[7] * 4)
+    rows = [dict(tokenizer(["a"] * count, boxes=[[1, 2, 3, 4]] * count)) for count in words]
+    with pytest.raises(ValueError, match=re.escape("pad=[tokenizer, {'bbox': 7}]")):
+        collator(tokenizer, pad_to_multiple_of=multiple)(rows)
+    expected = transformers.DataCollatorWithPadding(tokenizer, pad_to_multiple_of=multiple)(rows)
+    assert_same(collator([tokenizer, {"bbox": 7}], pad_to_multiple_of=multiple)(rows), expected)
+    assert_same(collator(tokenizer)(rows[:1]), transformers.DataCollatorWithPadding(tokenizer)(rows[:1]))
+
+
+@pytest.mark.parametrize("shape", [(2, 3, 1), (2, 1), (2, 3, 2), (1, 1, 1)], ids=str)
+@pytest.mark.parametrize("way", ["transform", "rows of a transform", "stream", "torch stream", "columns", "rows"])
+def test_a_mirrored_array_reaches_torch(shape, way):
+    need("torch")
+    pixels = np.arange(np.prod(shape), dtype="uint8").reshape(shape)
+    ds = column(pixels)
+
+    def mirror(batch):
+        return {"x": batch["x"][..., ::-1]}
+
+    if way == "columns":
+        batch = collator()(mirror({"x": pixels}))
+    elif way == "rows":
+        batch = collator()([mirror({"x": row}) for row in pixels])
+    else:
+        stream = ds.to_iterable_dataset().with_format("numpy", dtype=None).map(mirror)
+        sources = {
+            "transform": ds.with_transform(mirror, format="numpy"),
+            "rows of a transform": ds.with_transform(lambda batch: {"x": list(mirror(batch)["x"])}, format="numpy"),
+            "stream": stream,
+            "torch stream": stream.with_format("torch"),
+        }
+        batch = next(iter(dataloader(sources[way], 2)))
+    check(batch["x"], pixels[..., ::-1], "uint8")
 
 
 def test_causal_rows_keep_their_own_labels_and_a_class_is_none():

@@ -77,12 +77,10 @@ def leaves_of(node: Node) -> Iterator[Leaf]:
             yield from leaves_of(child)
 
 
-def paths(node: Node) -> Iterator[tuple[str, Node]]:
-    """Yield the column and each field within it, by the path that an option names it with."""
-    yield node.path, node
+def fields_of(node: Node) -> Mapping[str, Node]:
+    """Return the fields of a struct, or of the structs in a list. Any other node has none."""
     item = innermost(node)
-    for field in item.fields.values() if isinstance(item, Struct) else ():
-        yield from paths(field)
+    return item.fields if isinstance(item, Struct) else {}
 
 
 def innermost(node: Node) -> Leaf | Struct:

@@ -2,18 +2,41 @@
 
 import datetime
 import decimal
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..arrays import interop
+from .padding import Padding
 
 
 _OTHERWISE = "Leave it out with remove_columns, or pass a collate_fn= that takes it."
+# The columns that some tokenizers pad themselves, with the attribute that holds the padding of one token.
+_TOKENIZERS_OWN = {
+    "bbox": "pad_token_box",
+    "xpath_tags_seq": "pad_xpath_tags_seq",
+    "xpath_subs_seq": "pad_xpath_subs_seq",
+}
 
 
-def for_column(name: str, rows: Sequence[object]) -> str:
+def tokenizers_own(tokenizer: object, names: Iterable[str]) -> dict[str, object]:
+    """Return those of the columns that this tokenizer would pad itself, with its pad value for each."""
+    attributes = {name: _TOKENIZERS_OWN[name] for name in names if name in _TOKENIZERS_OWN}
+    return {name: getattr(tokenizer, each)[0] for name, each in attributes.items() if hasattr(tokenizer, each)}
+
+
+def pad_argument(name: str, padding: Padding) -> str:
+    """Return the `pad=` that also pads this column."""
+    named: dict[str, object] = {**padding.named, name: 0}
+    if padding.tokenizer is None:
+        return f"pad={named}"
+    own = tokenizers_own(padding.tokenizer, [name])
+    named.update(own)
+    return f"pad=[tokenizer, {named}]"
+
+
+def for_column(name: str, rows: Sequence[object], padding: Padding) -> str:
     values = list(_innermost(rows))
     present = [value for value in values if value is not None]
     if any(isinstance(value, (np.datetime64, np.timedelta64, datetime.date, datetime.timedelta)) for value in present):
@@ -30,7 +53,7 @@ def for_column(name: str, rows: Sequence[object]) -> str:
         return f"Replace its nulls with with_format(fill_null={{{name!r}: ...}}), or filter out their rows."
     if any(isinstance(value, (str, bytes)) for value in present):
         return f"Its rows differ in length, and text is not padded. {_OTHERWISE}"
-    return f"Its rows differ in length: give it a value to pad with, as in pad={{{name!r}: 0}}."
+    return f"Its rows differ in length: give it a value to pad with, as in {pad_argument(name, padding)}."
 
 
 def is_text(rows: Sequence[object]) -> bool:
@@ -38,7 +61,7 @@ def is_text(rows: Sequence[object]) -> bool:
 
 
 def are_lists_of_numbers(rows: Any) -> bool:
-    """Judge by the first value that is not null."""
+    """Return whether the rows are lists of numbers, to judge by the first value that is not null."""
     row = next((row for row in rows if row is not None), None)
     return _is_nested(row) and _is_number(next((value for value in _innermost(list(rows)) if value is not None), 0))
 

@@ -1,7 +1,8 @@
 """The rows or columns of a batch -> one tensor a column, with ragged columns padded."""
 
+import math
 import sys
-from collections.abc import Iterator, Mapping, MutableMapping, Sequence
+from collections.abc import Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
@@ -12,14 +13,14 @@ import pyarrow as pa
 
 from ..adapters.gather import access
 from ..adapters.reading.formatter import Conversion
-from ..arrays import casts, layout, plan
+from ..arrays import casts, layout, paths, plan
 from ..arrays.backends import Jax
 from ..arrays.casts import Array
 from ..arrays.gather.table_index import TableIndex
 from ..arrays.options import Options
 from ..features.reader import Reader
-from . import advice, nests, rows
-from .padding import IGNORED_LABEL, Padded, Padding, Tokenizer
+from . import advice, causal, nests, rows
+from .padding import Padded, Padding, Tokenizer
 
 
 Batch = dict[str, Any]
@@ -28,7 +29,7 @@ FORMATS = ("torch", "numpy", "jax")
 
 @dataclass(eq=False)
 class Collator(access.Columns):
-    """It takes any rows, and reads those of a `dataloader`'s own dataset whole."""
+    """A function that makes a batch of any rows. It reads those of a `dataloader`'s own dataset whole."""
 
     padding: Padding
     format: str = "torch"
@@ -49,9 +50,10 @@ class Collator(access.Columns):
     def tokenizer(self, tokenizer: Tokenizer | None) -> None:
         self.padding.tokenizer = tokenizer
 
-    def __call__(self, batch: Sequence[Mapping[str, object]] | Mapping[str, object]) -> MutableMapping[str, Any]:
+    def __call__(self, batch: Sequence[Any] | Mapping[str, object]) -> MutableMapping[str, Any]:
         self.padding.follow_tokenizer()
-        columns = dict(batch if isinstance(batch, Mapping) else rows.columns_of(batch, self))
+        are_bare = not isinstance(batch, Mapping) and rows.are_bare(batch)
+        columns = self._ids_alone(batch) if are_bare else self._columns_of(batch)
         for name in ("label", "label_ids") if self._is_as_transformers and not self.is_causal else ():
             if name in columns:
                 columns["labels"] = columns.pop(name)
@@ -60,14 +62,30 @@ class Collator(access.Columns):
         in_order = sorted(columns, key="labels".__eq__)
         done = {name: self._column(name, columns[name], padded) for name in in_order}
         result = {name: done[name] for name in columns}
-        self.padding.check_names(_paths(result))
-        self._add_masks(result, padded)
-        if self.is_causal and "labels" not in result:
+        self.padding.check_names(path for path, _ in paths.walk(result, _fields_of))
+        self._check_tokenizers_own(result, padded)
+        if self.is_causal:
             result["labels"] = self._causal_labels(result, padded)
+        if not are_bare:  # which get none from transformers
+            self._add_attention_mask(result, padded)
+        self._add_masks(result, padded)
         if self._is_as_transformers and self.format == "torch" and "transformers" in sys.modules:
             encoding: MutableMapping[str, Any] = sys.modules["transformers"].BatchEncoding(result)  # which has `.to`
             return encoding
         return result
+
+    def _ids_alone(self, batch: Any) -> dict[str, Any]:
+        if not self.is_causal:
+            raise TypeError("Each row must be a dict of columns. Only causal=True takes bare lists of ids.")
+        return {"input_ids": list(batch)}
+
+    def _columns_of(self, batch: Sequence[Any] | Mapping[str, object]) -> dict[str, Any]:
+        columns = dict(batch if isinstance(batch, Mapping) else rows.columns_of(batch, self))
+        if self.is_causal and self.tokenizer is not None:
+            for name in causal.NO_MODEL_INPUTS:
+                if name not in self.padding.named:
+                    columns.pop(name, None)
+        return columns
 
     @property
     def _is_as_transformers(self) -> bool:
@@ -159,13 +177,13 @@ class Collator(access.Columns):
             return self._exported(path, np.array(values, np.int64))
         try:
             if self.is_for_loader and not self.padding.may_be_multi_hot(path):
-                return _torch().utils.data.default_collate(values)
+                return _torch().utils.data.default_collate(_unmirrored(values))
             if advice.is_text(values):
                 return values
             stacked = _stack(values)
         except (KeyError, RuntimeError, TypeError, ValueError) as error:
             raise ValueError(
-                f"Column {path!r} does not make a batch. {advice.for_column(path, values)} ({error})"
+                f"Column {path!r} does not make a batch. {advice.for_column(path, values, self.padding)} ({error})"
             ) from None
         return self._exported(path, stacked)
 
@@ -173,17 +191,27 @@ class Collator(access.Columns):
         if self._is_as_transformers:
             values = _for_models(path, values)
         if self.format == "torch":
-            if not nests.is_torch(values):
-                is_usable = values.flags.writeable and values.flags.c_contiguous
-                values = _torch().from_numpy(values if is_usable else values.copy())
-            return values
+            return values if nests.is_torch(values) else _torch().from_numpy(_for_torch(values))
         values = np.asarray(nests.as_array(values))
         return values if self.format == "numpy" else _jax_reader(Jax().settings()).format_value(path, values)
 
-    def _add_masks(self, batch: Batch, padded: Mapping[str, Padded]) -> None:
+    def _check_tokenizers_own(self, batch: Batch, padded: Mapping[str, Padded]) -> None:
+        """Refuse a column such as `bbox`, whose rows have one length, if the tokens were padded beyond that."""
+        for name in advice.tokenizers_own(self.tokenizer, batch):
+            if name in padded or "input_ids" not in padded:
+                continue
+            if batch[name].shape[1] < batch["input_ids"].shape[1]:
+                raise ValueError(
+                    f"Column {name!r} is shorter than the padded input_ids. "
+                    f"Pad it too, with {advice.pad_argument(name, self.padding)}."
+                )
+
+    def _add_attention_mask(self, batch: Batch, padded: Mapping[str, Padded]) -> None:
         if self.padding.makes_attention_mask and "input_ids" in padded and "attention_mask" not in batch:
             mask = self.padding.places_of(padded["input_ids"]).astype(np.int64)
             batch["attention_mask"] = self._mask("attention_mask", mask, padded["input_ids"])
+
+    def _add_masks(self, batch: Batch, padded: Mapping[str, Padded]) -> None:
         for name, mask_name in self.padding.masks.items():
             source = next((each for path, each in padded.items() if f"{path}.".startswith(f"{name}.")), None)
             if source is None:
@@ -198,12 +226,16 @@ class Collator(access.Columns):
                 f"causal=True needs a column 'input_ids', and the rows have {list(batch)}. Tokenize first."
             )
         tokens = padded["input_ids"]
-        ids = _on_host(tokens.values).astype(np.int64, copy=False)
+        ids = _on_host(tokens.values)
+        targets = _on_host(batch["labels"]) if hasattr(batch.get("labels"), "dtype") else None
+        if "labels" in batch and (targets is None or targets.shape != ids.shape or targets.dtype.kind not in "iu"):
+            return batch["labels"]  # they are no labels of tokens
         is_token = self.padding.places_of(tokens)
         if "attention_mask" in batch and (mask := _on_host(batch["attention_mask"])).shape == ids.shape:
-            is_token = np.logical_and(is_token, mask)  # the tokenizer may have padded already
-        labels = np.where(is_token, ids, IGNORED_LABEL)
-        return self._mask("labels", labels, tokens)
+            is_token = np.logical_and(is_token, mask)
+        elif self.tokenizer is not None:
+            is_token = np.logical_and(is_token, causal.are_tokens(ids, self.tokenizer))
+        return self._mask("labels", causal.labels(ids if targets is None else targets, is_token), tokens)
 
     def _mask(self, name: str, mask: Array, source: Padded) -> object:
         exported: Any = self._exported(name, mask)
@@ -225,6 +257,26 @@ def _jax_reader(_has_x64: object) -> Reader:
 def _on_host(values: Any) -> Array:
     array: Array = values.numpy(force=True) if nests.is_torch(values) else np.asarray(values)
     return array
+
+
+def _has_torchs_strides(values: Array) -> bool:
+    """Return whether torch takes these strides. NumPy calls an axis of size 1 contiguous whatever its stride is."""
+    return min(values.strides, default=0) >= 0 and math.gcd(*values.strides) % values.itemsize == 0
+
+
+def _for_torch(values: Array) -> Array:
+    """Return the array, or a copy if its memory cannot be that of a contiguous tensor."""
+    is_usable = values.flags.writeable and values.flags.c_contiguous and _has_torchs_strides(values)
+    return values if is_usable else values.copy()
+
+
+def _unmirrored(row: Any) -> Any:
+    """Return an array, or a list of them, for torch's default collate, which refuses a mirrored one."""
+    if type(row) is np.ndarray and row.dtype.kind in "biufc":
+        return row if _has_torchs_strides(row) else row.copy()
+    if type(row) is list and row and type(row[0]) in (list, np.ndarray):
+        return list(map(_unmirrored, row))
+    return row
 
 
 def _is_stacked(values: Any) -> bool:
@@ -266,8 +318,5 @@ def _leaf(reader: Reader, name: str, type: pa.DataType) -> plan.Leaf:
     return leaf
 
 
-def _paths(batch: Batch) -> Iterator[str]:
-    for name, values in batch.items():
-        yield name
-        if isinstance(values, dict):
-            yield from (f"{name}.{path}" for path in _paths(values))
+def _fields_of(column: object) -> Mapping[str, object]:
+    return column if isinstance(column, dict) else {}

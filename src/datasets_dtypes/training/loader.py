@@ -1,6 +1,5 @@
 """Check the arguments of `dataloader`, and build it."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from torch.utils.data import DataLoader
@@ -8,7 +7,7 @@ from torch.utils.data import DataLoader
 import datasets
 
 from ..adapters import copies
-from ..arrays import options
+from ..arrays import options, paths
 from ..features import kinds
 from .collating import Collator
 from .padding import Padding
@@ -37,7 +36,7 @@ def build(
         raise ValueError(f"dataloader cannot make torch batches of the {format} format. Use with_format('torch').")
     collator = Collator(padding, is_for_loader=True, is_causal=is_causal)
     if format != "custom" and ds.features is not None and _reads_its_columns(ds):
-        padding.check_names(_paths(ds.features))
+        padding.check_names(path for path, _ in paths.walk(ds.features, _fields_of))
     if isinstance(ds, datasets.IterableDataset):
         return DataLoader(StreamSource(ds, batch_size), batch_size, collate_fn=collator, **keywords)
     if format is None:
@@ -65,11 +64,9 @@ def _format_of(ds: datasets.Dataset | datasets.IterableDataset) -> str | None:
 
 
 def _reads_its_columns(ds: datasets.Dataset | datasets.IterableDataset) -> bool:
-    # A subclass may add others.
+    """Return whether its rows have just the columns of its features. A subclass may add others."""
     return type(ds) in (datasets.Dataset, datasets.IterableDataset)
 
 
-def _paths(features: kinds.ByName) -> Iterator[str]:
-    for name, feature in features.items():
-        yield name
-        yield from (f"{name}.{path}" for path in _paths(kinds.fields_of(kinds.innermost(feature))))
+def _fields_of(feature: kinds.Feature) -> kinds.ByName:
+    return kinds.fields_of(kinds.innermost(feature))

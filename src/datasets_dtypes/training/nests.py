@@ -45,7 +45,7 @@ def as_nest(row: Any) -> Nest:
 
 
 def are_int_lists(rows: Sequence[Any]) -> bool:
-    """Judge by the first row."""
+    """Return whether the rows are lists of Python ints, to judge by the first."""
     return type(rows[0]) is list and bool(rows[0]) and type(rows[0][0]) is int
 
 

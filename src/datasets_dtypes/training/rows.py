@@ -96,7 +96,7 @@ class StreamRow(_LazyRow):
 
 
 class UnformattedRow(_LazyRow):
-    """Of a stream that has no Arrow tables, such as one with a `map`."""
+    """A row of a stream that has no Arrow tables, such as one with a `map`."""
 
     __slots__ = ("cells", "formatter")
 
@@ -112,6 +112,14 @@ class UnformattedRow(_LazyRow):
 
     def __len__(self) -> int:
         return len(self.cells)
+
+
+def are_bare(rows: Sequence[Any]) -> bool:
+    """Return whether the rows are lists or arrays of values, with no names."""
+    if type(rows) is DatasetRows or not len(rows):
+        return False
+    first = rows[0]
+    return not hasattr(first, "keys") and (isinstance(first, (list, tuple)) or hasattr(first, "ndim"))
 
 
 def columns_of(rows: Sequence[Any], how: access.Columns) -> Mapping[str, object]:

@@ -6,7 +6,7 @@ from typing import Any
 from datasets.features.features import get_nested_type
 from datasets.formatting import get_format_type_from_alias
 
-from ...arrays import options, plan
+from ...arrays import options, paths, plan
 from ...arrays.backends import BACKENDS
 from ...mode import flag
 from ..internals import TRANSFORM_FORMAT, TRANSFORM_OPTIONS
@@ -72,7 +72,7 @@ def unknown_column(option: str, path: str, valid: Iterable[str]) -> ValueError:
 def _nodes(format: str, keywords: Mapping[str, Any], features: Any) -> dict[str, plan.Node]:
     planner = plan.Planner(options.parse(keywords), BACKENDS[format](), features)
     columns = {name: planner.plan(name, get_nested_type(feature), feature) for name, feature in features.items()}
-    return {**{path: node for column in columns.values() for path, node in plan.paths(column)}, **columns}
+    return {**dict(paths.walk(columns, plan.fields_of)), **columns}
 
 
 def _applies(option: str, node: plan.Node) -> bool:
