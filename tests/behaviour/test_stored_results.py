@@ -167,6 +167,14 @@ def test_json_values_that_a_function_moves_stay_what_they_were(values, format):
 
 
 @with_json
+def test_tensorflows_strings_stay_text_in_a_json_column():
+    need("tensorflow")
+    dataset = json_column([[{"content": '"4"'}, {"content": ["5", "é"]}]], PLACES["field"][0])
+    result = dataset.with_format("tensorflow").map(lambda row: {"x": row["x"][::-1]})
+    assert result.with_format(None)[0]["x"] == [{"content": ["5", "é"]}, {"content": "4"}]
+
+
+@with_json
 def test_json_text_is_parsed_where_the_function_gets_it_or_features_declare_it():
     dataset = json_column(['"4"', "4"])
     undecoded = dataset.cast_column("x", datasets.Json(decode=False))

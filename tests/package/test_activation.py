@@ -113,6 +113,18 @@ def test_a_missing_seam_costs_only_its_groups(tmp_path):
     assert run_script(tmp_path, script, DATASETS_DTYPES_DISABLE="1").split() == FIXED
 
 
+def test_a_function_gets_uint64_as_int64_where_writing_is_off(tmp_path):
+    script = """
+    import datasets, datasets_dtypes, numpy as np
+    del datasets.Dataset.add_item
+    datasets_dtypes.install()
+    assert "writing" in datasets_dtypes.status().off
+    dataset = datasets.Dataset.from_dict({"x": np.uint64([0, 5])}).with_format("numpy")
+    print(*dataset.map(lambda batch: {"y": batch["x"] - 1}, batched=True).to_dict()["y"])
+    """
+    assert run_script(tmp_path, script, DATASETS_DTYPES_DISABLE="1").split() == ["-1", "4"]
+
+
 def test_datasets_is_bound_again_after_a_purge(tmp_path):
     script = f"""
     import sys, datasets, datasets_dtypes, pyarrow

@@ -95,7 +95,7 @@ def encodes_text_as_text(json_encode_field: Callable[..., object]) -> Callable[.
 def _in_json_types(value: Any) -> Any:
     if interop.is_array(value) and not isinstance(value, pd.Series):
         value = interop.unpack(value)
-    if isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind in "biufOU":
+    if isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind in "biufOSU":
         value = value.tolist()
     if isinstance(value, float):
         return value if math.isfinite(value) else None
