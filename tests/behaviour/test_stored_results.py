@@ -185,6 +185,20 @@ def test_json_text_is_parsed_where_the_function_gets_it_or_features_declare_it()
 
 
 @with_json
+@each_way
+@pytest.mark.parametrize("result", [lambda item: {}, lambda item: item], ids=["nothing", "its input"])
+def test_a_row_that_a_function_has_kept_stays_readable(result, batched):
+    kept = []
+
+    def keep(item):
+        kept.append((item, item["x"]))
+        return result(item)
+
+    assert stored(json_column(['{"a":  1.10}']).map(keep, batched=batched)) == ['{"a":  1.10}']
+    assert [item["x"] for item, _ in kept] == [[{"a": 1.1}] if batched else {"a": 1.1}]
+
+
+@with_json
 def test_an_int_that_a_json_column_could_not_read_back_is_refused():
     with pytest.raises(ValueError, match="Column 'x' cannot be stored.*too big"):
         json_column([1]).map(lambda row: {"x": {"n": 2**70}})

@@ -204,7 +204,8 @@ class _Builder:
             values = values.tolist() if isinstance(values, np.ndarray) else values.to_pylist()
         self.typed.add(path)
         texts = [None if missing.is_null(value) else json_text.readable_dumps(value) for value in values]
-        return pa.array(texts, feature())
+        array: pa.Array = pa.array(texts, feature())
+        return array
 
     def _objects(self, values: list[Any], feature: Feature | None, path: str) -> ArrowColumn:
         classes = set(map(type, values))

@@ -118,12 +118,12 @@ class Batches:
         for cell in map(_stored, cells):
             if type(cell) is pa.ChunkedArray and len(cell) == 1:
                 cell = cell.chunk(0) if cell.num_chunks == 1 else layout.joined(cell)
-            is_stored = isinstance(cell, pa.Array) and len(cell) == 1
-            is_new.append(not is_stored)
-            if is_stored:
+            if isinstance(cell, pa.Array) and len(cell) == 1:
                 chunks.append(cell)
+                is_new.append(False)
             else:
                 values.append(cell)
+                is_new.append(True)
         if not chunks:
             return self._column(name, values)
         stored = self._column(name, pa.chunked_array(chunks))

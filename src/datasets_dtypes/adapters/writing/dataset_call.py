@@ -97,6 +97,7 @@ class _DatasetCall(calls.Call[LazyDict]):
         self.batched: bool = arguments["batched"]
         self.watched = watched.intersection(self.input_columns or watched)
         self.remove_columns = set(arguments["remove_columns"] or ())
+        self.hands_out_source = self.format is None and job.effect is Effect.WRITES
         self.adds_to_rows = not (self.batched or self.remove_columns)  # so `map` merges the input and the output
         self.decoded = {name for name, feature in features.items() if require_decoding(feature)}
         self.images = {name for name in self.media if kinds.has_part(features[name], _is_image)}
@@ -158,14 +159,15 @@ class _DatasetCall(calls.Call[LazyDict]):
         for name in removed:
             values.pop(name, None)
             source.data.pop(name, None)
+        source.keys_to_format.difference_update(values)
         self._mark(source, handed.notes, values, self.watched.intersection(values))
         if handed.promoted:
             values = {name: self.narrowed(handed, name, value) for name, value in values.items()}
         source.data.update(values)
-        source.keys_to_format.difference_update(values)
         if not self.batched:
             return {}
-        return {name: value for name, value in values.items() if _is_counted(value)}
+        unread = source.keys_to_format
+        return {name: value for name, value in values.items() if name not in unread and _is_counted(value)}
 
     def _mark(self, source: LazyDict, notes: calls.Notes, values: dict[str, object], names: set[str]) -> None:
         """Put the stored data in place of those of these values that the function has left alone."""
@@ -182,6 +184,11 @@ class _DatasetCall(calls.Call[LazyDict]):
             for name in names - kept:
                 values[name] = _with_its_nulls(values[name], table[name])
         for name in kept:
+            if self.hands_out_source and not self.breaks_writing(name):
+                source.keys_to_format.add(
+                    name
+                )  # `map` takes it from the table, and a row that was kept stays readable
+                continue
             stored = arrow_bugs.repacked(table[name]) if self.breaks_writing(name) else table[name]
             values[name] = stored if self.job.effect is Effect.KEEPS_COLUMNS else LeftAlone(stored, values[name])
 
