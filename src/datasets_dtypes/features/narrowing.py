@@ -1,4 +1,4 @@
-"""A function gets narrow numbers promoted. What it returns in that dtype becomes narrow again, if it fits."""
+"""A function gets narrow numbers promoted. What it returns in that dtype becomes narrow again, if that is exact."""
 
 import sys
 from collections.abc import Mapping
@@ -15,7 +15,6 @@ from . import comparing
 @dataclass(frozen=True)
 class Narrowing:
     dtypes: Mapping[str, tuple[DType, DType]]  # by the path of a column or field: its promoted and its narrow dtype
-    may_round: bool
 
     def apply(self, path: str, value: Any) -> Any:
         """Return the value with each array or scalar that fits in its narrow dtype. Nothing is changed in place."""
@@ -62,5 +61,5 @@ class Narrowing:
 
     def _cast(self, array: Any, narrow: DType) -> Any:
         if not isinstance(array, np.ma.MaskedArray):
-            return casts.cast(array, narrow, exact=not self.may_round)
+            return casts.cast(array, narrow, exact=True)
         return np.ma.MaskedArray(self._cast(array.filled(0), narrow), np.ma.getmaskarray(array))

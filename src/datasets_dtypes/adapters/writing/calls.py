@@ -45,7 +45,6 @@ class Call(Generic[Source]):
         self.input_columns = input_columns
         self.narrows = target is None and self.mode.writes_exactly
         self.tries_old_type = True
-        self.rounds_floats = True
         self.media = {name for name, feature in features.items() if kinds.has_media(feature)}
         # Under a new feature, a value is encoded afresh.
         self.retyped = {name for name, feature in (target or {}).items() if features.get(name, feature) != feature}
@@ -109,17 +108,17 @@ class Call(Generic[Source]):
         if name not in handed.values or not self.tries_old_type:
             return value
         stored = {path: (leaf.dtype, leaf.stored) for path, leaf in handed.promoted.items()}
-        return Narrowing(stored, may_round=self.rounds_floats).apply(name, value)
+        return Narrowing(stored).apply(name, value)
 
     def _as_read(self, handed: Handed) -> Narrowing:
         backend = formatter.conversion_for(self.formatter).reader.backend
         if backend.name in self.mode.casting_formats:  # so a read is promoted too
-            return Narrowing({}, may_round=False)
+            return Narrowing({})
         dtypes = {}
         for path, leaf in handed.promoted.items():
             as_read = backend.promoted(leaf.stored) if self.mode.promotes else backend.default_dtype(leaf.stored)
             dtypes[path] = (leaf.dtype, as_read)
-        return Narrowing(dtypes, may_round=False)
+        return Narrowing(dtypes)
 
     def left_alone(self, source: Source, notes: Notes, values: Mapping[str, object], names: Iterable[str]) -> set[str]:
         """Return those of `names` whose values are what the function got."""

@@ -91,7 +91,6 @@ class _DatasetCall(calls.Call[LazyDict]):
         formatter = get_formatter(shard._format_type, features=shard._info.features, **shard._format_kwargs)
         super().__init__(formatter, arguments["input_columns"], features, job.target, job.uint64_maxima)
         self.tries_old_type = job.tries_old_type
-        self.rounds_floats = False
         self.job = job
         self.format = shard._format_type
         self.batched: bool = arguments["batched"]
@@ -185,9 +184,8 @@ class _DatasetCall(calls.Call[LazyDict]):
                 values[name] = _with_its_nulls(values[name], table[name])
         for name in kept:
             if self.hands_out_source and not self.breaks_writing(name):
-                source.keys_to_format.add(
-                    name
-                )  # `map` takes it from the table, and a row that was kept stays readable
+                # `map` takes it from the table, and a row that the function holds on to stays readable.
+                source.keys_to_format.add(name)
                 continue
             stored = arrow_bugs.repacked(table[name]) if self.breaks_writing(name) else table[name]
             values[name] = stored if self.job.effect is Effect.KEEPS_COLUMNS else LeftAlone(stored, values[name])
