@@ -41,17 +41,16 @@ def loads_state(call: UpstreamCall) -> Any:
 
 
 @around
-def resumes_at_the_next_row(call: UpstreamCall) -> Step:
+def resumes_at_the_next_row(call: UpstreamCall) -> Any:
     stream: Stream = call["self"]
     if not call.mode.is_declared:
-        return call.run()  # type: ignore[no-any-return]
+        return call.run()
     saved = _state_to_resume(stream)
     if saved is None:
-        last_step: Step = call.run()
+        last_step = call.run()
     elif _is_for_a_worker(call):
         # Stock loads a worker's state twice: into the whole stream, which has other shards, and then into its share.
-        last_step = state_kinds.fitting_its_share(_unloaded_steps(call), saved)
-        return last_step
+        return state_kinds.fitting_its_share(_unloaded_steps(call), saved)
     else:
         last_step = _loaded_steps(call, saved)
     step = counting_step(last_step)

@@ -149,12 +149,12 @@ class _Pass:
         logging.getLogger("datasets").warning(_REFILLED)
         self.position = None
 
-    def _shuffled(self, source: Step) -> Keyed:
+    def _shuffled(self, source: Step | StepProxy) -> Keyed:
         """Yield the source's rows through a buffer that starts empty."""
         rounds = Rounds(self.step, self._source_state, start=None)
         return self._counted(self._loop_over(source, rounds), rounds, yielded=0)
 
-    def _loop_over(self, source: Step, rounds: Rounds) -> Keyed:
+    def _loop_over(self, source: Step | StepProxy, rounds: Rounds) -> Keyed:
         return self.loop(shallow_copy(self.step, ex_iterable=source, generator=rounds))
 
     def _skip(self, items: Keyed, rows: int) -> bool:

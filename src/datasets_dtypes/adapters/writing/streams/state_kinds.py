@@ -29,7 +29,7 @@ def fitted(last_step: Any, state: State) -> Any:
         return _as_rows(step) if is_by_tables else step
     if not (steps.is_formatting(step) and steps.is_rebatched(step.ex_iterable)):
         return step
-    rebatched = step.ex_iterable
+    rebatched: Any = step.ex_iterable
     if not (rebatched.ex_iterable.iter_arrow and counts_rows(state, rebatched._init_state_dict())):
         return step
     if _takes_tables(step):
@@ -61,8 +61,8 @@ def counts_rows(state: State, unread: State) -> bool:
 def _with_fitted_sources(step: Any, state: State | None) -> Any:
     if not state or not steps.sources(step):
         return step
-    if hasattr(step, "_interleave_shards"):  # it stands for a step with a source for each group of shards
-        return _or_else(step, step._interleave_shards(), state)
+    if hasattr(step, "_interleave_shards"):
+        return _with_fitted_shards(step, state)
     if hasattr(step, "ex_iterables"):
         states = state.get("ex_iterables") or state.get("previous_states") or ()
         if len(states) != len(step.ex_iterables):
@@ -80,10 +80,11 @@ def _with_fitted_sources(step: Any, state: State | None) -> Any:
     return step if source is step.ex_iterable else shallow_copy(step, ex_iterable=source)
 
 
-def _or_else(step: Any, equivalent: Any, state: State) -> Any:
-    """Return the equivalent of a step, fitted, or else the step itself if that needs no change."""
-    result = _with_fitted_sources(equivalent, state)
-    return step if result is equivalent else result
+def _with_fitted_shards(step: Any, state: State) -> Any:
+    """Fit a step that interleaves shards. Its state is that of another step, with a source for each group of them."""
+    interleaved = step._interleave_shards()
+    result = _with_fitted_sources(interleaved, state)
+    return step if result is interleaved else result
 
 
 def _source_for_function(step: Any, state: State) -> Any:
@@ -131,8 +132,9 @@ class _RowsOnly(upstream._BaseExamplesIterable):  # type: ignore[misc]
         return int(self.ex_iterable.num_shards)
 
     def _init_state_dict(self) -> State:
-        self._state_dict: State = self.ex_iterable._init_state_dict()
-        return self._state_dict
+        state: State = self.ex_iterable._init_state_dict()
+        self._state_dict = state
+        return state
 
     def __iter__(self) -> Keyed:
         yield from self.ex_iterable

@@ -15,6 +15,7 @@ from ... import copies
 from ...internals import Keyed, RebatchedStep, State, Step, Stream
 from ...reading import formatter
 from . import formatting, positions, steps
+from .state_kinds import CHUNKS
 
 
 def is_plain(stream: Stream) -> bool:
@@ -96,7 +97,7 @@ class _UncutTables(RebatchedArrowExamplesIterable):  # type: ignore[misc]
         if state["previous_state"]:
             self.ex_iterable.load_state_dict(state["previous_state"])
         checkpoint = state["previous_state"] = self.ex_iterable.state_dict()
-        to_skip = state[positions.CHUNKS]
+        to_skip = state[CHUNKS]
         for key, table in self.ex_iterable.iter_arrow():
             chunks, in_all = _chunk_numbers(table)
             first = bisect_right(chunks, to_skip)
@@ -110,14 +111,14 @@ class _UncutTables(RebatchedArrowExamplesIterable):  # type: ignore[misc]
     def _rows(self, first: int, chunks: Sequence[int], checkpoint: State) -> Iterator[int]:
         state = self._state_dict
         state["batch_idx"] += 1
-        state[positions.CHUNKS] = self.chunks_before + chunks[first]
+        state[CHUNKS] = self.chunks_before + chunks[first]
         yield first
         # The checkpoint moves one row late. Behind a shuffle buffer, that decides which rows a resume sees.
         self.chunks_before = 0
         state["previous_state"] = checkpoint
-        state[positions.CHUNKS] = chunks[first]
+        state[CHUNKS] = chunks[first]
         counts = zip(count(first + 1), count(state["batch_idx"] + 1), chunks[first + 1 :])
-        for row, state["batch_idx"], state[positions.CHUNKS] in counts:
+        for row, state["batch_idx"], state[CHUNKS] in counts:
             yield row
 
 
