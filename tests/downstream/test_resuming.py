@@ -43,7 +43,7 @@ def run(kind, folder, options, start=0, stop=None):
     """The batches of a run from the checkpoint of step `start`, and its last weights."""
     texts = [f"{first} {second} {first}" for first in WORDS[:5] for second in WORDS[5:]]
     stream = Dataset.from_dict({"text": texts}).to_iterable_dataset(4)
-    stream = stream.shuffle(seed=0, buffer_size=4, max_buffer_input_shards=1)
+    stream = stream.shuffle(seed=0, buffer_size=4)
     config = trl.SFTConfig(str(folder), **{**ARGUMENTS, "max_steps": 12, **options})
     transformers.set_seed(0)
     model = llama("CausalLM")

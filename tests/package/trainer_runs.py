@@ -47,7 +47,7 @@ def numbers(rows=21, shards=4):
 
 
 def shuffled(rows=21, shards=4):
-    return numbers(rows, shards).shuffle(seed=0, buffer_size=4, max_buffer_input_shards=1).map(dict)
+    return numbers(rows, shards).shuffle(seed=0, buffer_size=4).map(dict)
 
 
 def trainer(kind, folder, stream, lifetime=None, eval_dataset=None, **arguments):
