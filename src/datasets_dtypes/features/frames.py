@@ -32,11 +32,15 @@ def prepare(frame: pd.DataFrame, features: Any = None, with_feature: Collection[
     Images and the like stay as they are, for Arrow to refuse, unless a feature will say what their bytes are.
     """
     prepared = frame
-    for position, (name, dtype) in enumerate(zip(frame.columns.tolist(), frame.dtypes.tolist())):
+    for position, dtype in enumerate(frame.dtypes.tolist()):
+        is_doubtful = isinstance(dtype, np.dtype) and (dtype.kind in "Oc" or not dtype.isnative)
+        if not (is_doubtful or features):
+            continue
+        name = frame.columns[position]
         feature = (features or {}).get(name)
         if feature is not None and (not kinds.is_plain(feature) or require_storage_cast(feature)):
             feature = None  # `from_pandas` casts these itself
-        if feature is None and not (isinstance(dtype, np.dtype) and (dtype.kind in "Oc" or not dtype.isnative)):
+        if feature is None and not is_doubtful:
             continue
         column = _convert(str(name), frame.iloc[:, position], feature)
         if column is not None and (name in (features or with_feature) or not kinds.has_media(column.feature)):
