@@ -15,6 +15,12 @@ from .upstream_tests import PYTEST, Outcomes
 
 TREE = release.BUILD / "fork-tree"
 COMPARISON = "comparison"
+WHOLE_SUITE_AT = (series.LAST_TAG, TIP)
+# Some 70 tests that start many processes, save files or measure memory take half of the suite's time.
+_COSTLY = (
+    "multiple_workers or across_iterations or serializ or save_to_disk or move_script or new_process"
+    " or keep_in_memory or memory_mapped_table or increase_memory"
+)
 WITH_BOTH = """
 import numpy as np, datasets, datasets_dtypes
 assert datasets_dtypes.install() and "built in" in datasets_dtypes.status().reason
@@ -31,8 +37,8 @@ def run(python: Path | str, *arguments: object, **variables: str) -> None:
 
 def all_revisions() -> list[str]:
     alone = [commit.tag for commit in standalone.COMMITS if commit.tag]
-    behind_last_tag = reversed(range(len(series.COMMITS)))
-    return [*alone, *(f"{series.LAST_TAG}~{steps}" for steps in behind_last_tag), TIP]
+    earlier = [f"{series.LAST_TAG}~{steps}" for steps in reversed(range(1, len(series.COMMITS)))]
+    return [*alone, *earlier, series.LAST_TAG, TIP]
 
 
 def compare_with_release() -> None:
@@ -43,13 +49,14 @@ def compare_with_release() -> None:
     run(sys.executable, "-m", "pytest", "-q", release.ROOT / "tests" / "pull_request", **sources)
 
 
-def run_tests_at(revision: str) -> Outcomes:
+def run_tests_at(revision: str, is_whole: bool) -> Outcomes:
     """Run upstream's tests, and the files of tests that the pull requests have added up to this commit."""
     print(f"\n{revision}: {git(FORK, 'log', '-1', '--format=%s', revision)}", end="", flush=True)
     upstream_tests.add_standins(check_out(revision, TREE) / "tests")
     added = git(FORK, "diff", "--name-only", "--diff-filter=A", BASE, revision, "--", ":(glob)tests/*.py").split()
     variables = {"PYTHONPATH": str(TREE / "src"), "DATASETS_DTYPES_DISABLE": "1"}
-    return upstream_tests.run(revision, [*upstream_tests.WITHOUT_SLOW, *added], TREE, variables)
+    left_out = upstream_tests.SLOW if is_whole or revision in WHOLE_SUITE_AT else f"{upstream_tests.SLOW} or {_COSTLY}"
+    return upstream_tests.run(revision, ["-k", f"not ({left_out})", *added], TREE, variables)
 
 
 def compare_with_stock(runs: dict[str, Outcomes]) -> None:
@@ -82,10 +89,12 @@ def check_the_installed_fork() -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"tags or commits of build/fork, or {COMPARISON} (default: all)")
-    names = parser.parse_args().names or [COMPARISON, *all_revisions()]
+    parser.add_argument("--whole", action="store_true", help="run upstream's costliest tests at each commit too")
+    arguments = parser.parse_args()
+    names = arguments.names or [COMPARISON, *all_revisions()]
     if COMPARISON in names:
         compare_with_release()
-    if runs := {name: run_tests_at(name) for name in names if name != COMPARISON}:
+    if runs := {name: run_tests_at(name, arguments.whole) for name in names if name != COMPARISON}:
         compare_with_stock(runs)
     if TIP in names:
         check_the_installed_fork()

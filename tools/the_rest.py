@@ -34,6 +34,9 @@ _OUTDATED = {
     "test_the_ints_of_python_rows_are_int64_whatever_their_values",
     "test_arrow_tables_need_no_features_but_python_rows_do",
     "test_no_rows_of_open_lists_are_flat",  # in the fork they have the shape (0, 0), except in torch
+    "test_a_null_makes_floats_only_of_its_own_chunk_of_ragged_rows",  # in the fork, chunks decide no dtype
+    "test_a_single_number_reaches_a_function_as_stored_in_numpy_only",  # the fork widens it
+    "test_only_steps_that_store_formatted_values_get_new_fingerprints",  # in the fork, more steps get new ones
     "test_the_variable_reaches_a_new_process",
     "test_an_assignment_does_not_reach_a_spawned_worker",
     "test_the_page",

@@ -25,7 +25,7 @@ MODES = {
 MIN_PASSING = 1400
 PYTEST = ("-m", "pytest", "-q", "-n", "auto", "--dist", "worksteal", "--tb=short")
 # These four start TensorFlow in dozens of worker processes, and take longer than all the others together.
-WITHOUT_SLOW = ["-k", "not test_tf_dataset_conversion and not test_tf_index_reshuffling"]
+SLOW = "test_tf_dataset_conversion or test_tf_index_reshuffling"
 TREE = release.BUILD / "upstream"
 Outcomes = dict[str, str]  # "passed", "failed" or "skipped", by the test's name
 
@@ -101,7 +101,7 @@ def main() -> int:
     parser.add_argument("--all", action="store_true", help="include four slow tests of to_tf_dataset")
     parser.add_argument("--new-only", action="store_true", help="leave out the run in legacy mode")
     arguments = parser.parse_args()
-    selection = [] if arguments.all else WITHOUT_SLOW
+    selection = [] if arguments.all else ["-k", f"not ({SLOW})"]
     _unpack()
     listed = differences.read()
     runs = {mode: run(mode, selection) for mode in (["new"] if arguments.new_only else ["legacy", "new"])}
