@@ -22,8 +22,11 @@ _TOKENIZERS_OWN = {
 
 def tokenizers_own(tokenizer: object, names: Iterable[str]) -> dict[str, object]:
     """Return those of the columns that this tokenizer would pad itself, with its pad value for each."""
-    attributes = {name: _TOKENIZERS_OWN[name] for name in names if name in _TOKENIZERS_OWN}
-    return {name: getattr(tokenizer, each)[0] for name, each in attributes.items() if hasattr(tokenizer, each)}
+    own = {}
+    for name in names:
+        if name in _TOKENIZERS_OWN and hasattr(tokenizer, _TOKENIZERS_OWN[name]):
+            own[name] = getattr(tokenizer, _TOKENIZERS_OWN[name])[0]
+    return own
 
 
 def pad_argument(name: str, padding: Padding) -> str:

@@ -62,7 +62,8 @@ class Collator(access.Columns):
         in_order = sorted(columns, key="labels".__eq__)
         done = {name: self._column(name, columns[name], padded) for name in in_order}
         result = {name: done[name] for name in columns}
-        self.padding.check_names(path for path, _ in paths.walk(result, _fields_of))
+        if self.padding.named:
+            self.padding.check_names(path for path, _ in paths.walk(result, _fields_of))
         self._check_tokenizers_own(result, padded)
         if self.is_causal:
             result["labels"] = self._causal_labels(result, padded)

@@ -65,7 +65,7 @@ class Padding:
         }
 
     def check_names(self, known: Iterable[str]) -> None:
-        known = list(known) if self.named else []
+        known = list(known)
         for name in self.named:
             if name not in known:
                 raise ValueError(f"pad= names {name!r}, which is not a column. Use one of {known}.")
