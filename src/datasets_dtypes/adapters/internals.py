@@ -144,7 +144,7 @@ class RebatchedStep(ChainedStep, Protocol):
 
 class FormattedStep(ChainedStep, Protocol):
     formatting: Any
-    token_per_repo_id: object
+    token_per_repo_id: Mapping[str, Any]
     _state_dict: State
 
 

@@ -10,7 +10,6 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from ...arrays.plan import Leaf
 from ...features import comparing, kinds
 from ...features.kinds import ByName
-from ...features.narrowing import Narrowing
 from ...mode import changes, flag, notices
 from .. import internals
 from ..reading import formatter
@@ -28,6 +27,12 @@ class Handed(NamedTuple):
     values: Mapping[str, object] = {}  # the objects that were in it
     promoted: Mapping[str, Leaf] = {}  # by path
 
+    def origin_of(self, name: str, value: object) -> str:
+        """Return the name of the input that a returned value is, or else the name that it was returned under."""
+        if self.values.get(name) is value:
+            return name
+        return next((other for other, given in self.values.items() if given is value), name)
+
 
 class Call(Generic[Source]):
     def __init__(
@@ -43,8 +48,6 @@ class Call(Generic[Source]):
         self.mode = flag.mode()
         self.promotes = formatter.is_tensor_formatter(function_formatter) and self.mode.is_declared
         self.input_columns = input_columns
-        self.narrows = target is None and self.mode.writes_exactly
-        self.tries_old_type = True
         self.media = {name for name, feature in features.items() if kinds.has_media(feature)}
         # Under a new feature, a value is encoded afresh.
         self.retyped = {name for name, feature in (target or {}).items() if features.get(name, feature) != feature}
@@ -97,28 +100,6 @@ class Call(Generic[Source]):
             return self.finish(source, handed, output)
 
         return async_wrapper if inspect.iscoroutinefunction(function) else wrapper
-
-    def narrowed(self, handed: Handed, name: str, value: object) -> object:
-        """Return a value in the narrow dtype of the column that it overwrites, or of the input that it is."""
-        if not (self.narrows and handed.promoted):
-            return value
-        origin = next((other for other, given in handed.values.items() if given is value), name)
-        if origin != name and handed.values.get(name) is not value:
-            return self._as_read(handed).apply(origin, value)
-        if name not in handed.values or not self.tries_old_type:
-            return value
-        stored = {path: (leaf.dtype, leaf.stored) for path, leaf in handed.promoted.items()}
-        return Narrowing(stored).apply(name, value)
-
-    def _as_read(self, handed: Handed) -> Narrowing:
-        backend = formatter.conversion_for(self.formatter).reader.backend
-        if backend.name in self.mode.casting_formats:  # so a read is promoted too
-            return Narrowing({})
-        dtypes = {}
-        for path, leaf in handed.promoted.items():
-            as_read = backend.promoted(leaf.stored) if self.mode.promotes else backend.default_dtype(leaf.stored)
-            dtypes[path] = (leaf.dtype, as_read)
-        return Narrowing(dtypes)
 
     def left_alone(self, source: Source, notes: Notes, values: Mapping[str, object], names: Iterable[str]) -> set[str]:
         """Return those of `names` whose values are what the function got."""

@@ -19,7 +19,9 @@ from datasets.formatting.formatting import LazyDict
 from ...arrays import arrow_bugs, contents, interop, layout
 from ...arrays.backends import BACKENDS
 from ...features import comparing, kinds
+from ...features.narrowing import Narrowing
 from .. import internals
+from ..reading.formatter import conversion_for
 from . import calls, frame_results
 from .job import Effect, Job, LeftAlone
 
@@ -90,7 +92,6 @@ class _DatasetCall(calls.Call[LazyDict]):
         features = job.source
         formatter = get_formatter(shard._format_type, features=shard._info.features, **shard._format_kwargs)
         super().__init__(formatter, arguments["input_columns"], features, job.target, job.uint64_maxima)
-        self.tries_old_type = job.tries_old_type
         self.job = job
         self.format = shard._format_type
         self.batched: bool = arguments["batched"]
@@ -160,13 +161,33 @@ class _DatasetCall(calls.Call[LazyDict]):
             source.data.pop(name, None)
         source.keys_to_format.difference_update(values)
         self._mark(source, handed.notes, values, self.watched.intersection(values))
-        if handed.promoted:
-            values = {name: self.narrowed(handed, name, value) for name, value in values.items()}
+        if handed.promoted and self.job.target is None and self.mode.writes_exactly:
+            values = {name: self._narrowed(handed, name, value) for name, value in values.items()}
         source.data.update(values)
         if not self.batched:
             return {}
         unread = source.keys_to_format
         return {name: value for name, value in values.items() if name not in unread and _is_counted(value)}
+
+    def _narrowed(self, handed: calls.Handed, name: str, value: object) -> object:
+        """Return a value in the narrow dtype of the column that it overwrites, or of the input that it is."""
+        origin = handed.origin_of(name, value)
+        if origin != name:
+            return self._as_read(handed).apply(origin, value)
+        if name not in handed.values or not self.job.tries_old_type:
+            return value
+        stored = {path: (leaf.dtype, leaf.stored) for path, leaf in handed.promoted.items()}
+        return Narrowing(stored).apply(name, value)
+
+    def _as_read(self, handed: calls.Handed) -> Narrowing:
+        backend = conversion_for(self.formatter).reader.backend
+        if backend.name in self.mode.casting_formats:  # so a read is promoted too
+            return Narrowing({})
+        dtypes = {}
+        for path, leaf in handed.promoted.items():
+            as_read = backend.promoted(leaf.stored) if self.mode.promotes else backend.default_dtype(leaf.stored)
+            dtypes[path] = (leaf.dtype, as_read)
+        return Narrowing(dtypes)
 
     def _mark(self, source: LazyDict, notes: calls.Notes, values: dict[str, object], names: set[str]) -> None:
         """Put the stored data in place of those of these values that the function has left alone."""

@@ -109,9 +109,7 @@ class _RowCall(calls.Call[Row]):
         """Note the narrow dtypes of the column that a value overwrites, or of the input that it is."""
         if not (handed.promoted and self.mode.writes_exactly):
             return
-        origin = name
-        if handed.values.get(name) is not value:
-            origin = next((other for other, given in handed.values.items() if given is value), name)
+        origin = handed.origin_of(name, value)
         for path, leaf in handed.promoted.items():
             if path != origin and not path.startswith(f"{origin}."):
                 continue

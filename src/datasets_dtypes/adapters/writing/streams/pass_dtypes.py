@@ -126,7 +126,7 @@ class PassDtypes:
     def _read_as(self, place: _Place, dtype: DType) -> DType:
         type = pa.from_numpy_dtype(dtype)
         for name in reversed(place.field.split(".")[1:]):
-            type = pa.struct({name: type})
+            type = pa.struct([(name, type)])
         return next(plan.leaves_of(self.reader.planner.plan(place.column, type))).dtype
 
     def _after_a_wide_row(self, place: _Place, value: Any, dtype: DType) -> Any:

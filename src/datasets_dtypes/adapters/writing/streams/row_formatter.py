@@ -44,8 +44,8 @@ class RowFormatter:
     def format(self, name: str, value: Any, batched: bool) -> object:
         conversion = formatter.conversion_for(self.formatter)
         if conversion.is_declared:
-            is_scalar = not (batched or type(value) is list or getattr(value, "ndim", 0))
-            return self._declared(conversion.row_reader if is_scalar else conversion.reader, name, value, batched)
+            has_items = batched or type(value) is list or getattr(value, "ndim", 0) > 0
+            return self._declared(conversion.reader if has_items else conversion.row_reader, name, value, batched)
         try:
             arrow_type = self._column(name, value if batched else [value]).type
         except _NOT_FOR_ARROW:
