@@ -251,3 +251,17 @@ def test_a_folder_with_nan_is_compared_without_python_objects(tmp_path):
         tracemalloc.stop()
     assert peak < 16 * len(numbers)  # a Python float in a list takes 32 bytes
     assert len(prepared_folders(tmp_path)) == 1
+
+
+def test_rounded_declared_ints_are_found_in_a_folder_that_an_earlier_release_has_checked(tmp_path):
+    source = tmp_path / "ids"
+    source.mkdir()
+    (source / "train.csv").write_text(f"x,y\n{2**60 + 1},1\n,2\n")
+    features = "".join(f"  - name: {name}\n    dtype: int64\n" for name in "xy")
+    (source / "README.md").write_text(f"---\ndataset_info:\n  features:\n{features}---\n")
+    load_ids = functools.partial(datasets.load_dataset, str(source), split="train", cache_dir=str(tmp_path / "cache"))
+    with mode(True):
+        assert stored(load_ids()) == [2**60, None]
+    for info in (tmp_path / "cache").rglob("dataset_info.json"):
+        info.with_name(".verified-1").touch()
+    assert stored(load_ids()) == [2**60 + 1, None]

@@ -25,7 +25,12 @@ from . import json_files, loaders, verifying
 
 
 _OWN = "-exact"  # ends the name of our folder
-_VERIFIED = ".verified-1"  # an empty file in a folder that holds what a fresh load gives. Stock's next load drops it
+
+
+def _marker(builder: Builder, folder: str) -> Path:
+    """Return the empty file which says that a folder holds what a fresh load gives. Stock's next load drops it."""
+    version = 2 if builder.name == "csv" else 1  # the first check missed declared ints that pandas had rounded
+    return Path(folder, f".verified-{version}")
 
 
 def _is_prepared(folder: str) -> bool:
@@ -70,7 +75,7 @@ def note_fresh_load(builder: Builder) -> None:
     """Mark the folder that we have just filled, while it still counts as incomplete."""
     if flag.mode().writes_exactly and loaders.is_upstreams(builder) and not is_remote_url(builder._cache_dir):
         if Path(builder._output_dir) == Path(f"{builder._cache_dir}.incomplete").absolute():
-            Path(builder._output_dir, _VERIFIED).touch()
+            _marker(builder, builder._output_dir).touch()
 
 
 @around
@@ -102,7 +107,7 @@ def _can_be_served(builder: Builder, arguments: Mapping[str, Any]) -> bool:
     folder = builder._cache_dir
     if not (_reuses(arguments) and _is_prepared(folder)):
         return False
-    return Path(folder, _VERIFIED).exists() or not os.access(os.path.dirname(folder), os.W_OK)
+    return _marker(builder, folder).exists() or not os.access(os.path.dirname(folder), os.W_OK)
 
 
 def _needs_own_load(builder: Builder, arguments: Mapping[str, Any]) -> bool:
@@ -118,7 +123,7 @@ def _needs_own_load(builder: Builder, arguments: Mapping[str, Any]) -> bool:
     except verifying.FilesOutOfReach:
         return False
     with suppress(OSError):
-        Path(folder, _VERIFIED).touch()
+        _marker(builder, folder).touch()
     return False
 
 
@@ -134,7 +139,7 @@ def _may_differ_from_stock(builder: Builder) -> bool:
 def _load_apart(builder: Builder, prepare: Callable[[], None], stock_folder: str) -> None:
     if _is_prepared(builder._cache_dir):  # so the builder has taken its info from there
         builder.info.splits = None
-        if json_files.is_undeclared(builder) and not Path(builder._cache_dir, _VERIFIED).exists():
+        if json_files.is_undeclared(builder) and not _marker(builder, builder._cache_dir).exists():
             builder.info.features = None
     _move(builder, to_own_folder=True)
     prepare()
