@@ -23,16 +23,15 @@ WrapRow = Callable[[RowFormatter, dict[str, Any]], Mapping[str, object]]
 
 
 def iterate(step: FormattedStep) -> Keyed:
-    """Yield the rows of a step whose route is not stock's."""
+    """Return the rows of a step whose route is not stock's."""
     route = routes.route_of(step)
     if route is Route.TENSORS_OF_TABLES:
-        yield from _tensors_of_tables(step)
-    elif route is Route.TENSORS_OF_ROWS:
-        yield from _tensors_of_rows(step)
-    elif route is Route.STOCK_TENSORS_WITH_WARNINGS:
-        yield from _stock_tensors_with_warnings(step)
-    else:
-        yield from _python_rows(step)
+        return _tensors_of_tables(step)
+    if route is Route.TENSORS_OF_ROWS:
+        return _tensors_of_rows(step)
+    if route is Route.STOCK_TENSORS_WITH_WARNINGS:
+        return _stock_tensors_with_warnings(step)
+    return _python_rows(step)
 
 
 def iterate_batches(stream: Stream, batch_size: int, drop_last_batch: bool) -> Iterator[Any]:
@@ -49,16 +48,13 @@ def iterate_batches(stream: Stream, batch_size: int, drop_last_batch: bool) -> I
 
 
 def unformatted_rows(step: FormattedStep) -> Keyed:
-    """Yield the step's rows under its features, in their travelling form."""
+    """Return the step's rows under its features, in their travelling form."""
     supply = routes.supply_of(step)
     if supply is Supply.CUT_TABLES:
-        yield from _rows_of_tables(step)
-    elif supply is Supply.UNCUT_TABLES:
-        yield from uncut_tables.rows(step, _rows_of_tables)
-    elif supply is Supply.TABLES_AS_ROWS:
-        yield from _rows_of_examples(step, _with_exact_rows(step.ex_iterable), is_decoded=False)
-    else:
-        yield from _rows_of_examples(step, step.ex_iterable, is_decoded=step.ex_iterable.is_typed)
+        return _rows_of_tables(step)
+    if supply is Supply.UNCUT_TABLES:
+        return uncut_tables.rows(step, _rows_of_tables)
+    return _rows_of_examples(step, are_from_tables=supply is Supply.TABLES_AS_ROWS)
 
 
 def _tensors_of_tables(step: FormattedStep) -> Keyed:
@@ -121,7 +117,9 @@ def _rows_of_tables(step: FormattedStep) -> Keyed:
             yield key, row
 
 
-def _rows_of_examples(step: FormattedStep, examples: Iterable[tuple[Any, Any]], is_decoded: bool) -> Keyed:
+def _rows_of_examples(step: FormattedStep, are_from_tables: bool) -> Keyed:
+    examples = _with_exact_rows(step.ex_iterable) if are_from_tables else step.ex_iterable
+    is_decoded = step.ex_iterable.is_typed and not are_from_tables
     features = _declared_features(step)
     if not features:
         yield from _checked(step, examples)
