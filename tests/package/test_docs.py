@@ -106,7 +106,7 @@ def test_each_link_leads_somewhere(page):
 
 
 @pytest.mark.one_environment
-@pytest.mark.parametrize("release", ["9c9b0ef", "5bac1a2", "4ffdb7d", "fda7991"])
+@pytest.mark.parametrize("release", ["9c9b0ef", "5bac1a2", "4ffdb7d", "fda7991", "70a3573"])
 @pytest.mark.parametrize("page", EARLIER_PAGES)
 def test_the_examples_of_earlier_releases_run(release, page, tmp_path, monkeypatch):
     shown = subprocess.run(["git", "show", f"{release}:{page}"], cwd=ROOT, capture_output=True, encoding="utf-8")

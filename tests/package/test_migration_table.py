@@ -51,6 +51,11 @@ def in_jax():
     return len(column([2**40]).with_format("jax").map(lambda row: row))
 
 
+def mapped_stream(values, format, change):
+    stream = column(values).to_iterable_dataset().with_format(format).map(lambda row: {"x": change(row["x"])})
+    return [row["x"].tolist() for row in stream.with_format("numpy")]
+
+
 def resized():
     return len(column([1.0, 2.0], "float32").with_format("torch")[:]["x"].resize_(3))
 
@@ -69,6 +74,22 @@ ENTRIES = {
     ),
     "JAX refuses an int that needs 64 bits": Entry(in_jax, 1, "jax_enable_x64", "jax", "'x'.* will raise"),
     "A torch result cannot grow in place": Entry(resized, 3, "not resizable", "1", None),
+    "A mapped stream keeps the narrow dtype of its first row": Entry(
+        lambda: mapped_stream(np.uint8([[1], [150]]), None, lambda x: [x[0] * 2]),
+        [[2], [300]],
+        "Column 'x' holds 300, which uint8 cannot hold",
+        "narrow",
+        "'x' changes in the numpy format",
+        "'x' is read as uint8",
+    ),
+    "A function gets uint64 as it is, in a stream or where a value is 2⁶³ or more": Entry(
+        lambda: mapped_stream(np.uint64([[0]]), "numpy", lambda x: x - 1),
+        [[-1]],
+        [[2**64 - 1]],
+        "reading",
+        "'x' changes in the numpy format",
+        "'x' is read as uint64",
+    ),
     "Values of another kind overwrite a column": Entry(
         lambda: stored_as(column([0, 1]).map(lambda row: {"x": row["x"] > 0})),
         "int64",
@@ -76,6 +97,23 @@ ENTRIES = {
         "writing",
         "'x' will be stored as .*bool.* instead of .*int64",
         "'x' as .*bool.*int64.*features=.*HF_DATASETS_LEGACY_DTYPES=writing",
+    ),
+    "float32 results over a float16 column are not rounded": Entry(
+        lambda: stored_as(column(np.float16([1])).map(lambda batch: {"x": np.float32(batch["x"]) / 3}, batched=True)),
+        "float16",
+        "float32",
+        "writing",
+        "'x' will be stored as .*float32.* instead of .*float16",
+    ),
+    "A string that a function returns in a `Json` column stays text": Entry(
+        lambda: column([{"n": 1}], datasets.Json()).map(lambda row: {"x": "4"})[0]["x"], 4, "4", "writing", None
+    ),
+    "A step without a function does not store a transform's results": Entry(
+        lambda: stored(column([8]).with_transform(lambda batch: {"x": [0]}).flatten_indices()),
+        [0],
+        [8],
+        "writing",
+        None,
     ),
     "Later rows need a wider type": Entry(
         lambda: stored_as(column([0, 1]).map(lambda row: {"y": 2.0 if row["x"] else 0}, writer_batch_size=1), "y"),
