@@ -122,10 +122,18 @@ DATA = {
 }
 READS = {f"{label}, in {format}": (name, format) for format in ("torch", "numpy") for label, name in DATA.items()}
 WAYS = ("rows", "batches", "shuffled", "at once", "DataLoader")
+
+
+def _ways(name: str, format: str) -> tuple[str, ...]:
+    if name in ("strings", "pictures"):  # one large read of these is the release's own loop, and takes its time
+        return WAYS[:3]
+    return WAYS if format == "torch" and name in ("tokens", "ragged", "scores") else WAYS[:4]
+
+
 CASES = {
     f"at the tag, {label}, {how}": Case(partial(read, name, format, how), trees=PULL_REQUEST, is_comparable=False)
     for label, (name, format) in READS.items()
-    for how in (WAYS if format == "torch" and name in ("tokens", "ragged", "scores") else WAYS[:4])
+    for how in _ways(name, format)
 }
 
 
