@@ -33,6 +33,12 @@ def test_one_negative_row_makes_its_whole_batch_signed(first, dtype):
     assert result.features["x"] == List(Value(dtype)) and stored(result) == [[6, 1], [first - 1, 4]]
 
 
+def test_the_single_numbers_of_a_numpy_row_stay_unsigned_as_in_stock():
+    dataset = Dataset.from_dict({"id": np.uint64([2**60 + 1]), "hash": np.uint64([2**63 + 5])}).with_format("numpy")
+    result = dataset.map(lambda row: {"id": row["id"] * np.uint64(9), "hash": row["hash"] % row["id"]})
+    assert result.to_dict() == {"id": [9 * (2**60 + 1)], "hash": [(2**63 + 5) % (2**60 + 1)]}
+
+
 def test_a_hash_beside_a_negative_row_is_refused():
     rows = [np.uint64([HASH]), np.int64([-1])]
     with pytest.raises(pa.ArrowInvalid, match=f"no type holds both -1 and {HASH}"):
@@ -51,12 +57,12 @@ def test_jax_without_x64_gets_uint64_signed_where_that_fits(jax, values, dtype):
 @pytest.mark.parametrize("num_proc", [None, 2])
 @pytest.mark.parametrize("last, dtype", [(2**63 - 1, "int64"), (2**63, "uint64")])
 def test_the_whole_column_decides_once(last, dtype, num_proc):
-    dataset = datasets.concatenate_datasets([column(np.uint64([1, 2, 3])), column(np.uint64([last]))])
+    dataset = datasets.concatenate_datasets([column(np.uint64([[1], [2], [3]])), column(np.uint64([[last]]))])
     assert dtypes_of(dataset.with_format("numpy"), num_proc=num_proc) == [dtype] * 4
 
 
 def test_only_the_selected_rows_decide():
-    dataset = column(np.uint64([*range(1500), HASH])).with_format("numpy")
+    dataset = column(np.uint64([*range(1500), HASH]).reshape(-1, 1)).with_format("numpy")
     assert set(dtypes_of(dataset.select([3, 0]))) == {"int64"}
     assert set(dtypes_of(dataset.select(range(3)))) == {"int64"}
     assert set(dtypes_of(dataset.select([1, 0, *range(2, 1501)]))) == {"uint64"}

@@ -4,7 +4,16 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from datasets import Array2D, Dataset, Features, List, Value, concatenate_datasets, interleave_datasets
+from datasets import (
+    Array2D,
+    Dataset,
+    Features,
+    IterableDataset,
+    List,
+    Value,
+    concatenate_datasets,
+    interleave_datasets,
+)
 
 from .helpers import check, column, dtype_name, each_way, generated, mode, need
 
@@ -140,6 +149,23 @@ class TestRowsThatAFunctionGivesOtherDtypes:
         with pytest.raises(ValueError, match="'x' holds 350.0, which uint8"):
             list(self.where_large(lambda x: x * 3.5, [[1], [100]]))
 
+    @pytest.mark.parametrize(
+        "name, change",
+        [("y", lambda x: x * np.float32(1e-10)), ("x", lambda x: x + np.float64([1e-4]))],
+        ids=["a new column", "float64"],
+    )
+    def test_only_promoted_floats_over_their_own_column_are_rounded(self, name, change):
+        stream = stream_of(np.float16([[1], [300]])).with_format("numpy")
+        result = stream.map(lambda row: {name: change(row["x"]) if row["x"][0] > 1 else row["x"]})
+        with pytest.raises(ValueError, match=f"'{name}' holds .*which float16.*float_dtype="):
+            list(result)
+
+    def test_a_generators_floats_are_not_rounded_to_its_first_row(self):
+        stream = generated([{"x": np.float16([1])}, {"x": np.float32([1e-9])}]).with_format("numpy")
+        with pytest.raises(ValueError, match="'x' holds .*which float16"):
+            list(stream)
+        check(next(stream.iter(2))["x"], [[1], [1e-9]], "float32")
+
     def test_an_input_under_another_name(self):
         stream = stream_of(np.uint8([[1], [200]])).with_format("numpy")
         with pytest.raises(ValueError, match="'y' holds 400, which uint8"):
@@ -247,3 +273,26 @@ class TestJoinedStreams:
         joined = join([mapped(np.float16([[1]] * 5 + [[1001]]), 3, format)] * 2)
         for later in (None, "numpy"):
             assert list(joined.with_format(later).map(lambda row: {"y": float(row["x"][0])}))[-1]["y"] == 3003
+
+
+def reusing(buffer):
+    for number in (1, 2):
+        buffer[0] = number
+        yield {"x": buffer, "field": {"x": [buffer]}}
+
+
+@pytest.mark.parametrize("buffer", [np.zeros(1), np.zeros(1, "int32"), [0]], ids=["float64", "int32", "list"])
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda s: s,
+        lambda s: s.map(lambda batch: {}, batched=True),
+        lambda s: s.filter(lambda row: True).shuffle(seed=0),
+    ],
+    ids=["iter", "batched map", "shuffle"],
+)
+def test_a_generator_may_reuse_what_it_yields(buffer, step):
+    stream = IterableDataset.from_generator(lambda: reusing(buffer)).with_format("numpy")
+    batch = next(step(stream).iter(2))
+    assert sorted(batch["x"].tolist()) == [[1], [2]]
+    assert sorted(each["x"].tolist() for each in batch["field"]) == [[[1]], [[2]]]

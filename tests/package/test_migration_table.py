@@ -74,7 +74,7 @@ ENTRIES = {
     ),
     "JAX refuses an int that needs 64 bits": Entry(in_jax, 1, "jax_enable_x64", "jax", "'x'.* will raise"),
     "A torch result cannot grow in place": Entry(resized, 3, "not resizable", "1", None),
-    "A mapped stream keeps the narrow dtype of its first row": Entry(
+    "A stream keeps the narrow dtype of its first row": Entry(
         lambda: mapped_stream(np.uint8([[1], [150]]), None, lambda x: [x[0] * 2]),
         [[2], [300]],
         "Column 'x' holds 300, which uint8 cannot hold",

@@ -17,11 +17,15 @@ _ROWS_AT_ONCE = 1000
 _INT64_MAX = np.iinfo(np.int64).max
 
 
-def uint64_maxima(dataset: Dataset, input_columns: str | Sequence[str] | None) -> dict[str, int]:
+def uint64_maxima(dataset: Dataset, input_columns: str | Sequence[str] | None, batched: bool) -> dict[str, int]:
     """Return the largest value of each uint64 column or field that fits in int64, by its path."""
     names = [input_columns] if isinstance(input_columns, str) else input_columns
+    # Stock leaves the single numbers of a numpy row unsigned. Code for ids and hashes counts on that.
+    keeps_scalars = dataset._format_type == "numpy" and not batched
     maxima = {}
     for field in dataset._data.table.schema:
+        if keeps_scalars and field.type == pa.uint64():
+            continue
         if names is None or field.name in names:
             maxima.update(_of_column(dataset, field.name, field.type))
     return maxima

@@ -28,7 +28,7 @@ def maps_promoted(call: UpstreamCall) -> Any:
     if dataset._format_type not in BACKENDS or not call.mode.is_declared:
         return call.run()
     name = _FormatName(dataset._format_type)
-    name.uint64_maxima = unsigned.uint64_maxima(dataset, call["input_columns"])
+    name.uint64_maxima = unsigned.uint64_maxima(dataset, call["input_columns"], call["batched"])
     marked = shallow_copy(dataset, _format_type=name)
     result = call.replacing(self=marked)()
     if isinstance(result._format_type, _FormatName):

@@ -27,11 +27,13 @@ class Handed(NamedTuple):
     values: Mapping[str, object] = {}  # the objects that were in it
     promoted: Mapping[str, Leaf] = {}  # by path
 
-    def origin_of(self, name: str, value: object) -> str:
-        """Return the name of the input that a returned value is, or else the name that it was returned under."""
-        if self.values.get(name) is value:
-            return name
-        return next((other for other, given in self.values.items() if given is value), name)
+    def origins(self, returned: Mapping[str, object]) -> dict[str, str]:
+        """Return for each returned value the name of the input that it is, or else its own name."""
+        inputs = {id(value): name for name, value in self.values.items()}
+        return {
+            name: name if self.values.get(name) is value else inputs.get(id(value), name)
+            for name, value in returned.items()
+        }
 
 
 class Call(Generic[Source]):

@@ -162,22 +162,25 @@ class _DatasetCall(calls.Call[LazyDict]):
         source.keys_to_format.difference_update(values)
         self._mark(source, handed.notes, values, self.watched.intersection(values))
         if handed.promoted and self.job.target is None and self.mode.writes_exactly:
-            values = {name: self._narrowed(handed, name, value) for name, value in values.items()}
+            values = self._narrowed(handed, values)
         source.data.update(values)
         if not self.batched:
             return {}
         unread = source.keys_to_format
         return {name: value for name, value in values.items() if name not in unread and _is_counted(value)}
 
-    def _narrowed(self, handed: calls.Handed, name: str, value: object) -> object:
-        """Return a value in the narrow dtype of the column that it overwrites, or of the input that it is."""
-        origin = handed.origin_of(name, value)
-        if origin != name:
-            return self._as_read(handed).apply(origin, value)
-        if name not in handed.values or not self.job.tries_old_type:
-            return value
-        stored = {path: (leaf.dtype, leaf.stored) for path, leaf in handed.promoted.items()}
-        return Narrowing(stored).apply(name, value)
+    def _narrowed(self, handed: calls.Handed, values: Mapping[str, object]) -> dict[str, object]:
+        """Return each value in the narrow dtype of the column that it overwrites, or of the input that it is."""
+        as_stored = Narrowing({path: (leaf.dtype, leaf.stored) for path, leaf in handed.promoted.items()})
+        narrowed = dict(values)
+        as_read = None
+        for name, origin in handed.origins(values).items():
+            if origin != name:
+                as_read = as_read or self._as_read(handed)
+                narrowed[name] = as_read.apply(origin, values[name])
+            elif name in handed.values and self.job.tries_old_type:
+                narrowed[name] = as_stored.apply(name, values[name])
+        return narrowed
 
     def _as_read(self, handed: calls.Handed) -> Narrowing:
         backend = conversion_for(self.formatter).reader.backend

@@ -47,14 +47,17 @@ def iterate_batches(stream: Stream, batch_size: int, drop_last_batch: bool) -> I
             yield {name: rows.format(name, values, batched=True) for name, values in batch.items()}
 
 
-def unformatted_rows(step: FormattedStep) -> Keyed:
-    """Return the step's rows under its features, in their travelling form."""
+def unformatted_rows(step: FormattedStep, is_held: bool = True) -> Keyed:
+    """Return the step's rows under its features, in their travelling form.
+
+    `is_held` says that the caller keeps a row while it asks for the next.
+    """
     supply = routes.supply_of(step)
     if supply is Supply.CUT_TABLES:
         return _rows_of_tables(step)
     if supply is Supply.UNCUT_TABLES:
         return uncut_tables.rows(step, _rows_of_tables)
-    return _rows_of_examples(step, are_from_tables=supply is Supply.TABLES_AS_ROWS)
+    return _rows_of_examples(step, are_from_tables=supply is Supply.TABLES_AS_ROWS, is_held=is_held)
 
 
 def _tensors_of_tables(step: FormattedStep) -> Keyed:
@@ -67,7 +70,7 @@ def _tensors_of_tables(step: FormattedStep) -> Keyed:
 def _tensors_of_rows(step: FormattedStep) -> Keyed:
     rows = PassFormatter(step)
     wrap: WrapRow = getattr(step.formatting, "wrap_row", RowFormatter.format_row)
-    for key, row in unformatted_rows(step):
+    for key, row in unformatted_rows(step, is_held=wrap is not RowFormatter.format_row):
         yield key, wrap(rows, row)
 
 
@@ -117,12 +120,13 @@ def _rows_of_tables(step: FormattedStep) -> Keyed:
             yield key, row
 
 
-def _rows_of_examples(step: FormattedStep, are_from_tables: bool) -> Keyed:
+def _rows_of_examples(step: FormattedStep, are_from_tables: bool, is_held: bool) -> Keyed:
     examples = _with_exact_rows(step.ex_iterable) if are_from_tables else step.ex_iterable
     is_decoded = step.ex_iterable.is_typed and not are_from_tables
     features = _declared_features(step)
     if not features:
-        yield from _checked(step, examples)
+        for key, example in _checked(step, examples):
+            yield key, stream_rows.detached(example) if is_held else example
         return
     inferred = combining.inferred_columns(step.ex_iterable, features, step.token_per_repo_id)
     source = stream_rows.Source(features, step.token_per_repo_id, inferred)

@@ -1,6 +1,7 @@
 """Call the function of a stream's `map` or `filter`. Its results go on as they are, and are not narrowed."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Container, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -54,7 +55,7 @@ def _rows_for_a_function(step: MappedStep) -> Keyed:
     return ((key, _marked_as_unpromoted(row, notes)) for key, row in rows)
 
 
-def _marked_as_unpromoted(row: Row, notes: promotions.Promotions) -> Row:
+def _marked_as_unpromoted(row: Row, notes: promotions.Notes) -> Row:
     """Mark the narrow arrays of a row, in case the function leaves them to a later one in the python format."""
     marked = {}
     for name, value in row.items():
@@ -77,7 +78,7 @@ class _RowCall(calls.Call[Row]):
         super().__init__(rows.formatter, step.input_columns, steps.known_features(step.ex_iterable), step.features)
         self.format = partial(rows.format, batched=step.batched)
         self.removed = set(step.remove_columns or ())
-        self.promotions = promotions.notes_of(step)
+        self.notes = promotions.notes_of(step)
 
     def read(self, source: Row, names: Sequence[str] | None) -> Row:
         return {name: self.format(name, source[name]) for name in names or source}
@@ -96,27 +97,33 @@ class _RowCall(calls.Call[Row]):
         for name in {**output, **candidates}:
             if name not in kept:
                 values[name] = candidates[name]
-                self._note_promotions(handed, name, candidates[name])
             elif name in output:
                 values[name] = source[name]
+        if handed.promoted and self.mode.writes_exactly:
+            self._note_promotions(handed, {name: value for name, value in values.items() if name not in kept})
         if output is not handed.inputs:
             return values
         source.clear()  # `remove_columns` applies to a function's result only if that is its input
         source.update(values)
         return source
 
-    def _note_promotions(self, handed: calls.Handed, name: str, value: object) -> None:
-        """Note the narrow dtypes of the column that a value overwrites, or of the input that it is."""
-        if not (handed.promoted and self.mode.writes_exactly):
-            return
-        origin = handed.origin_of(name, value)
+    def _note_promotions(self, handed: calls.Handed, changed: Row) -> None:
+        """Note the narrow dtypes of the column that each value overwrites, or of the input that it is."""
+        leaves = defaultdict(list)
         for path, leaf in handed.promoted.items():
-            if path != origin and not path.startswith(f"{origin}."):
-                continue
-            narrow = leaf.stored
-            if origin != name:  # a copy has the dtype that a read gives
-                narrow = formatter.conversion_for(self.formatter).reader.backend.default_dtype(narrow)
-            self.promotions[name, path.removeprefix(origin), leaf.dtype] = narrow
+            leaves[_column_of(path, handed.values)].append(leaf)
+        backend = formatter.conversion_for(self.formatter).reader.backend
+        for name, origin in handed.origins(changed).items():
+            for leaf in leaves.get(origin, ()):
+                # Under another name, an input has the dtype that a read gives.
+                narrow = leaf.stored if origin == name else backend.default_dtype(leaf.stored)
+                self.notes[name, leaf.path.removeprefix(origin), leaf.dtype] = narrow
+
+
+def _column_of(path: str, columns: Container[str]) -> str:
+    while path not in columns and "." in path:
+        path = path.rpartition(".")[0]
+    return path
 
 
 class _FrameCall(calls.Call[pa.Table]):

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from datasets.features.features import generate_from_arrow_type
+from datasets.features.features import generate_from_arrow_type, get_nested_type
 
 from ....arrays import casts, contents, interop, layout, plan
 from ....arrays.casts import PROMOTED, Array, DType, ValueDoesNotFit
@@ -22,7 +22,7 @@ from ....features.kinds import Feature
 from ....features.number_types import FLOAT16, FLOAT32
 from ....features.reader import Reader
 from ...internals import Step
-from . import promotions
+from . import steps
 from .promotions import Promotions
 
 
@@ -43,10 +43,12 @@ class PassDtypes:
     """
 
     def __init__(self, last_step: Step, reader: Reader) -> None:
-        self.last_step = last_step
+        self.promotions = Promotions(last_step)
         self.reader = reader
+        self.features = steps.known_features(last_step)
         self._decided: dict[_Place, DType] = {}
         self._unchanged: set[tuple[str, str, DType]] = set()  # these pass, whatever their values
+        self._declared_as_float16: set[_Place] = set()
         self._unchanged_types: dict[str, pa.DataType] = {}
 
     def value(self, name: str, value: Any, is_batch: bool, field: str = "") -> Any:
@@ -62,12 +64,12 @@ class PassDtypes:
             return [self.value(name, each, is_batch, field) for each in value]
         return value
 
-    def stackable(self, name: str, tensors: list[Any]) -> list[Any]:
-        """Return the rows of a batch in one dtype: that of this pass if all fit, and else the promoted one."""
-        rows: list[Any] = self.value(name, tensors, is_batch=True)
-        if len(set(map(_dtype_of, rows))) == 1:
-            return rows
-        return list(map(_promoted, tensors))
+    def batch(self, name: str, rows: Any) -> Any:
+        """Return a tensor or a list of rows in one dtype: that of this pass if all fit, else the promoted one."""
+        result = self.value(name, rows, is_batch=True)
+        if type(result) is list and len(set(map(_dtype_of, result))) > 1:
+            return list(map(_promoted, rows))
+        return result
 
     def column(self, name: str, array: ArrowColumn, is_batch: bool) -> ArrowColumn:
         known = self._unchanged_types.get(name)
@@ -89,11 +91,8 @@ class PassDtypes:
         return _cast_column(array, targets)
 
     def table(self, table: pa.Table, is_batch: bool) -> pa.Table:
-        for number, (name, array) in enumerate(zip(table.column_names, table.columns)):
-            result = self.column(name, array, is_batch)
-            if result is not array:
-                table = table.set_column(number, name, result)
-        return table
+        columns = zip(table.column_names, table.columns)
+        return _with_columns(table, [self.column(name, array, is_batch) for name, array in columns])
 
     def _numbers(self, place: _Place, value: Any, dtype: DType, is_batch: bool) -> Any:
         if place not in self._decided:
@@ -106,14 +105,18 @@ class PassDtypes:
         if first not in PROMOTED and first != _UINT64:
             return self._after_a_wide_row(place, value, dtype)
         try:
-            return _after_a_narrow_row(value, dtype, first)
+            return _after_a_narrow_row(value, dtype, first, self._may_round(place, dtype))
         except ValueDoesNotFit as error:
             if is_batch:
                 return value
             raise self._refusal(place, error.value, first) from None
 
     def _decide(self, place: _Place, value: Any, dtype: DType) -> None:
-        narrow = promotions.before(self.last_step).get((*place, dtype), dtype)
+        narrow = self.promotions.narrow_dtype(*place, dtype)
+        if narrow is None:
+            narrow = dtype
+        if self._declared_type(place) == pa.float16():
+            self._declared_as_float16.add(place)
         wide = FLOAT32 if dtype.kind == "f" else _INT64
         if self._read_as(place, narrow) == self._read_as(place, wide):  # by an option, the flag or the framework
             self._decided[place] = wide
@@ -122,6 +125,18 @@ class PassDtypes:
             self._decided[place] = narrow
         else:
             self._decided[place] = dtype
+
+    def _may_round(self, place: _Place, dtype: DType) -> bool:
+        """Return whether these are promoted results over a float16 column. No other floats are rounded."""
+        if place not in self._declared_as_float16:
+            return False
+        return dtype == FLOAT32 or self.promotions.narrow_dtype(*place, dtype) is not None
+
+    def _declared_type(self, place: _Place) -> pa.DataType | None:
+        feature = self.features.get(place.column)
+        if feature is None:
+            return None
+        return dict(layout.leaf_types(get_nested_type(feature))).get(place.field)
 
     def _read_as(self, place: _Place, dtype: DType) -> DType:
         type = pa.from_numpy_dtype(dtype)
@@ -153,7 +168,7 @@ def exact_dtypes(name: str, array: ArrowColumn, promoted: Promotions) -> dict[st
     targets = {}
     for field, leaf in _number_leaves(array):
         values = layout.filled(leaf)[0]
-        narrow = promoted.get((name, field, values.dtype))
+        narrow = promoted.narrow_dtype(name, field, values.dtype)
         if narrow is not None and _is_exact_in(values, narrow):
             targets[field] = narrow
     return targets
@@ -161,11 +176,16 @@ def exact_dtypes(name: str, array: ArrowColumn, promoted: Promotions) -> dict[st
 
 def narrowed_table(table: pa.Table, promoted: Promotions) -> pa.Table:
     """Return a table for the arrow, pandas or polars format, where each decides for itself and nothing is rounded."""
-    for name in {name for name, _, _ in promoted}.intersection(table.column_names):
-        array = _cast_column(table[name], exact_dtypes(name, table[name], promoted))
-        if array.type != table[name].type:
-            table = table.set_column(table.column_names.index(name), name, array)
-    return table
+    if not promoted:
+        return table
+    columns = zip(table.column_names, table.columns)
+    return _with_columns(table, [_cast_column(array, exact_dtypes(name, array, promoted)) for name, array in columns])
+
+
+def _with_columns(table: pa.Table, columns: list[ArrowColumn]) -> pa.Table:
+    if [column.type for column in columns] == table.schema.types:
+        return table
+    return pa.Table.from_arrays(columns, names=table.column_names)
 
 
 def retyped(feature: Feature, targets: Mapping[str, DType]) -> Feature:
@@ -176,6 +196,9 @@ def _cast_column(array: ArrowColumn, targets: Mapping[str, DType]) -> ArrowColum
     types = dict(layout.leaf_types(array.type))
     if all(layout.number_dtype(types[field]) == dtype for field, dtype in targets.items()):
         return array
+    if layout.number_dtype(array.type) is not None:
+        values, nulls = layout.filled(layout.joined(array))
+        return layout.from_values(casts.cast(values, targets[""]), nulls)
     feature = retyped(generate_from_arrow_type(array.type), targets)
     return fit.Fitter(fit.Rule.DECLARED).fit(array, feature)
 
@@ -187,11 +210,9 @@ def _number_leaves(array: ArrowColumn) -> list[tuple[str, pa.Array]]:
     ]
 
 
-def _after_a_narrow_row(value: Any, dtype: DType, first: DType) -> Any:
-    if first == FLOAT16:
-        return _cast(value, first, exact=dtype.kind != "f")
-    if dtype.kind != "f":
-        return _cast(value, first)
+def _after_a_narrow_row(value: Any, dtype: DType, first: DType, may_round: bool) -> Any:
+    if first == FLOAT16 or dtype.kind != "f":
+        return _cast(value, first, exact=not may_round)
     # Floats among ints stay floats, as in stock. `pad_sequence` truncates them there too, but does not wrap them.
     floats = _values_of(value)
     casts.cast(floats[~np.isnan(floats)], first, truncate=True)
@@ -203,13 +224,15 @@ def _dtype_of(value: Any) -> DType | None:
     dtype = getattr(value, "dtype", None)
     if isinstance(dtype, np.dtype):
         is_number = dtype.kind in "iuf" and dtype.itemsize <= 8 and value is not np.ma.masked
-        return dtype.newbyteorder("=") if is_number else None
+        return np.dtype(dtype.type) if is_number else None  # in this machine's byte order
     if dtype is None or not interop.is_array(value):
         return None
     return _NUMBERS.get(getattr(dtype, "name", None) or str(dtype).removeprefix("torch."))
 
 
 def _values_of(value: Any) -> Array:
+    if type(value) is np.ndarray:
+        return value
     values: Array = np.ma.filled(np.asanyarray(interop.unpack(value) if interop.is_array(value) else value), 0)
     return values
 
@@ -232,6 +255,6 @@ def _cast(value: Any, dtype: DType, exact: bool = False) -> Any:
     result = casts.cast(_values_of(value), dtype, exact=exact)
     if isinstance(value, np.ma.MaskedArray):
         return np.ma.MaskedArray(result, np.ma.getmaskarray(value))
-    if interop.is_instance(value, "torch", "Tensor"):
+    if interop.is_instance(value, "torch", "Tensor") and not value.is_cpu:
         return sys.modules["torch"].from_numpy(result).to(value.device)
     return result

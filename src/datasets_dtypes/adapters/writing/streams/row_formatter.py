@@ -76,7 +76,9 @@ class RowFormatter:
             return reader.backend.stack(cells) if batched else cells[0]
         if batched:
             if reader.backend.name != "numpy" and all(map(reader.backend.is_tensor, value)):
-                return reader.format_value(name, self._settled(name, value, batched))
+                stacked = reader.backend.stack(value)
+                tensors = stacked if reader.backend.is_tensor(stacked) else value
+                return reader.format_value(name, self._settled(name, tensors, batched))
         elif (formatted := self._without_arrow(reader, name, feature, value)) is not None:
             return formatted
         elif value is None and feature is None:
@@ -139,7 +141,7 @@ class PassFormatter(RowFormatter):
         self.dtypes = PassDtypes(last_step, formatter.conversion_for(self.formatter).declared_reader)
 
     def _settled(self, name: str, value: Any, batched: bool) -> Any:
-        return self.dtypes.stackable(name, value) if batched else self.dtypes.value(name, value, is_batch=False)
+        return self.dtypes.batch(name, value) if batched else self.dtypes.value(name, value, is_batch=False)
 
     def _settled_column(self, name: str, array: ArrowColumn, batched: bool) -> ArrowColumn:
         return self.dtypes.column(name, array, batched)

@@ -16,7 +16,8 @@ from ....features.number_types import FLOAT64
 from ....mode import flag
 from ...copies import StepProxy, shallow_copy
 from ...internals import FormattedStep, Keyed, Step, Stream
-from . import pass_dtypes, promotions, steps, stream_rows
+from . import pass_dtypes, steps, stream_rows
+from .promotions import Promotions
 
 
 def batched(rows: Iterable[tuple[Any, Any]], size: int | None, drop_last: bool) -> Keyed:
@@ -77,12 +78,9 @@ def _encoded_rows(features: Any, step: Step) -> Keyed:
 
 
 def _narrowed_tables(step: Any) -> Keyed:
-    schema = None
+    promoted = Promotions(step)
     for key, table in step._iter_arrow():
-        if schema is None or not table.schema.equals(schema):
-            schema = table.schema
-            promoted = promotions.before(step)
-        yield key, pass_dtypes.narrowed_table(table, promoted) if promoted else table
+        yield key, pass_dtypes.narrowed_table(table, promoted)
 
 
 def needs_inference(stream: Stream) -> bool:
@@ -92,7 +90,7 @@ def needs_inference(stream: Stream) -> bool:
 def with_inferred_features(stream: Stream) -> Any:
     known = _last_types(stream._ex_iterable)
     head = stream.with_format(None)._head()
-    promoted = promotions.before(stream._ex_iterable)
+    promoted = Promotions(stream._ex_iterable)
     features = {}
     for name, values in head.items():
         column = stream_rows.exact_column(name, values, known.get(name), FLOAT64)

@@ -48,6 +48,19 @@ class UnpromotedArray(np.ndarray[Any, Any]):
     """A narrow array that stock's tensor format has promoted by now. The python format gets it promoted too."""
 
 
+def detached(value: Any) -> Any:
+    """Return a copy of a row or a value, since a generator may go on to reuse its lists and arrays."""
+    kind = type(value)
+    if kind is dict:
+        return {name: detached(each) for name, each in value.items()}
+    if kind is list:
+        holds_scalars = not value or isinstance(value[0], (int, float, str))
+        return value.copy() if holds_scalars else list(map(detached, value))
+    if kind is np.ndarray:
+        return value.copy()
+    return value.clone() if interop.is_instance(value, "torch", "Tensor") else value
+
+
 def as_python(row: Mapping[str, Any]) -> dict[str, Any]:
     return {name: _unstored(value) for name, value in row.items()}
 
