@@ -28,9 +28,9 @@ rectangular = strategies.numbers.flatmap(
 )
 
 
-def with_none_for_open_nulls(array, stocks=ArrayExtensionArray.to_pylist, **keywords):
+def with_none_for_open_nulls(array, by_stock=ArrayExtensionArray.to_pylist, **keywords):
     """The one difference from stock, which gives NaN for such a row or fails."""
-    return array.storage.to_pylist() if array.null_count and array.type.shape[0] is None else stocks(array)
+    return array.storage.to_pylist() if array.null_count and array.type.shape[0] is None else by_stock(array)
 
 
 def maybe_saved(dataset, tmp_path_factory, data):

@@ -223,14 +223,14 @@ def test_any_generator_gives_a_state_that_json_takes(bits):
 
 
 @pytest.mark.parametrize("kind", ["tables", "rows"])
-def test_stock_resumes_our_state_as_its_own_and_we_resume_stocks_as_it_does(kind):
+def test_stock_resumes_our_state_as_its_own_and_we_resume_stock_state_as_it_does(kind):
     ours = stopped(plain(kind), 333)
     with mode(True):
-        stocks = stopped(plain(kind), 333)
-        expected = resumed(plain(kind), stocks)
+        stock_state = stopped(plain(kind), 333)
+        expected = resumed(plain(kind), stock_state)
         assert resumed(plain(kind), ours) == expected
-    assert {name: ours[name] for name in stocks} == stocks
-    assert resumed(plain(kind), stocks) == expected
+    assert {name: ours[name] for name in stock_state} == stock_state
+    assert resumed(plain(kind), stock_state) == expected
 
 
 def test_stock_and_we_load_each_others_state_in_the_middle_of_an_uncut_table():
@@ -239,14 +239,14 @@ def test_stock_and_we_load_each_others_state_in_the_middle_of_an_uncut_table():
 
     ours = stopped(make(), 3)
     with mode(True):
-        stocks = stopped(make(), 3)
+        stock_state = stopped(make(), 3)
         assert resumed(make(), ours) == []
-    assert {name: ours[name] for name in stocks} == stocks
-    assert resumed(make(), stocks) == []
+    assert {name: ours[name] for name in stock_state} == stock_state
+    assert resumed(make(), stock_state) == []
     assert resumed(make(), ours) == list(range(8003, 8009))
 
 
-def test_stocks_part_of_the_state_moves_on_after_a_resume():
+def test_stock_state_part_of_the_state_moves_on_after_a_resume():
     stream = plain("rows")
     stream.load_state_dict(stopped(plain("rows"), 200))
     ours = stopped(stream, 133)
@@ -339,8 +339,8 @@ def test_a_filter_that_drops_what_it_has_seen_loses_no_more_than_on_stock(kind, 
     ours = rows_seen()
     assert "differs from the one whose state was saved" in log.text
     with mode(True):
-        stocks = rows_seen()
-    assert len(set(ours)) == len(ours) >= len(stocks)
+        stock_state = rows_seen()
+    assert len(set(ours)) == len(ours) >= len(stock_state)
 
 
 @pytest.mark.parametrize("seed", range(25))

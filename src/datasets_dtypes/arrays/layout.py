@@ -124,8 +124,9 @@ def list_size(type: pa.DataType) -> int | None:
 def rebuilt(
     array: pa.Array, convert: Callable[[pa.Array], pa.Array], keeps: Callable[[pa.DataType], bool] = lambda _: False
 ) -> pa.Array:
-    """Return `array` with `convert` applied to its innermost values, and to the lists and extension types that it
-    `keeps`.
+    """Return `array` with `convert` applied to its innermost values.
+
+    A list or an extension type for which `keeps` is true counts as one such value.
     """
     while isinstance(array, pa.ExtensionArray) and not keeps(array.type):
         array = array.storage
@@ -244,9 +245,7 @@ def lengths(lists: pa.Array) -> Array:
 
 
 def rectangle(array: pa.Array, dims: Sequence[int | None]) -> tuple[tuple[int, ...], pa.Array] | None:
-    """Return the shape that all rows share and a slice of their innermost values, or None if lists are
-    null or ragged.
-    """
+    """Return the rows' shared shape and a slice of their innermost values, or None for null or ragged lists."""
     shape = []
     for declared in dims:
         array = getattr(array, "storage", array)

@@ -47,7 +47,7 @@ class StreamSource(datasets.IterableDataset, torch.utils.data.IterableDataset): 
         self.resumed_state: State | None = None  # one that was loaded here, and that a pass has been made for
 
     def __getattr__(self, name: str) -> Any:
-        """Serve what the inherited methods read."""
+        """Return the stream's own attribute, since the inherited methods read those."""
         return getattr(object.__getattribute__(self, "stream"), name)
 
     def __reduce__(self) -> tuple[type, tuple[datasets.IterableDataset, int]]:

@@ -1,4 +1,4 @@
-"""Serve the four tensor formatters with one `Reader`, and leave to stock the columns that the mode leaves to it."""
+"""Convert for the four tensor formatters with one `Reader`. In legacy mode, columns with no option go to stock."""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
