@@ -7,7 +7,9 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 import datasets
@@ -223,6 +225,88 @@ def test_loaders_that_cannot_be_followed_give_a_warning(runs, tmp_path):
 def test_other_workers_are_an_error(runs, finished, tmp_path):
     with pytest.raises(ValueError, match="workers=0, and this run has 2. Resume with 0, or pass ignore_data_skip"):
         runs.outcome(runs.trainer(runs.Resuming, tmp_path, runs.shuffled(), **WORKERS), finished[0] / "checkpoint-3")
+
+
+@pytest.mark.parametrize("resumes", [False, True])
+def test_a_file_that_is_left_in_an_overwritten_checkpoint_is_not_used(runs, plain, finished, tmp_path, resumes):
+    def run(kind, checkpoint):
+        trainer = runs.trainer(kind, folder, runs.shuffled(), max_steps=3, gradient_accumulation_steps=2)
+        return runs.outcome(trainer, checkpoint)
+
+    folder = shutil.copytree(finished[0], tmp_path / "overwritten")
+    run(plain, folder / "checkpoint-1" if resumes else None)  # if it resumes, it hands on that checkpoint's mark
+    assert run(runs.Resuming, folder / "checkpoint-2") == run(plain, folder / "checkpoint-2")
+
+
+def test_the_file_of_another_run_at_the_same_step_is_not_used(runs, finished, tmp_path):
+    folder, batches = finished
+    runs.outcome(runs.trainer(runs.Resuming, tmp_path, runs.shuffled(), 3, per_device_train_batch_size=2))
+    checkpoint = shutil.copytree(folder / "checkpoint-3", tmp_path / "copy")
+    shutil.copy(tmp_path / "checkpoint-3/stream_state_0.json", checkpoint)
+    assert runs.outcome(runs.trainer(runs.Resuming, tmp_path, runs.shuffled(), 2), checkpoint)[0] == batches[3:5]
+
+
+def test_the_mark_is_not_taken_for_a_callback(runs, finished, tmp_path, monkeypatch):
+    warned = []
+    monkeypatch.setattr(runs.transformers.trainer.logger, "warning", warned.append)
+    trainer = runs.trainer(runs.Resuming, tmp_path, runs.shuffled(), 2, restore_callback_states_from_checkpoint=True)
+    assert runs.outcome(trainer, finished[0] / "checkpoint-10")[0] == finished[1][10:12]
+    assert not [text for text in warned if "ResumesStreams" in text]
+
+
+OTHER_STREAMS = {
+    "more shards": (lambda runs: runs.shuffled(shards=7), "4 shard.*has 7 shard"),
+    "fewer shards": (lambda runs: runs.shuffled(shards=2), "4 shard.*has 2 shard"),
+    "one more step": (lambda runs: runs.shuffled().map(dict), "no further step, where this one has the step Mapped"),
+    "fewer steps": (lambda runs: runs.numbers(), "where this one has no further step"),
+    "a generator": (
+        lambda runs: datasets.IterableDataset.from_generator(lambda shards: shards, gen_kwargs={"shards": [{}] * 4}),
+        "of tables, where this one has 4 shard.* of rows",
+    ),
+    "a function of tables": (
+        lambda runs: runs.numbers().shuffle(seed=0, buffer_size=4).with_format("arrow").map(lambda table: table),
+        "has the step Mapped on tables",
+    ),
+    "other batches": (
+        lambda runs: runs.numbers().shuffle(seed=0, buffer_size=4).map(dict, batched=True, batch_size=5),
+        "has the step Mapped in batches of 5",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", OTHER_STREAMS)
+def test_another_stream_is_an_error(runs, finished, tmp_path, name):
+    make_stream, difference = OTHER_STREAMS[name]
+    with pytest.raises(ValueError, match=f"{difference}.*or pass ignore_data_skip=True"):
+        runs.outcome(runs.trainer(runs.Resuming, tmp_path, make_stream(runs)), finished[0] / "checkpoint-3")
+
+
+def test_a_stream_resumes_after_its_files_were_loaded_whole(runs, tmp_path, monkeypatch):
+    monkeypatch.setattr(datasets.config, "SLEEP_TIME_ON_THREADS_SHUTDOWN", 0)
+    datasets.Dataset.from_dict({"n": range(21)}).to_csv(tmp_path / "rows.csv")
+    source = {"data_files": str(tmp_path / "rows.csv"), "split": "train", "cache_dir": str(tmp_path / "cache")}
+
+    def trainer(has_features):
+        stream = datasets.load_dataset("csv", streaming=True, **source)
+        assert (stream.features is not None) == has_features
+        stream = stream.map(dict).filter(bool).shuffle(seed=0, buffer_size=4)
+        return runs.trainer(runs.Resuming, tmp_path, stream, max_steps=5)
+
+    batches, weights = runs.outcome(trainer(has_features=False))
+    datasets.load_dataset("csv", **source)
+    assert runs.outcome(trainer(has_features=True), tmp_path / "checkpoint-2") == (batches[2:], weights)
+
+
+def test_counts_that_are_numpy_ints(runs, tmp_path):
+    runs.Case([2], {"max_steps": 4}, lambda: runs.numbers().skip(np.int64(2)).take(np.int64(15))).check(tmp_path)
+
+
+def test_the_stored_file_of_version_1_resumes(runs, finished, tmp_path):
+    """The sample was saved at the tenth step of the run `finished`. Never write it again."""
+    folder, batches = finished
+    checkpoint = shutil.copytree(folder / "checkpoint-10", tmp_path / "stored")
+    shutil.copytree(Path(__file__).parent / "checkpoint_version_1", checkpoint, dirs_exist_ok=True)
+    assert runs.outcome(runs.trainer(runs.Resuming, tmp_path, runs.shuffled()), checkpoint)[0] == batches[10:]
 
 
 def test_no_torchdata_is_an_error(runs, tmp_path, monkeypatch):

@@ -8,6 +8,7 @@ accelerate's loader wraps a torch loader, reads one step ahead in it, and keeps 
 - where the ranks share out rows, the state has no position of the stream.
 """
 
+import uuid
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, islice
@@ -16,10 +17,11 @@ from typing import Any
 import torch
 from accelerate import PartialState
 from accelerate.data_loader import DataLoaderDispatcher, IterableDatasetShard
+from accelerate.utils import broadcast_object_list
 from torchdata.stateful_dataloader import StatefulDataLoader
 
 from . import trainer_streams
-from .checkpoints import Position, Readers
+from .checkpoints import Position, Readers, Run
 
 
 _LOADER_OPTIONS = (
@@ -40,7 +42,7 @@ class Passes:
     """Follows the loader of one call of `train`. After a resume, the first pass has a loader of its own."""
 
     def __init__(self, loader: Any) -> None:
-        self.readers = _readers_of(loader)
+        self.run = Run(_shared_name(), _readers_of(loader), trainer_streams.outline_of(loader.dataset))
         self._loader = _make_stateful(loader, loader.persistent_workers)
         self._first_loader = loader
         self._resumed_at_end: Position | None = None
@@ -68,13 +70,19 @@ class Passes:
             self._resumed_at_end = position
             return []
         # accelerate fills up a pass's last batch from the first that it has seen. So it sees the true first one again.
-        repeats_first_step = self.readers.sharing == "batches"
+        repeats_first_step = self.run.readers.sharing == "batches"
         loader = self.follow_first_pass(skip_batches(self._loader, 1 if repeats_first_step else 0))
         loader.base_dataloader.next_epoch = position.epoch
         loader.base_dataloader.repeats_first_step = repeats_first_step
         loader.load_state_dict({"loader": position.loader})
         rest: Iterable[Any] = loader
         return rest
+
+
+def _shared_name() -> str:
+    """Return a name that all ranks of this run have, and no other run, whatever its seeds."""
+    names: list[str] = broadcast_object_list([uuid.uuid4().hex])
+    return names[0]
 
 
 def _readers_of(loader: Any) -> Readers:

@@ -13,6 +13,10 @@ else:
     _Trainer = object
 
 
+# A checkpoint's mark lies among the states of callbacks, the one place in trainer_state.json that takes a new key.
+_MARK_KEY = "ResumesStreams"
+
+
 class ResumesStreams(_Trainer):  # type: ignore[misc]
     """Makes a `Trainer` save where its stream stands in each checkpoint, and resume from there.
 
@@ -62,7 +66,8 @@ class ResumesStreams(_Trainer):  # type: ignore[misc]
         passes = self._stream_passes
         if passes is None or self._stream_checkpoint is None:
             return skip_batches(dataloader, num_batches)
-        position = checkpoints.read(Path(self._stream_checkpoint), self.args.process_index, passes.readers)
+        mark = self.state.stateful_callbacks.get(_MARK_KEY)
+        position = checkpoints.read(Path(self._stream_checkpoint), self.args.process_index, mark, passes.run)
         if position is None:
             return passes.follow_first_pass(skip_batches(dataloader, num_batches))
         return passes.resume(position, skip_batches)
@@ -77,8 +82,18 @@ class ResumesStreams(_Trainer):  # type: ignore[misc]
         if passes is not None:
             folder = Path(self._get_output_dir(trial), f"{PREFIX_CHECKPOINT_DIR}-{self.state.global_step}")
             position = passes.position(is_cut_short=self.control.should_epoch_stop)
-            checkpoints.write(folder, self.args.process_index, passes.readers, position)
+            # The step is part of the mark, since a plain trainer that resumes hands the mark on to its checkpoints.
+            mark = f"{passes.run.name}-{self.state.global_step}"
+            self.state.stateful_callbacks[_MARK_KEY] = mark
+            checkpoints.write(folder, self.args.process_index, mark, passes.run, position)
         return super()._save_checkpoint(model, trial, *others, **keywords)
+
+    def _load_callback_state(self) -> None:
+        """Hide the mark meanwhile, or the trainer would warn that it has no such callback."""
+        mark = self.state.stateful_callbacks.pop(_MARK_KEY, None)
+        super()._load_callback_state()
+        if mark is not None:
+            self.state.stateful_callbacks[_MARK_KEY] = mark
 
     def _check_libraries(self) -> None:
         if not hasattr(super(), "get_resumed_dataloader"):

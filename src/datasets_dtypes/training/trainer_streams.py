@@ -9,9 +9,11 @@ import torch.utils.data
 from accelerate.data_loader import DataLoaderDispatcher, DataLoaderShard, IterableDatasetShard
 
 import datasets
+from datasets.iterable_dataset import SelectColumnsIterable
 
 from ..adapters.copies import shallow_copy
 from ..adapters.internals import State, Step
+from ..adapters.writing.streams import steps
 
 
 def can_be_followed(loader: Any) -> bool:
@@ -35,6 +37,25 @@ def can_be_followed(loader: Any) -> bool:
 def stream_of(dataset: Any) -> Any:
     """Return the stream itself, where accelerate has wrapped it to share out its rows."""
     return dataset.dataset if isinstance(dataset, IterableDatasetShard) else dataset
+
+
+def outline_of(dataset: Any) -> list[str]:
+    """Return the sources and steps that a position in a loader's stream refers to."""
+    return _outline(stream_of(dataset)._ex_iterable)
+
+
+def _outline(step: Any) -> list[str]:
+    if not steps.sources(step):
+        return [f"{step.num_shards} shard(s) of {'tables' if step.iter_arrow else 'rows'}"]
+    earlier = [entry for source in steps.sources(step) for entry in _outline(source)]
+    # The first two come and go with the stream's features, and a state is fitted to that. The last has no state.
+    if steps.is_rebatched(step) or steps.is_formatting(step) or isinstance(step, SelectColumnsIterable):
+        return earlier
+    name = type(step).__name__.removesuffix("ExamplesIterable")
+    batches = f" in batches of {step.batch_size}" if getattr(step, "batched", False) else ""
+    formatting = getattr(step, "formatting", None)
+    tables = " on tables" if formatting and formatting.is_table else ""
+    return [*earlier, f"the step {name}{tables}{batches}"]
 
 
 def private_copy(dataset: Any) -> Any:
