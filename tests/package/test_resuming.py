@@ -5,14 +5,12 @@ import json
 import re
 from itertools import islice
 
-import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import datasets
 from datasets import IterableDataset
-from datasets.distributed import split_dataset_by_node
 from datasets_dtypes import dataloader
 from datasets_dtypes.seams.digests import release_of
 
@@ -246,22 +244,3 @@ def test_dataloader_resumes_a_plain_loop_over_a_file(tmp_path, is_cached, steps)
     second = from_file(tmp_path, "csv", is_cached, steps)
     second.load_state_dict(first.state_dict())
     assert [n for batch in dataloader(second, 4) for n in batch["n"].tolist()] == [row["n"] for row in rows]
-
-
-WITH_A_COUNT = {
-    "skip": lambda stream, count: stream.skip(count),
-    "take": lambda stream, count: stream.take(count),
-    "map": lambda stream, count: stream.map(dict, batched=True, batch_size=count),
-    "batch": lambda stream, count: stream.batch(count),
-    "ranks": lambda stream, count: split_dataset_by_node(stream, count - 1, count),
-}
-
-
-@pytest.mark.parametrize("name", WITH_A_COUNT)
-def test_json_takes_the_state_of_a_stream_that_was_given_numpy_ints(name):
-    def states(count):
-        source = datasets.Dataset.from_dict({"n": range(22)}).to_iterable_dataset(2)
-        stream = WITH_A_COUNT[name](source, count)
-        return [json.dumps(stream.state_dict()) for reader in (stream, stream.iter(count)) for _ in reader]
-
-    assert states(np.int64(4)) == states(4)

@@ -7,8 +7,6 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-
 from ...copies import shallow_copy
 from ...internals import RebatchedStep, State, Step, Stream
 from ...seam_kinds import UpstreamCall, around
@@ -18,19 +16,6 @@ from .state_kinds import CHUNKS, EARLIER_SOURCE, SOURCE
 
 CHUNK_SIZE = "_rows_per_chunk"  # beside `epoch`, since `datasets` refuses a new key at any deeper level
 _CROPPED = "cropped_chunk_length"
-
-
-def plain_count(n: Any) -> Any:
-    """Return one of NumPy's ints as Python's. The counts in a state are computed from it, and JSON must take them."""
-    return int(n) if isinstance(n, np.integer) else n
-
-
-def plain_batch_size(batch_size: Any) -> Any:
-    return plain_count(batch_size)
-
-
-def plain_step(step: Any) -> Any:
-    return plain_count(step)
 
 
 @around
