@@ -120,14 +120,21 @@ def _nested(flat, rows, dims):
     return flat[np.array(level, dtype=int)].reshape(shape)
 
 
-def promoted(type):
+def promoted(type, rows):
     """The type that a column would need for a read to give what the function of a `map` gets."""
+    rows = [row for row in rows if row is not None]
     if hasattr(type, "ndims"):
-        return type.__class__(type.shape, promoted(pa.from_numpy_dtype(type.value_type)).to_pandas_dtype().__name__)
+        for _ in type.shape:
+            rows = [item for row in rows if row is not None for item in row]
+        value_type = promoted(pa.from_numpy_dtype(type.value_type), rows)
+        return type.__class__(type.shape, value_type.to_pandas_dtype().__name__)
     if pa.types.is_struct(type):
-        return pa.struct({field.name: promoted(field.type) for field in type})
+        return pa.struct({field.name: promoted(field.type, [row[field.name] for row in rows]) for field in type})
     if pa.types.is_list(type) or pa.types.is_large_list(type) or pa.types.is_fixed_size_list(type):
-        return pa.list_(promoted(type.value_type), getattr(type, "list_size", -1))
+        items = [item for row in rows for item in row]
+        return pa.list_(promoted(type.value_type, items), getattr(type, "list_size", -1))
+    if type == pa.uint64():
+        return pa.int64() if all(number < 2**63 for number in rows) else type
     if pa.types.is_integer(type) and type.bit_width < 64:
         return pa.int64()
     return pa.float32() if type == pa.float16() else type

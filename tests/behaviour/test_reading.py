@@ -51,7 +51,7 @@ def test_every_access_path_equals_the_oracle(fmt, dataset, data):
         expect(formatted[np.array(picks)]["x"], [rows[index] for index in picks])
         expect(formatted[picks[0]]["x"], [rows[picks[0]]], as_row=True)
         expect(oracle.as_scalar(formatted["x"][-1]), rows[-1:], as_row=True)
-        as_promoted = partial(expect, chosen=rows, type=oracle.promoted(type))
+        as_promoted = partial(expect, chosen=rows, type=oracle.promoted(type, rows))
         formatted.map(lambda batch: as_promoted(batch["x"]), batched=True, new_fingerprint="map")
         formatted.filter(lambda batch: as_promoted(batch["x"]) or [], batched=True, new_fingerprint="filter")
     assert repr(oracle.python_values(dataset.data["x"])) == before
