@@ -143,7 +143,10 @@ def _keep_dtypes_in_formatters(patch: Patch) -> None:
     patch.add_methods(f"{_FORMATTING}:Formatter.__call__", _declared("widening"))
     walk = f"{_FORMATTING}:TensorFormatter._tensorize_fields"
     patch.replace_statement(walk, ".items()", _declared("in_tensorize_fields"))
-    patch.add_methods(walk, _declared("_for_field"), _declared("_keeps_dtype"))
+    patch.add_after_block(walk, "_for_field", _declared("in_tensorize_list"))
+    patch.add_methods(walk, *map(_declared, ["_for_field", "_keeps_dtype", "_stack_mixed_floats"]))
+    patch.add_import(_FORMATTING, "import sys")
+    patch.add_above(f"{_FORMATTING}:BaseArrowExtractor", _declared("_is_float"), _declared("_cast_float"))
     for format, formatter in _FORMATTERS.items():
         lines = _declared("in_numpy_tensorize" if format == "numpy" else "in_tensorize")
         patch.add_after_block(f"{formatter}._tensorize", ".float32", lines)
@@ -151,7 +154,7 @@ def _keep_dtypes_in_formatters(patch: Patch) -> None:
 
 def _widen_for_functions_and_python_rows(patch: Patch) -> None:
     patch.add_after("arrow_dataset:Dataset._map_single", "input_formatter =", _declared("in_map_single"))
-    patch.add_import("iterable_dataset", "from .formatting.formatting import _unwrap_lists")
+    patch.add_import("iterable_dataset", "from .formatting.formatting import _cast_float, _is_float, _unwrap_lists")
     helpers = map(_declared, ["_float_dtypes", "_with_float_dtype", "_with_float_dtypes"])
     patch.add_above("iterable_dataset:FormattedExamplesIterable", *helpers)
     rows = "iterable_dataset:FormattedExamplesIterable.__iter__"

@@ -2,6 +2,7 @@
 
 import copy
 import os
+import sys
 from typing import Optional
 
 import numpy as np
@@ -66,6 +67,32 @@ def in_tensorize_fields(self, data_struct):
     return {name: self._for_field(name)._tensorize_fields(value) for name, value in data_struct.items()}
 
 
+def in_tensorize_list(self, data_struct):
+    if isinstance(data_struct, (list, tuple)) and not config.LEGACY_DTYPES:
+        return self._stack_mixed_floats(self._recursive_tensorize(data_struct))
+
+
+def _stack_mixed_floats(self, column):
+    """Python rows may mix float32 with float64, which `_consolidate` leaves apart. Stack them in float64."""
+    is_apart = isinstance(column, list) or (isinstance(column, np.ndarray) and column.dtype == object)
+    dtypes = {getattr(item, "dtype", None) for item in column} if is_apart else set()
+    if len(dtypes) > 1 and "float64" in str(dtypes) and all(map(_is_float, column)):
+        return self._consolidate([self._tensorize(_cast_float(item, np.float64)) for item in column])
+    return column
+
+
+def _is_float(value) -> bool:
+    """Tell whether this is a float, or an array or a tensor of floats in any framework."""
+    return isinstance(value, float) or "float" in str(getattr(value, "dtype", None))
+
+
+def _cast_float(value, dtype: type):
+    torch = sys.modules.get("torch")
+    if torch and isinstance(value, torch.Tensor):  # NumPy cannot read one that has a gradient, or is on a GPU
+        return value.to(getattr(torch, dtype.__name__))
+    return value.astype(dtype) if isinstance(value, np.number) else np.asarray(value, dtype)
+
+
 def _for_field(self, name: str) -> "Formatter":
     # The writer narrows token columns to save disk. Nobody declared the narrow type, and models refuse it.
     return self.widening() if name in OPTIMIZED_INT_TYPE_BY_COL else self
@@ -100,8 +127,8 @@ def _float_dtypes(features: Optional[Features]) -> dict[str, type]:
 
 def _with_float_dtype(value, dtype: type):
     """Give this dtype to the floats in a value, and leave the rest of it, such as ints and None, as it is."""
-    if isinstance(value, float) or (isinstance(value, np.ndarray) and value.dtype.kind == "f"):
-        return np.asarray(value, dtype)
+    if _is_float(value):
+        return _cast_float(value, dtype)
     if not isinstance(value, list):
         return value
     if value and all(isinstance(item, float) for item in value):

@@ -8,9 +8,10 @@ from datasets.formatting import Formatter, get_formatter
 from datasets.iterable_dataset import FormattingConfig
 
 
-def in_flatten_indices(self):
+def in_flatten_indices(self, features):
     # Copy the stored values, and not what a format or a transform makes of them. `transmit_format` restores that.
-    dataset = self.with_format("arrow")
+    # With no format, the writer also checks and encodes them for the new features.
+    dataset = self.with_format("arrow" if features is None else None)
 
 
 def in_column(_MAX_BATCH_ROWS, _MAX_BATCH_BYTES):

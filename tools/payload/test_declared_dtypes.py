@@ -229,6 +229,44 @@ def test_the_ints_of_python_rows_are_int64_whatever_their_values():
     assert torch.nn.utils.rnn.pad_sequence(rows).tolist() == [[1, 300, 2]]
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("name", ["x", "new"])
+@pytest.mark.parametrize("is_formatted_first", [False, True])
+def test_python_floats_stack_with_arrays(format_type, dtype, name, is_formatted_first):
+    stream = make_dataset([20.0, 2.0, 3.0], Value(dtype)).to_iterable_dataset()
+    stream = stream.with_format(format_type if is_formatted_first else None)
+    stream = stream.map(lambda row: {name: min(row["x"] * np.dtype(dtype).type(1), 10.0)}).with_format(format_type)
+    for batch in (next(stream.iter(3)), next(iter(stream.batch(3)))):
+        assert np.asarray(batch[name] * 2).tolist() == [20, 4, 6]
+        assert batch[name].dtype != object
+    doubled = stream.map(lambda batch: {name: batch[name] * 2}, batched=True)
+    assert [float(row[name]) for row in doubled] == [20, 4, 6]
+
+
+@pytest.mark.parametrize("format", ["numpy", "torch"])
+def test_mixed_floats_stack_with_none_rounded(format):
+    pytest.importorskip(format)
+    rows = [{"x": np.float32([1])}, {"x": np.float64([1700000000.123])}]
+    stream = IterableDataset.from_generator(lambda: iter(rows)).with_format(format)
+    assert next(stream.iter(2))["x"].tolist() == [[1], [1700000000.123]]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("format", ["numpy", "torch"])
+def test_a_declared_float_gives_each_row_its_dtype(format, dtype):
+    pytest.importorskip(format)
+    rows = [{"x": 20.0}, {"x": np.float32(2)}, {"x": np.float64(3)}]
+    stream = IterableDataset.from_generator(lambda: iter(rows)).with_format(format)
+    stream = stream.map(lambda row: {"x": min(row["x"], 10.0)}, features=Features(x=Value(dtype)))
+    assert [np.asarray(row["x"]).dtype for row in stream] == [dtype] * 3
+
+
+def test_a_data_loader_takes_numpy_uint64_after_a_cast():
+    torch = pytest.importorskip("torch")
+    dataset = make_dataset([0, 5], Value("uint64")).cast_column("x", Value("int64")).with_format("numpy")
+    assert next(iter(torch.utils.data.DataLoader(dataset, batch_size=2)))["x"].tolist() == [0, 5]
+
+
 def test_a_generator_may_reuse_its_array():
     def generate():
         buffer = np.zeros(1)

@@ -52,3 +52,16 @@ def test_other_features_can_be_asked_for():
     result = Dataset.from_dict(COLUMNS).select([1, 0]).flatten_indices(features=features)
     assert result.features == features
     assert result["count"] == [None, 2**24 + 1]
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_other_features_get_the_stored_values(format):
+    dataset = Dataset.from_dict(COLUMNS).select([1, 0])
+    result = FORMATS[format](dataset).flatten_indices(features=dataset.features)
+    assert result.with_format(None).to_dict() == dataset.to_dict()
+
+
+def test_other_features_check_the_values():
+    dataset = Dataset.from_dict({"c": [0, 1, 5]}).select([2, 0, 1])
+    with pytest.raises(ValueError, match="Class label 5"):
+        dataset.flatten_indices(features=Features(c=ClassLabel(names=["a", "b"])))
