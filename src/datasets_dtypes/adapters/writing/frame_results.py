@@ -70,7 +70,8 @@ class _Frame:
         if not self.is_pandas:
             return frames.from_polars(self.frame)
         frame = self.frame.assign(**dict.fromkeys(without, 0)) if without else self.frame
-        return pa.Table.from_pandas(frames.prepare(frame, with_feature=self.with_feature))
+        prepared = frames.prepare(frame, with_feature=self.with_feature)
+        return pa.Table.from_pandas(prepared, nthreads=1)  # starting threads for each batch costs more than they save
 
     def _left_alone(self, names: list[str]) -> list[str]:
         if not names:
