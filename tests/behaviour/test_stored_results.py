@@ -88,7 +88,9 @@ def test_uint64_stays_where_it_is_left_alone_or_still_fits(format, batched):
     need(format)
     dataset = Dataset.from_dict({"a": np.uint64([[3]]), "b": np.uint64([3]), "hash": np.uint64([HASH])})
     result = dataset.with_format(format).map(lambda item: {**item, "b": item["b"] - 1}, batched=batched)
-    assert result.features == dataset.features
+    # NumPy 1 subtracts a Python int from a single uint64 in float64.
+    is_float = np.__version__.startswith("1.") and format == "numpy" and not batched
+    assert result.features == {**dataset.features, "b": Value("float64" if is_float else "uint64")}
     assert result.to_dict() == {"a": [[3]], "b": [2], "hash": [HASH]}
 
 

@@ -25,7 +25,10 @@ def stream_of(values, feature=None):
 def times(factor, format):
     """A function that multiplies `x`, as a user of that format would write it."""
     if format is None:
-        return lambda row: {"x": (np.array(row["x"]) * factor).tolist()}
+        # Old releases of pyarrow give NumPy's float16 in the python format, as they do on stock.
+        return lambda row: {"x": (np.array(np.array(row["x"]).tolist()) * factor).tolist()}
+    if format == "numpy":  # in NumPy 1, a Python int makes a single float32 a float64
+        return lambda row: {"x": row["x"] * row["x"].dtype.type(factor)}
     return lambda row: {"x": row["x"] * factor}
 
 
