@@ -263,6 +263,7 @@ def test_a_real_token_keeps_its_label_and_a_masked_one_does_not():
     check(collate(padded_already)["labels"], [[5, 9, -100]], "int64")
 
 
+@pytest.mark.one_environment
 @pytest.mark.parametrize("side", ["left", "right"])
 @pytest.mark.parametrize("has_mask", [False, True])
 @pytest.mark.parametrize("has_labels", [False, True])
@@ -295,6 +296,7 @@ def test_an_attention_mask_decides_alone():
     check(collator(TOKENIZER, causal=True, format="numpy")(rows)["labels"], [[-100, 9, 9, -100]], "int64")
 
 
+@pytest.mark.one_environment
 @pytest.mark.parametrize("side", ["left", "right"])
 @pytest.mark.parametrize("kind", ["list", "numpy", "torch"])
 def test_bare_lists_of_ids_give_the_batch_of_transformers(side, kind):
@@ -307,6 +309,7 @@ def test_bare_lists_of_ids_give_the_batch_of_transformers(side, kind):
         collator(tokenizer)(rows)
 
 
+@pytest.mark.one_environment
 @pytest.mark.parametrize("words, multiple", [([1, 2], None), ([1, 1], 8)], ids=["ragged", "rounded up"])
 def test_a_column_that_the_tokenizer_pads_needs_the_pad_that_its_error_shows(words, multiple):
     transformers = need("transformers")
