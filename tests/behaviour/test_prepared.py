@@ -64,7 +64,9 @@ def test_a_folder_that_stock_fills_again_is_checked_again(tmp_path):
     assert values(read()) == ["n/a", "2020-01-02"]
     with mode(True):
         assert values(read(download_mode="force_redownload")) == ["n/a", "2020-01-02 00:00:00"]
-    assert values(read()) == values(read(download_mode="force_redownload")) == ["n/a", "2020-01-02"]
+    # In two statements, since Windows cannot replace the folder while an assertion holds on to its dataset.
+    assert values(read()) == ["n/a", "2020-01-02"]
+    assert values(read(download_mode="force_redownload")) == ["n/a", "2020-01-02"]
 
 
 def test_a_damaged_folder_of_an_earlier_release_is_prepared_again(tmp_path):
@@ -91,7 +93,7 @@ def test_a_builder_knows_the_load_in_our_folder(tmp_path):
     loaded = read()
     builder = datasets.load_dataset_builder("csv", **{key: read.keywords[key] for key in ("data_files", "cache_dir")})
     assert builder.info.features == loaded.features and builder.info.splits["train"].num_examples == 2
-    assert os.path.dirname(loaded.cache_files[0]["filename"]) == builder.cache_dir
+    assert os.path.samefile(os.path.dirname(loaded.cache_files[0]["filename"]), builder.cache_dir)
     assert values(read(streaming=True)) == [1, 2.5]
 
 
