@@ -184,8 +184,8 @@ def test_an_overflow_that_stock_prepared_is_not_served(tmp_path):
 @pytest.mark.parametrize("policy", ["skip", "warn"])
 def test_skipping_bad_files_changes_no_value(tmp_path, policy, streaming):
     options = {"on_bad_files": policy, "streaming": streaming}
-    release = tuple(map(int, datasets.__version__.split(".")[:2]))
-    fails_after_a_skip = not streaming and (4, 5) <= release < (5, 1)  # as stock does there
+    release = tuple(map(int, datasets.__version__.split(".")[:3]))
+    fails_after_a_skip = not streaming and (4, 4, 2) <= release < (5, 1)  # as stock does there
     later = ([0.25], ["text"]) if fails_after_a_skip else (["text"], [0.25])
     assert values(load(tmp_path, "parquet", np.float32([0.5]), *later, **options)) == [0.5, 0.25]
     with pytest.raises(DatasetGenerationError, match="Column 'x'.*0.1.*features="):
