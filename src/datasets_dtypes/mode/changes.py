@@ -123,7 +123,7 @@ def notice_dtype(format: str, path: str, dtype: np.dtype[Any], legacy: np.dtype[
 
 def notice_nulls(format: str, path: str, stored: np.dtype[Any], read: np.dtype[Any]) -> None:
     """Tell what a batch of ints with nulls was read as, unless that is float32, as it was before."""
-    if read == np.float32 or read.kind not in "fO":
+    if not notices.is_due("reading") or read == np.float32 or read.kind not in "fO":
         return
     result = read if read.kind == "f" or format == "numpy" else f"a list of {stored} and None"
     notices.notice(
