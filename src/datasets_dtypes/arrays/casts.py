@@ -41,9 +41,9 @@ def cast(values: Array, dtype: DType, *, truncate: bool = False, exact: bool = F
     elif values.dtype.kind == "f":
         _refuse(values, _not_whole_in(np.trunc(values) if truncate else values, dtype))
     elif not np.can_cast(values.dtype, dtype):
-        limits = np.iinfo(dtype)
+        _, lowest, highest = _ranges(dtype)
         for extreme in (int(values.min()), int(values.max())):
-            if not limits.min <= extreme <= limits.max:
+            if not lowest <= extreme <= highest:
                 raise ValueDoesNotFit(extreme)
     return values.astype(dtype)
 

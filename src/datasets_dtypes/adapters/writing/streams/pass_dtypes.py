@@ -29,6 +29,7 @@ from .promotions import Promotions
 _INT64 = np.dtype("int64")
 _UINT64 = np.dtype("uint64")
 _NUMBERS = {dtype.name: dtype for dtype in map(np.dtype, "bhiqBHIQefd")}
+_BY_SCALAR_TYPE = {dtype.type: dtype for dtype in map(np.dtype, "bhilqBHILQefd")}  # in this machine's byte order
 
 
 class _Place(NamedTuple):
@@ -223,8 +224,7 @@ def _dtype_of(value: Any) -> DType | None:
     """Return the dtype of an array or tensor of ints or floats, and None for any other value."""
     dtype = getattr(value, "dtype", None)
     if isinstance(dtype, np.dtype):
-        is_number = dtype.kind in "iuf" and dtype.itemsize <= 8 and value is not np.ma.masked
-        return np.dtype(dtype.type) if is_number else None  # in this machine's byte order
+        return None if value is np.ma.masked else _BY_SCALAR_TYPE.get(dtype.type)
     if dtype is None or not interop.is_array(value):
         return None
     return _NUMBERS.get(getattr(dtype, "name", None) or str(dtype).removeprefix("torch."))

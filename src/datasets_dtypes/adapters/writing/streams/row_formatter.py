@@ -12,7 +12,7 @@ from ....arrays import casts, interop, layout, python_ints
 from ....arrays.layout import ArrowColumn
 from ....features import kinds
 from ....features.kinds import Feature
-from ....features.number_types import FLOAT16, FLOAT32, FLOAT64
+from ....features.number_types import FLOAT32, FLOAT64
 from ....features.reader import Reader
 from ... import internals
 from ...internals import FormattedStep, Step
@@ -39,10 +39,13 @@ class RowFormatter:
         self.inexact = FLOAT64 if formatting.format_type == "numpy" else FLOAT32
 
     def format_row(self, row: Mapping[str, Any]) -> dict[str, object]:
-        return {name: self.format(name, value, batched=False) for name, value in row.items()}
+        conversion = formatter.conversion_for(self.formatter)
+        return {name: self._format(conversion, name, value, batched=False) for name, value in row.items()}
 
     def format(self, name: str, value: Any, batched: bool) -> object:
-        conversion = formatter.conversion_for(self.formatter)
+        return self._format(formatter.conversion_for(self.formatter), name, value, batched)
+
+    def _format(self, conversion: formatter.Conversion, name: str, value: Any, batched: bool) -> object:
         if conversion.is_declared:
             has_items = batched or type(value) is list or getattr(value, "ndim", 0) > 0
             return self._declared(conversion.reader if has_items else conversion.row_reader, name, value, batched)
@@ -128,7 +131,7 @@ class RowFormatter:
         if dtype is None:
             return None
         number = np.array(value, dtype)
-        is_rounded = dtype == FLOAT16 and float(number) != value
+        is_rounded = dtype.type is np.float16 and float(number) != value
         return np.array(value, self.inexact) if is_rounded else number
 
 
