@@ -113,12 +113,12 @@ def notice_dtype(format: str, path: str, dtype: np.dtype[Any], legacy: np.dtype[
         notices.notice("reading", f"{message} If your code needs {legacy}, set {flag.VARIABLE}=reading.")
         return
     harm = "overflow" if dtype.kind == "f" else "wrap around"
-    _notice_by_width(
-        "wraparound",
-        dtype,
-        f"{message} Outside map and filter, arithmetic on {dtype} can {harm}, with no error. "
-        f"If your code needs {legacy}, set {flag.VARIABLE}=narrow.",
-    )
+    if kind := _due_by_width("wraparound", dtype):
+        notices.notice(
+            kind,
+            f"{message} Outside map and filter, arithmetic on {dtype} can {harm}, with no error. "
+            f"If your code needs {legacy}, set {flag.VARIABLE}=narrow.",
+        )
 
 
 def notice_nulls(format: str, path: str, stored: np.dtype[Any], read: np.dtype[Any]) -> None:
@@ -134,19 +134,21 @@ def notice_nulls(format: str, path: str, stored: np.dtype[Any], read: np.dtype[A
 
 
 def notice_promotion(format: str, path: str, stored: np.dtype[Any], promoted: np.dtype[Any]) -> None:
-    _notice_by_width(
-        "promotion",
-        stored,
+    kind = _due_by_width("promotion", stored)
+    if kind is None:  # before the message, since this runs for each row and NumPy names a dtype slowly
+        return
+    notices.notice(
+        kind,
         f"The function of a map or filter gets column {path!r} as {promoted}, and not as {stored}, so that its "
         f"arithmetic cannot wrap or overflow. If it needs {stored}, as Image.fromarray, OpenCV, .view, ~ and scaling "
         f"by a dtype's range do, use with_format({format!r}, dtype=None).",
     )
 
 
-def _notice_by_width(kind: str, dtype: np.dtype[Any], message: str) -> None:
-    """Give a notice once. That of a wide column, which seldom matters, leaves room for one of 8 or 16 bits."""
-    if notices.is_due(kind):
-        notices.notice(kind if dtype.itemsize <= 2 else f"{kind} of 32 bits", message)
+def _due_by_width(kind: str, dtype: np.dtype[Any]) -> str | None:
+    """Return the kind of notice that is due, if any. That of a wide column leaves room for one of 8 or 16 bits."""
+    by_width = kind if dtype.itemsize <= 2 else f"{kind} of 32 bits"
+    return by_width if notices.is_due(by_width) and notices.is_due(kind) else None
 
 
 def is_number(dtype: str) -> bool:

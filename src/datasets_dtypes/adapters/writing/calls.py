@@ -50,7 +50,6 @@ class Call(Generic[Source]):
         self.mode = flag.mode()
         self.promotes = formatter.is_tensor_formatter(function_formatter) and self.mode.is_declared
         self.input_columns = input_columns
-        self._noticed: set[str] = set()  # after the notice of an int32 column, one is still due at every row
         self.media = {name for name, feature in features.items() if kinds.has_media(feature)}
         # Under a new feature, a value is encoded afresh.
         self.retyped = {name for name, feature in (target or {}).items() if features.get(name, feature) != feature}
@@ -77,8 +76,7 @@ class Call(Generic[Source]):
         inputs = self.read(source, self.input_columns)
         if type(inputs) is not dict:
             return Handed(inputs, {})
-        if not self._noticed.issuperset(promoted) and notices.is_due("promotion"):
-            self._noticed.update(promoted)
+        if promoted and notices.is_due("promotion"):
             self._give_notice(promoted.values())
         notes = {name: self.note(name, value) for name, value in inputs.items()}
         return Handed(inputs, notes, dict(inputs), dict(promoted))
