@@ -28,8 +28,9 @@ from .promotions import Promotions
 
 _INT64 = np.dtype("int64")
 _UINT64 = np.dtype("uint64")
-_NUMBERS = {dtype.name: dtype for dtype in map(np.dtype, "bhiqBHIQefd")}
-_BY_SCALAR_TYPE = {dtype.type: dtype for dtype in map(np.dtype, "bhilqBHILQefd")}  # in this machine's byte order
+_NUMBERS = [dtype for dtype in map(np.dtype, np.typecodes["All"]) if dtype.kind in "iuf" and dtype.itemsize <= 8]
+_BY_NAME = {dtype.name: np.dtype(dtype.name) for dtype in _NUMBERS}
+_BY_SCALAR_TYPE = {dtype.type: dtype for dtype in _NUMBERS}  # in this machine's byte order
 
 
 class _Place(NamedTuple):
@@ -227,7 +228,7 @@ def _dtype_of(value: Any) -> DType | None:
         return None if value is np.ma.masked else _BY_SCALAR_TYPE.get(dtype.type)
     if dtype is None or not interop.is_array(value):
         return None
-    return _NUMBERS.get(getattr(dtype, "name", None) or str(dtype).removeprefix("torch."))
+    return _BY_NAME.get(getattr(dtype, "name", None) or str(dtype).removeprefix("torch."))
 
 
 def _values_of(value: Any) -> Array:
