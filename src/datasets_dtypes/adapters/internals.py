@@ -98,11 +98,6 @@ class Builder(Protocol):
     def _split_generators(self, dl_manager: object) -> "list[SplitGenerator]": ...
 
 
-class Exporter(Protocol):
-    dataset: Dataset
-    batch_size: int
-
-
 class Formatting(Protocol):
     format_type: str | None
 

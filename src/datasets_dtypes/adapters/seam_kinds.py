@@ -21,8 +21,8 @@ class Seam:
     module: str  # within `datasets`; of several joined by "|", the first that the release has
     names: str  # "function" or "Class.method"; of several joined by "|", the first that the release has
     since: tuple[int, ...] = field(default=(4, 0), kw_only=True)  # the first release that has this function
-    # Legacy mode calls the original, and nothing of ours, unless the format options need the seam.
-    serves_options: bool = field(default=False, kw_only=True)
+    # While this returns false, the original runs, and nothing of ours. With None, the seam acts in every mode.
+    acts: Callable[[], bool] | None = field(default=flag.is_not_legacy, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -49,11 +49,15 @@ class Prepare(Seam):
 
 
 @dataclass(frozen=True)
-class Decorate(Seam):
-    """Applies `call` to the original as a decorator, inside any `staticmethod` or `classmethod`.
+class Around(Seam):
+    """Hands each call to `call`, which runs the original if and when it likes."""
 
-    `around` makes most of the decorators. Those that run for each row or value are written by hand, which is quicker.
-    """
+    call: Callable[["UpstreamCall"], Any]
+
+
+@dataclass(frozen=True)
+class Decorate(Seam):
+    """Applies `call` to the original as a decorator. It can change the signature, and is quicker than `Around`."""
 
     call: Callable[..., Any]
 
@@ -72,9 +76,14 @@ class Setting(Seam):
     call: Callable[[Any], Any]
 
 
+def only_if(acts: Callable[[], bool] | None, *seams: Seam) -> list[Seam]:
+    """Return these seams, marked to act only in the modes in which `acts` returns true."""
+    return [replace(seam, acts=acts) for seam in seams]
+
+
 def for_options(*seams: Seam) -> list[Seam]:
     """Return these seams, marked to act in legacy mode too, where the format options still work."""
-    return [replace(seam, serves_options=True) for seam in seams]
+    return only_if(None, *seams)
 
 
 class UpstreamCall:
@@ -110,18 +119,13 @@ class UpstreamCall:
         return partial(self.run.func, *args, *self.run.args[len(names) :], **{**self.run.keywords, **changes})
 
 
-def around(ours: Callable[[UpstreamCall], Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Make the decorator for a `Decorate` seam from a function that gets each call with its arguments bound."""
+def around(ours: Callable[[UpstreamCall], Any], original: Callable[..., Any]) -> Callable[..., Any]:
+    """Return a function to put in the original's place, which hands each call to `ours`."""
+    parameters = inspect.signature(original).parameters.values()
+    defaults = {each.name: each.default for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD}
 
-    @wraps(ours)
-    def decorate(original: Callable[..., Any]) -> Callable[..., Any]:
-        parameters = inspect.signature(original).parameters.values()
-        defaults = {each.name: each.default for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD}
+    @wraps(original)
+    def wrapper(*args: object, **kwargs: object) -> Any:
+        return ours(UpstreamCall(partial(original, *args, **kwargs), defaults))
 
-        @wraps(original)
-        def wrapper(*args: object, **kwargs: object) -> Any:
-            return ours(UpstreamCall(partial(original, *args, **kwargs), defaults))
-
-        return wrapper
-
-    return decorate
+    return wrapper

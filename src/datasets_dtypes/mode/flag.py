@@ -122,13 +122,21 @@ def is_set() -> bool:
     return _initial.is_set or NAME in _config or _forced.get() is not None
 
 
+# The conditions under which seams act.
+def is_not_legacy() -> bool:
+    return not mode().is_legacy
+
+
 def is_declared() -> bool:
-    """Return `mode().is_declared`, as a function that a seam can take as its condition."""
     return mode().is_declared
 
 
 def writes_exactly() -> bool:
     return mode().writes_exactly
+
+
+def checks_writes() -> bool:
+    return mode().writes_exactly or mode().warns
 
 
 @contextmanager

@@ -8,8 +8,7 @@ from functools import partial, wraps
 from itertools import chain, starmap
 from typing import Any
 
-from ..adapters.seam_kinds import Addition, Decorate, Guard, Prepare, Seam, Setting
-from ..mode import flag
+from ..adapters.seam_kinds import Addition, Around, Decorate, Guard, Prepare, Seam, Setting, around
 from .originals import ABSENT, Binding, revert
 
 
@@ -71,22 +70,23 @@ def _locate(seam: Seam) -> tuple[Any, str]:
 def _wrap(seam: Seam, original: Callable[..., Any], is_hashed: bool = False) -> Callable[..., Any]:
     """Return what takes the original's place. `is_hashed` says that a fingerprint may have to hash it."""
     if isinstance(seam, Decorate):
-        ours = seam.call(original)
+        ours: Callable[..., Any] = seam.call(original)
+    elif isinstance(seam, Around):
+        ours = around(seam.call, original)
     elif isinstance(seam, Guard):
         ours = wraps(original)(_guarded(seam, original))
     else:
         assert isinstance(seam, Prepare)
         ours = wraps(original)(_prepared(seam, original))
-    if seam.serves_options and not is_hashed:
-        return ours  # type: ignore[no-any-return]
-    in_legacy_mode = ours if seam.serves_options else original
+    if seam.acts is None and not is_hashed:
+        return ours
     # The hash of a function follows its closures and globals, and would loop through a wrapper. It stops at a partial.
-    choose = partial(_for_mode, ours, in_legacy_mode)
+    choose = partial(_for_mode, seam.acts, ours, original)
     return wraps(ours)(lambda *args, **kwargs: choose()(*args, **kwargs))
 
 
-def _for_mode(ours: Callable[..., Any], in_legacy_mode: Callable[..., Any]) -> Callable[..., Any]:
-    return in_legacy_mode if flag.mode().is_legacy else ours
+def _for_mode(acts: Callable[[], bool] | None, ours: Callable[..., Any], original: Callable[..., Any]) -> Any:
+    return ours if acts is None or acts() else original
 
 
 def _guarded(seam: Guard, original: Callable[..., Any]) -> Callable[..., Any]:

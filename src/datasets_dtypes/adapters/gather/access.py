@@ -18,6 +18,7 @@ from ...arrays.gather import compacting
 from ...arrays.gather.table_index import TableIndex
 from ...arrays.layout import ArrowColumn
 from ...features.reader import Reader
+from ...mode import flag
 from .. import internals
 from ..reading import formatter
 
@@ -35,7 +36,7 @@ def can_read(dataset: internals.Dataset, key: Any = None) -> bool:
     return (
         format in BACKENDS
         and not isinstance(key, (str, bool))
-        and formatter.is_needed(format, dataset._format_kwargs)
+        and flag.is_declared()  # stock's results depend on how the rows are chunked
         # A formatter that someone patched, or registered in stock's place, must still be called.
         and formatter.is_untouched(formatting._FORMAT_TYPES[format])
     )
@@ -100,8 +101,7 @@ def read(
     index = index_of(dataset._data)
     known = formatter_of(dataset, index)
     conversion = formatter.conversion_for(known.stock)
-    # Stock's results depend on how the rows are chunked, so the legacy modes leave the query to it.
-    rows = resolve(dataset, key) if conversion.is_declared else None
+    rows = resolve(dataset, key)
     if rows is None or (output_all_columns and columns is not None):
         queried = formatting.query_table(dataset._data, key, indices=dataset._indices)
         return formatting.format_table(queried, key, known.stock, columns, output_all_columns)

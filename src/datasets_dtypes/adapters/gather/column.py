@@ -35,9 +35,7 @@ def _dataset_and_path(column: Any) -> tuple[internals.Dataset, list[str]]:
 
 def can_read(column: internals.Column, key: Any = None) -> bool:
     dataset, names = _dataset_and_path(column)
-    if not flag.mode().is_declared or (
-        dataset._format_columns is not None and names[0] not in dataset._format_columns
-    ):
+    if dataset._format_columns is not None and names[0] not in dataset._format_columns:
         return False
     if type(dataset).__getitem__ is not datasets.Dataset.__getitem__:
         return False

@@ -16,13 +16,13 @@ def can_read(dataset: internals.Dataset, key: object) -> bool:
 def getitem(dataset: internals.Dataset, key: object) -> object:
     if dataset._format_type in BACKENDS:
         return access.getitem(dataset, key)
-    if dataset._format_type in (None, "custom"):
-        return python_format.getitem(dataset, key)
-    return query.getitem(dataset, key)
+    read = python_format.read if dataset._format_type in (None, "custom") else query.read
+    return read(dataset, key, dataset._format_columns, dataset._output_all_columns)
 
 
 def can_read_items(dataset: internals.Dataset) -> bool:
-    return python_format.can_read_items(dataset) or access.can_read(dataset)
+    # Stock splits a transform's batch into rows, since a transform can return any type.
+    return dataset._format_type is None or access.can_read(dataset)
 
 
 def getitems(dataset: internals.Dataset, keys: list[int]) -> list[dict[str, Any]]:

@@ -17,12 +17,11 @@ from ...arrays.casts import Array
 from ...arrays.gather import compacting
 from ...arrays.gather.copiers import MIN_ROWS_TO_COPY
 from ...arrays.gather.table_index import TableIndex
-from ...mode import flag
 from .. import internals
 from ..copies import shallow_copy
 from ..internals import TRANSFORM_FORMAT, TRANSFORM_FUNCTION, TRANSFORM_OPTIONS
 from ..reading.formatter import are_stock
-from . import access
+from . import access, query
 
 
 _MAX_SLICED_ROWS = 4
@@ -35,11 +34,8 @@ _EXTRACTOR_METHODS = attrgetter("extract_row", "extract_batch")
 
 def can_read(dataset: internals.Dataset, key: Any = None) -> bool:
     format = dataset._format_type
-    return (
-        (format == "custom" or (format is None and not dataset._format_kwargs))
-        and not isinstance(key, (str, bool))
-        and flag.mode().is_declared
-    )
+    is_python = format == "custom" or (format is None and not dataset._format_kwargs)
+    return is_python and not isinstance(key, (str, bool))
 
 
 def is_untouched(format: str | None) -> bool:
@@ -48,38 +44,21 @@ def is_untouched(format: str | None) -> bool:
     return cls is _FORMATTERS[format] and are_stock(_FORMATTER_METHODS(cls) + _EXTRACTOR_METHODS(PythonArrowExtractor))
 
 
-def getitem(dataset: internals.Dataset, key: Any) -> Any:
-    return read(dataset, key, dataset._format_columns, dataset._output_all_columns)
-
-
 def read(dataset: internals.Dataset, key: Any, columns: list[str] | None, output_all_columns: bool = False) -> Any:
     format = dataset._format_type
-    table = dataset._data
     keywords = dataset._format_kwargs
     has_format = format == "custom" and TRANSFORM_FORMAT in keywords
     can_gather = has_format or not isinstance(key, int)
     can_gather = can_gather and is_untouched(format) and not (output_all_columns and columns is not None)
-    if has_format:
+    if can_gather and has_format:
         options = keywords[TRANSFORM_OPTIONS]
         in_format = shallow_copy(dataset, _format_type=keywords[TRANSFORM_FORMAT], _format_kwargs=options)
-        if can_gather and access.can_read(in_format, key):
+        if access.can_read(in_format, key):
             return _transformed(in_format, keywords[TRANSFORM_FUNCTION], key, columns)
-        can_gather = False
-    if can_gather and (batch := _sliced_batch(dataset, key, columns)) is not None:
-        return _decode_and_transform(dataset, batch)
-    rows = access.resolve(dataset, key)
-    if can_gather and isinstance(rows, np.ndarray):
-        index = access.index_of(table)
-        names = access.names_in(index, columns)
-        with index.fetching(names, rows):
-            batch = _gathered(index, names, rows)
-        return _decode_and_transform(dataset, batch)
-    if rows is None or isinstance(rows, np.ndarray):
-        queried = formatting.query_table(table, key, indices=dataset._indices)
-    else:
-        queried = access.subtable(table, rows, ())
-    formatter = formatting.get_formatter(format, features=dataset._info.features, **dataset._format_kwargs)
-    return formatting.format_table(queried, key, formatter, columns, output_all_columns)
+    elif can_gather and (batch := _python_batch(dataset, key, columns)) is not None:
+        batch = dataset._info.features.decode_batch(batch)
+        return batch if format is None else keywords["transform"](batch)
+    return query.read(dataset, key, columns, output_all_columns)
 
 
 def _transformed(
@@ -115,9 +94,17 @@ def _sliced_batch(dataset: internals.Dataset, key: Any, columns: list[str] | Non
     return {name: table.column(name).to_pylist() for name in names}
 
 
-def _decode_and_transform(dataset: internals.Dataset, batch: dict[str, list[Any]]) -> Any:
-    batch = dataset._info.features.decode_batch(batch)
-    return batch if dataset._format_type is None else dataset._format_kwargs["transform"](batch)
+def _python_batch(dataset: internals.Dataset, key: Any, columns: list[str] | None) -> dict[str, list[Any]] | None:
+    """Return scattered rows as undecoded Python values, or None if the key is no list of rows."""
+    if (batch := _sliced_batch(dataset, key, columns)) is not None:
+        return batch
+    rows = access.resolve(dataset, key)
+    if not isinstance(rows, np.ndarray):
+        return None
+    index = access.index_of(dataset._data)
+    names = access.names_in(index, columns)
+    with index.fetching(names, rows):
+        return _gathered(index, names, rows)
 
 
 def _gathered(index: TableIndex, names: tuple[str, ...], rows: Array) -> dict[str, list[Any]]:
@@ -138,14 +125,9 @@ def decoded(feature: object, value: object) -> object:
     return decode_nested_example(feature, value) if value is not None and require_decoding(feature) else value
 
 
-def can_read_items(dataset: internals.Dataset) -> bool:
-    # Stock splits a transform's batch into rows, since a transform can return any type.
-    return dataset._format_type is None and flag.mode().is_declared
-
-
-def has_null_of_variable_shape(array: pa.ExtensionArray) -> bool:
+def has_null_row(array: pa.ExtensionArray) -> bool:
     # For an ArrayXD with a variable first dimension, stock reads a null row as NaN, and fails on its batch.
-    return bool(array.null_count) and getattr(array.type, "shape")[0] is None and flag.mode().is_declared
+    return bool(array.null_count) and getattr(array.type, "shape")[0] is None
 
 
 def rows_with_nulls(array: pa.ExtensionArray, _maps_as_pydicts: object = None) -> list[Any]:

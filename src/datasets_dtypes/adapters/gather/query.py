@@ -10,9 +10,8 @@ import pyarrow as pa
 from datasets import formatting
 
 from ...arrays.gather import compacting
-from ...mode import flag
 from .. import internals
-from ..seam_kinds import UpstreamCall, around
+from ..seam_kinds import UpstreamCall
 from . import access
 
 
@@ -24,7 +23,7 @@ _sort_keys: ContextVar[Sequence[str] | None] = ContextVar("sort_keys", default=N
 
 def can_select(table: internals.Table, key: Key, indices: internals.Table) -> bool:
     # Stock's code still handles single rows, empty results and invalid keys.
-    if isinstance(key, int) or not flag.mode().is_declared:
+    if isinstance(key, int):
         return False
     count = indices.table.num_rows
     if isinstance(key, str):
@@ -47,7 +46,6 @@ def _gathered(table: internals.Table, columns: Sequence[str] | None, rows: Any, 
         return compacting.table_of(index, names, rows, selection_size)
 
 
-@around
 def gathers_only_sort_keys(call: UpstreamCall) -> Any:
     names = call["column_names"]
     token = _sort_keys.set([names] if isinstance(names, str) else names)
@@ -61,20 +59,20 @@ def can_read(dataset: internals.Dataset, key: object) -> bool:
     """Return whether this is a read of rows in the arrow, pandas or polars format."""
     is_table = dataset._format_type in ("arrow", "pandas", "polars")
     is_rows = type(key) is int or isinstance(key, (list, np.ndarray, slice, range))
-    return is_table and is_rows and flag.mode().is_declared
+    return is_table and is_rows
 
 
-def getitem(dataset: internals.Dataset, key: object) -> object:
-    columns = None if dataset._output_all_columns else dataset._format_columns
+def read(dataset: internals.Dataset, key: object, columns: list[str] | None, output_all_columns: bool) -> object:
+    """Select the rows as a table, and hand that to the dataset's own formatter."""
+    needed = None if output_all_columns else columns
     rows = access.resolve(dataset, key)
-    if isinstance(rows, int):
+    if isinstance(rows, (int, range)):
         table = access.subtable(dataset._data, rows, ())
-    elif isinstance(rows, np.ndarray) and columns != []:
+    elif rows is not None and needed != []:
         selection_size = len(rows) if dataset._indices is None else len(dataset)
-        table = _gathered(dataset._data, columns, rows, selection_size)
+        table = _gathered(dataset._data, needed, rows, selection_size)
     else:
         table = formatting.query_table(dataset._data, key, indices=dataset._indices)
-    formatter = formatting.get_formatter(
-        dataset._format_type, features=dataset._info.features, **dataset._format_kwargs
-    )
-    return formatting.format_table(table, key, formatter, dataset._format_columns, dataset._output_all_columns)
+    features = dataset._info.features
+    formatter = formatting.get_formatter(dataset._format_type, features=features, **dataset._format_kwargs)
+    return formatting.format_table(table, key, formatter, columns, output_all_columns)

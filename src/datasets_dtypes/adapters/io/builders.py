@@ -21,7 +21,7 @@ from ...features.widening import NoExactType, Rules, Widener
 from ...mode import flag
 from ..copies import shallow_copy
 from ..internals import Builder
-from ..seam_kinds import UpstreamCall, around
+from ..seam_kinds import UpstreamCall
 from ..writing import arrow_files
 from ..writing.dataset_map import Progress
 from ..writing.job import Effect, Job, JobFeatures, effect_of
@@ -46,7 +46,6 @@ def _job(builder: Builder, file_format: str) -> Job | None:
     return None
 
 
-@around
 def runs_a_job(call: UpstreamCall) -> Iterator[Progress]:
     # The work of one process on one split is done by a copy of the builder, whose features carry the job.
     builder = call["self"]
@@ -89,12 +88,11 @@ def _load(
         builder._fs.pipe_file(report, json.dumps([load.has_widened, files.cast_error]).encode())
 
 
-@around
 def widens_files(call: UpstreamCall) -> None:
     """Bring the files of all processes and splits to a common type, while their folder still counts as incomplete."""
     builder = call["self"]
     job = _job(builder, call.get("file_format", "arrow"))
-    if job is None or job.effect is not Effect.WRITES or job.target is not None:
+    if job is None or job.target is not None:
         call.run()
     else:
         prepare = partial(_prepare_and_widen, builder, job, call.run, call["dl_manager"])

@@ -15,7 +15,7 @@ from datasets.features.features import Features, Value, get_nested_type, require
 from ...features import kinds
 from ...features.kinds import ByName
 from ..internals import Builder, Keyed
-from ..seam_kinds import UpstreamCall, around
+from ..seam_kinds import UpstreamCall
 from . import csv_files, csv_ints, json_files, load_errors, loaders
 from .csv_files import CsvFile
 
@@ -24,10 +24,9 @@ Tables = Generator[pa.Table, None, None]
 _NARROW_FLOATS = (pa.float16(), pa.float32())
 
 
-@around
 def reads_exactly(call: UpstreamCall) -> Keyed:
     builder = call["self"]
-    if not (call.mode.writes_exactly and loaders.is_upstreams(builder)):
+    if not loaders.is_upstreams(builder):
         return call.run()  # type: ignore[no-any-return]
     if known := getattr(builder, json_files.KNOWN_FEATURES, None):
         return _keyed_tables(call, partial(inferred_tables, known=known))

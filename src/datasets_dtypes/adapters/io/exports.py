@@ -17,7 +17,7 @@ from ...arrays import layout
 from ...features import json_text, json_values
 from ...mode import flag, notices
 from .. import internals
-from ..seam_kinds import UpstreamCall, around
+from ..seam_kinds import UpstreamCall
 
 
 _COMPACT = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE
@@ -25,17 +25,16 @@ _INDENTED = _COMPACT | orjson.OPT_INDENT_2
 _SPACE_AFTER_KEY = re.compile(rb'": (?<![\\ ]": )')  # a quote after a backslash or a space ends no key
 
 
-@around
 def writes_exact_json(call: UpstreamCall) -> Any:
     offset, orient, lines, options = call["args"]
-    exporter: internals.Exporter = call["self"]
-    dataset = exporter.dataset
+    exporter = call["self"]
+    dataset: internals.Dataset = exporter.dataset
     # Before datasets 4.8.5, a Json value is exported as its text.
     decodes_json = hasattr(sys.modules["datasets.io.json"], "json_decode_field")
     converter = json_values.Converter(orient, options, decodes_json)
-    if call.mode.warns and offset == 0 and converter.writes_times:
-        _announce_times(dataset._data.table.schema)
-    if not call.mode.writes_exactly:
+    if call.mode.warns:
+        if offset == 0 and converter.writes_times:
+            _announce_times(dataset._data.table.schema)
         return call.run()
     table = query_table(dataset._data, slice(offset, offset + exporter.batch_size), indices=dataset._indices)
     is_plain = lines and options.keys() <= {"force_ascii"}
@@ -115,9 +114,6 @@ def _reindented(text: bytes, indent: int) -> bytes:
     return text
 
 
-@around
 def writes_all_values(call: UpstreamCall) -> Any:
-    if not call.mode.writes_exactly:
-        return call.run()
     with np.printoptions(threshold=sys.maxsize, floatmode="unique"):  # a list is written as NumPy prints it
         return call.run()

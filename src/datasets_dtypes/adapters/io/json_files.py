@@ -18,7 +18,7 @@ from ...arrays import contents, layout
 from ...features import json_text, kinds
 from ...mode import changes, flag
 from .. import internals
-from ..seam_kinds import UpstreamCall, around
+from ..seam_kinds import UpstreamCall
 from . import load_errors
 
 
@@ -41,7 +41,6 @@ def is_undeclared(builder: internals.Builder) -> bool:
     return traces is None or builder.info.features != traces
 
 
-@around
 def shares_features(call: UpstreamCall) -> Iterator[Any]:
     """Let the JSON parsers see the load's features while each table is read."""
     builder = call["self"]
@@ -50,7 +49,7 @@ def shares_features(call: UpstreamCall) -> Iterator[Any]:
     known = getattr(builder, KNOWN_FEATURES, dict)
     with closing(tables):
         while True:
-            token = _features.set((known() or builder.info.features) if call.mode.writes_exactly else None)
+            token = _features.set(known() or builder.info.features)
             try:
                 with json_text.keeping_text(keeps_text):
                     item = next(tables, None)
@@ -141,11 +140,10 @@ def arrow_json(_loader: ModuleType) -> _ArrowJson:
     return _ArrowJson()
 
 
-@around
 def reads_exactly(call: UpstreamCall) -> pd.DataFrame:
     """Let pandas find the columns and the dates, and replace its numbers and declared text with exact ones."""
     source = call["path_or_buf"]
-    if call.extra_keywords() or not hasattr(source, "read") or not (call.mode.writes_exactly or call.mode.warns):
+    if call.extra_keywords() or not hasattr(source, "read"):
         return call.run()
     if not isinstance(source, io.StringIO):  # a file cannot always be read twice
         source = io.StringIO(source.read())

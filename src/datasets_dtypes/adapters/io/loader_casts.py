@@ -8,7 +8,6 @@ from datasets.table import table_cast
 from ...features import foreign_types, kinds
 from ...features.kinds import ByName
 from ...features.widening import NoExactType, Widener
-from ...mode import flag
 from ..internals import Builder
 from . import data_files, json_files, load_errors, loaders
 
@@ -16,7 +15,7 @@ from . import data_files, json_files, load_errors, loaders
 def checked_for_cast(self: Builder, pa_table: pa.Table) -> pa.Table:
     """Return a table that a Parquet, Arrow or JSON loader is about to cast, unless that would damage it silently."""
     features = self.info.features
-    if not (features and flag.mode().writes_exactly):
+    if not features:
         return pa_table
     if self.name == "json":
         pa_table = json_files.with_objects_as_text(pa_table, features)

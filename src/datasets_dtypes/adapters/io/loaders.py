@@ -27,7 +27,7 @@ _TESTED_OPTIONS = {
 
 def note_declaration(self: Builder, info: DatasetInfo | None, features: Features | None) -> DatasetInfo | None:
     # Later on, a builder's features may also be those of its first file, or of an earlier load.
-    if flag.mode().writes_exactly and features is None and getattr(info, "features", None) is None:
+    if features is None and getattr(info, "features", None) is None:
         vars(self)[json_files.UNDECLARED] = True
     return info
 
@@ -42,7 +42,7 @@ def is_upstreams_class(cls: type) -> bool:
 
 
 def infers_features(builder: Builder) -> bool:
-    if not (flag.mode().writes_exactly and is_upstreams(builder) and json_files.is_undeclared(builder)):
+    if not (flag.writes_exactly() and is_upstreams(builder) and json_files.is_undeclared(builder)):
         return False
     config_class: type = type(builder.config)
     untested = _defaults(config_class, builder.name)

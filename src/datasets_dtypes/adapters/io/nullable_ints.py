@@ -1,7 +1,6 @@
 """pandas makes float64 of ints with nulls. Where that would round one, the column gets a nullable int dtype."""
 
-from collections.abc import Callable, Iterator
-from functools import wraps
+from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
@@ -10,9 +9,8 @@ import pyarrow as pa
 from datasets.formatting import query_table
 
 from ...arrays import contents, layout
-from ...mode import flag
 from .. import internals
-from ..seam_kinds import UpstreamCall, around
+from ..seam_kinds import UpstreamCall
 
 
 _NULLABLE: dict[pa.DataType, Any] = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
@@ -50,28 +48,22 @@ def _with_exact_ints(frame: pd.DataFrame, table: pa.Table) -> pd.DataFrame:
     return frame
 
 
-def extracts_exactly(extract: Callable[[Any, pa.Table], Any]) -> Callable[[Any, pa.Table], Any]:
-    @wraps(extract)
-    def wrapper(self: Any, pa_table: pa.Table) -> Any:
-        result = extract(self, pa_table)
-        if not flag.mode().writes_exactly:
-            return result
-        if isinstance(result, pd.Series):
-            return _with_exact_ints(result.to_frame(), pa_table.select([0]))[result.name]
-        return _with_exact_ints(result, pa_table if len(result) == len(pa_table) else pa_table.slice(0, len(result)))
-
-    return wrapper
+def extracts_exactly(call: UpstreamCall) -> Any:
+    table = call["pa_table"]
+    result = call.run()
+    if isinstance(result, pd.Series):
+        return _with_exact_ints(result.to_frame(), table.select([0]))[result.name]
+    return _with_exact_ints(result, table if len(result) == len(table) else table.slice(0, len(result)))
 
 
-@around
 def exports_exactly(call: UpstreamCall) -> Any:
     dataset = call["self"]
     result = call.run()
-    if not call.mode.writes_exactly or not _may_be_rounded(dataset):
+    if not _may_be_rounded(dataset):
         return result
-    return (
-        next(_exact_frames(dataset, [result])) if isinstance(result, pd.DataFrame) else _exact_frames(dataset, result)
-    )
+    if isinstance(result, pd.DataFrame):
+        return next(_exact_frames(dataset, [result]))
+    return _exact_frames(dataset, result)
 
 
 def _may_be_rounded(dataset: internals.Dataset) -> bool:

@@ -18,9 +18,8 @@ from datasets.utils.file_utils import is_remote_url
 
 from ...arrays import layout
 from ...features import kinds
-from ...mode import flag
 from ..internals import Builder
-from ..seam_kinds import UpstreamCall, around
+from ..seam_kinds import UpstreamCall
 from . import json_files, loaders, verifying
 
 
@@ -46,7 +45,7 @@ def _has_usual_folder(builder: Builder) -> bool:
     """Return False for a folder that the user named, a remote one, and one of the releases before 2.16."""
     is_usual = builder._legacy_relative_data_dir is None or _is_in_own_folder(builder)
     is_usual = is_usual and builder._output_dir == builder._cache_dir
-    return flag.mode().writes_exactly and is_usual and not is_remote_url(builder._cache_dir)
+    return is_usual and not is_remote_url(builder._cache_dir)
 
 
 def _move(builder: Builder, to_own_folder: bool) -> None:
@@ -65,7 +64,6 @@ def with_own_folder(self: Builder) -> Builder:
     return self
 
 
-@around
 def finds_own_folder(call: UpstreamCall) -> None:
     """Point the builder at our folder after `load_dataset_builder` has pointed it at stock's."""
     call.run()
@@ -74,12 +72,11 @@ def finds_own_folder(call: UpstreamCall) -> None:
 
 def note_fresh_load(builder: Builder) -> None:
     """Mark the folder that we have just filled, while it still counts as incomplete."""
-    if flag.mode().writes_exactly and loaders.is_upstreams(builder) and not is_remote_url(builder._cache_dir):
+    if loaders.is_upstreams(builder) and not is_remote_url(builder._cache_dir):
         if Path(builder._output_dir) == Path(f"{builder._cache_dir}.incomplete").absolute():
             _marker(builder, builder._output_dir).touch()
 
 
-@around
 def prepares_apart(call: UpstreamCall) -> Any:
     builder = call["self"]
     is_ours = call["output_dir"] is None and _has_usual_folder(builder) and loaders.is_upstreams(builder)

@@ -1,7 +1,7 @@
 """WebDataset and the folder loaders, which take their types from the first samples and force the others into them."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
 from typing import Any
@@ -14,17 +14,13 @@ from datasets.exceptions import DatasetGenerationError
 from ...features import fit, kinds
 from ...features.sample_checks import SampleChecks
 from ..internals import Builder, Keyed
-from ..seam_kinds import UpstreamCall, around
+from ..seam_kinds import UpstreamCall
 from . import csv_loader, json_files, load_errors, loaders
 from .csv_files import CsvFile
 
 
 _FOLDER_MODULE = "datasets.packaged_modules.folder_based_builder.folder_based_builder"
 _METADATA_ROWS = 10_000  # in a chunk, as upstream reads them
-
-
-def _is_ours(call: UpstreamCall) -> bool:
-    return call.mode.writes_exactly and loaders.is_upstreams_class(type(call["self"]))
 
 
 def _has_declared_features(builder: Builder) -> bool:
@@ -41,9 +37,9 @@ def has_uint64(builder: Builder) -> bool:
     return kinds.has_dtype(dict(builder.info.features or {}), "uint64")
 
 
-@around
 def checks_samples(call: UpstreamCall) -> Keyed:
-    return _checked(call["self"], call.run()) if _is_ours(call) else call.run()
+    builder = call["self"]
+    return _checked(builder, call.run()) if loaders.is_upstreams_class(type(builder)) else call.run()
 
 
 def _checked(builder: Builder, samples: Any) -> Keyed:
@@ -67,16 +63,12 @@ def _refusal(name: str, misfit: fit.DoesNotFit, is_declared: bool, file: object)
     return load_errors.for_column(name, f"{misfit.reason}, the type of the first samples", file)
 
 
-def reads_metadata(original: Callable[..., Iterator[pa.Table]]) -> Callable[..., Iterator[pa.Table]]:
+def reads_metadata(call: UpstreamCall) -> Iterator[pa.Table]:
     """Parse a folder's metadata as the CSV and JSON loaders parse their files."""
-    return _reads_csv(json_files.shares_features(original))
-
-
-@around
-def _reads_csv(call: UpstreamCall) -> Iterator[pa.Table]:
-    if call["metadata_ext"] == ".csv" and _is_ours(call):
-        return _csv_tables(call["self"], call["metadata_file"])
-    return call.run()  # type: ignore[no-any-return]
+    builder = call["self"]
+    if call["metadata_ext"] == ".csv" and loaders.is_upstreams_class(type(builder)):
+        return _csv_tables(builder, call["metadata_file"])
+    return json_files.shares_features(call)
 
 
 def _csv_tables(builder: Builder, path: str) -> Iterator[pa.Table]:

@@ -11,7 +11,7 @@ from ...arrays.backends import BACKENDS
 from ...mode import flag
 from ..internals import TRANSFORM_FORMAT, TRANSFORM_OPTIONS
 from ..reading.formatter import check_backend
-from ..seam_kinds import UpstreamCall, around
+from ..seam_kinds import UpstreamCall
 
 
 _BY_PATH = ("dtype", "fill_null")
@@ -121,7 +121,6 @@ def is_in_columns(path: str, columns: Iterable[str]) -> bool:
     return any(f"{path}.".startswith(f"{name}.") for name in columns)
 
 
-@around
 def checks_options(call: UpstreamCall) -> None:
     """Make `set_format` fail at once for a bad option, and not at the first access."""
     dataset = call["self"]
@@ -139,7 +138,6 @@ def checks_options(call: UpstreamCall) -> None:
         dataset._format_kwargs = pruned(format, keywords, dataset._info.features)
 
 
-@around
 def options_follow_columns(call: UpstreamCall) -> Any:
     """Update the options that name columns, after a `Dataset` method renames, removes or flattens them."""
     result = call.run()

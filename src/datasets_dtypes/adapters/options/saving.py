@@ -19,7 +19,7 @@ from ...arrays import options
 from ...arrays.backends import BACKENDS
 from .. import internals
 from ..copies import shallow_copy
-from ..seam_kinds import UpstreamCall, around
+from ..seam_kinds import UpstreamCall
 from .format_state import Checked, handles
 
 
@@ -44,7 +44,6 @@ _FILL_TYPES: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] 
 }
 
 
-@around
 def saves_options(call: UpstreamCall) -> Any:
     dataset = call["self"]
     format = dataset._format_type
@@ -66,7 +65,6 @@ def saves_options(call: UpstreamCall) -> Any:
     filesystem.rm_file(pending)
 
 
-@around
 def loads_options(call: UpstreamCall) -> Any:
     dataset = call.run()
     if dataset._format_type not in BACKENDS:

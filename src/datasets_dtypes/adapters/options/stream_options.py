@@ -11,7 +11,7 @@ from ...arrays.backends import BACKENDS
 from ...mode import flag
 from .. import internals
 from ..copies import format_of, shallow_copy
-from ..seam_kinds import UpstreamCall, around
+from ..seam_kinds import UpstreamCall
 from . import format_state, signatures
 
 
@@ -49,7 +49,6 @@ def check_first_row(formatting: internals.Formatting, row: Collection[str]) -> N
                 raise format_state.unknown_column(option, path, row)
 
 
-@around
 def keeps_options(call: UpstreamCall) -> Any:
     """Hand the options on through a stream's `batch`, `rename_columns` or `select_columns`."""
     stream = call["self"]
@@ -71,7 +70,6 @@ def keep_shared_format(streams: Sequence[internals.Stream], result: internals.St
         result._formatting = streams[0]._formatting if are_alike else None
 
 
-@around
 def streams_options(call: UpstreamCall) -> Any:
     """Hand a dataset's options on to its stream."""
     dataset = call["self"]

@@ -21,11 +21,11 @@ from . import signatures
 
 
 def sets_with_a_format(set_transform: Callable[..., Any]) -> Callable[..., Any]:
-    return signatures.shows_format(around(_set_transform)(set_transform))
+    return signatures.shows_format(around(_set_transform, set_transform))
 
 
 def copies_with_a_format(with_transform: Callable[..., Any]) -> Callable[..., Any]:
-    return signatures.shows_format(around(_with_transform)(with_transform))
+    return signatures.shows_format(around(_with_transform, with_transform))
 
 
 def _with_transform(call: UpstreamCall) -> Any:

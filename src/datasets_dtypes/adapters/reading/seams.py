@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from ...mode import flag
-from ..seam_kinds import DATASET, STREAM, Decorate, Guard, Prepare, Seam, Setting, for_options
+from ..seam_kinds import DATASET, STREAM, Around, Guard, Prepare, Seam, Setting, for_options
 from . import fingerprints, formatter, without_writing
 
 
@@ -29,10 +29,10 @@ SEAMS: list[Seam] = [
 ]
 # These are bound only where the group `writing` is off.
 WITHOUT_WRITING: list[Seam] = [
-    Decorate(DATASET, "Dataset.map", without_writing.maps_promoted),
-    Decorate(STREAM, "IterableDataset.map", without_writing.steps_promoted),
-    Decorate(STREAM, "IterableDataset.filter", without_writing.steps_promoted),
+    Around(DATASET, "Dataset.map", without_writing.maps_promoted),
+    Around(STREAM, "IterableDataset.map", without_writing.steps_promoted),
+    Around(STREAM, "IterableDataset.filter", without_writing.steps_promoted),
     Setting(STREAM, "FormattingConfig.format_type", without_writing.format_name),
-    Decorate("formatting", "get_formatter", without_writing.takes_format_names, serves_options=True),
+    Around("formatting", "get_formatter", without_writing.takes_format_names, acts=None),
     *in_each_formatter(Guard("", "recursive_tensorize", formatter.converts_nests, formatter.tensorize)),
 ]

@@ -4,14 +4,13 @@ Stock then calls the function of a `map` or `filter`, and stores what it returns
 the registry of formatters, so that name carries a stream's options, and whether the formatter is for a function.
 """
 
-from collections.abc import Callable, Mapping
-from functools import wraps
+from collections.abc import Mapping
 from typing import Any
 
 from ...arrays.backends import BACKENDS
 from ...arrays.plan import Promotion
 from .. import copies
-from ..seam_kinds import UpstreamCall, around
+from ..seam_kinds import UpstreamCall
 from . import formatter, unsigned
 
 
@@ -21,7 +20,6 @@ class _FormatName(str):
     promotion = Promotion()
 
 
-@around
 def maps_promoted(call: UpstreamCall) -> Any:
     """Mark the format for `Dataset.map`, on which `filter` and the others build."""
     dataset = call["self"]
@@ -36,7 +34,6 @@ def maps_promoted(call: UpstreamCall) -> Any:
     return dataset if result is marked else result
 
 
-@around
 def steps_promoted(call: UpstreamCall) -> Any:
     """Mark the format for a stream's `map` or `filter`."""
     stream = call["self"]
@@ -65,15 +62,12 @@ def format_name(_formatting_class: type) -> property:
     return property(get, set)
 
 
-def takes_format_names(get_formatter: Callable[..., Any]) -> Callable[..., Any]:
-    @wraps(get_formatter)
-    def wrapper(*args: object, **kwargs: object) -> Any:
-        name = args[0] if args else None
-        if not isinstance(name, _FormatName):
-            return get_formatter(*args, **kwargs)
-        made = get_formatter(*args, **{**name.keywords, **kwargs})
-        if name.is_for_function:
-            formatter.promote(made, name.promotion)
-        return made
-
-    return wrapper
+def takes_format_names(call: UpstreamCall) -> Any:
+    """Make the formatter for a marked name, with its options and its promotion."""
+    name = call.given.get("format_type")
+    if not isinstance(name, _FormatName):
+        return call.run()
+    made = call.replacing(**{**name.keywords, **call.extra_keywords()})()
+    if name.is_for_function:
+        formatter.promote(made, name.promotion)
+    return made

@@ -10,7 +10,7 @@ from typing import Any
 from .. import steps
 from ..copies import shallow_copy
 from ..internals import RebatchedStep, State, Step, Stream
-from ..seam_kinds import UpstreamCall, around
+from ..seam_kinds import UpstreamCall
 from . import buffer_states, state_kinds
 from .state_kinds import CHUNKS, EARLIER_SOURCE, SOURCE
 
@@ -19,12 +19,9 @@ CHUNK_SIZE = "_rows_per_chunk"  # beside `epoch`, since `datasets` refuses a new
 _CROPPED = "cropped_chunk_length"
 
 
-@around
 def marks_state(call: UpstreamCall) -> State:
     stream: Stream = call["self"]
     state: State = call.run()
-    if not call.mode.is_declared:
-        return state
     is_as_loaded = stream._state_dict is stream._starting_state_dict
     if not is_as_loaded and CHUNKS in (state.get(SOURCE) or ()):
         state.setdefault(CHUNK_SIZE, 1)
@@ -32,20 +29,16 @@ def marks_state(call: UpstreamCall) -> State:
     return state
 
 
-@around
 def loads_state(call: UpstreamCall) -> Any:
-    if not (call.mode.is_declared and isinstance(call["state_dict"], dict) and call["state_dict"]):
+    if not (isinstance(call["state_dict"], dict) and call["state_dict"]):
         return call.run()
     state = buffer_states.with_positions_in_place(call["state_dict"])
     call["self"]._state_dict = state  # or else a worker that is saved before its first row would start over
     return call.replacing(state_dict=state)()
 
 
-@around
 def resumes_at_the_next_row(call: UpstreamCall) -> Any:
     stream: Stream = call["self"]
-    if not call.mode.is_declared:
-        return call.run()
     saved = _state_to_resume(stream)
     if saved is None:
         last_step = call.run()

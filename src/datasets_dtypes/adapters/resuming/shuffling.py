@@ -21,7 +21,7 @@ from ...arrays import layout
 from .. import steps
 from ..copies import StepProxy, shallow_copy
 from ..internals import Keyed, ShuffledStep, State, Step
-from ..seam_kinds import UpstreamCall, around
+from ..seam_kinds import UpstreamCall
 from . import progress, uncut_tables
 from .buffer_states import DEPTH, SLOT, Checkpoint, checkpoint_of, new_position, position_in
 from .rounds import Rounds, rows_in_buffer
@@ -38,10 +38,7 @@ def plain_size(buffer_size: Any) -> Any:
     return int(buffer_size) if is_whole else buffer_size
 
 
-@around
 def shuffles_rows(call: UpstreamCall) -> Keyed:
-    if not call.mode.is_declared:
-        return call.run()  # type: ignore[no-any-return]
     return ResumableShuffle(call["self"], call.run.func, is_arrow=False).items()
 
 

@@ -17,7 +17,7 @@ from ...features.kinds import NULL, ByName, Feature
 from .. import steps
 from ..internals import Step, Stream
 from ..options import stream_options
-from ..seam_kinds import UpstreamCall, around
+from ..seam_kinds import UpstreamCall
 
 
 # A key of a stream's `_token_per_repo_id`, the one private thing that `datasets` hands to each stream derived from it.
@@ -25,7 +25,6 @@ from ..seam_kinds import UpstreamCall, around
 _INFERRED = "inferred features"
 
 
-@around
 def combines_any_types(call: UpstreamCall) -> Any:
     name = "dsets" if "dsets" in call.given else "datasets"
     streams = call[name]

@@ -14,7 +14,7 @@ from .. import steps
 from ..copies import StepProxy, shallow_copy
 from ..internals import ChainedStep, Keyed, RebatchedStep, Step
 from ..resuming.shuffling import ResumableShuffle
-from ..seam_kinds import UpstreamCall, around
+from ..seam_kinds import UpstreamCall
 from . import row_tables
 
 
@@ -81,19 +81,15 @@ def _take(table: pa.Table, rows: Any) -> pa.Table:
     return pa.Table.from_arrays(arrays, schema=table.schema)
 
 
-@around
 def joins_any_types(call: UpstreamCall) -> Any:
     # Stock's loop can join only tables of one schema. So it joins row ids, and we fetch the rows for them.
     step: RebatchedStep = call["self"]
-    if step.batch_size == 1 or not call.mode.writes_exactly or not _types_may_differ(step.ex_iterable):
+    if step.batch_size == 1 or not _types_may_differ(step.ex_iterable):
         return call.run()
     return _regrouped(call.run.func, step)
 
 
-@around
 def shuffles_any_types(call: UpstreamCall) -> Any:
-    if not call.mode.is_declared:
-        return call.run()
     return ResumableShuffle(call["self"], lambda step: _regrouped(call.run.func, step), is_arrow=True).items()
 
 

@@ -15,7 +15,7 @@ from ..internals import FormattedStep, Keyed, Stream
 from ..options import stream_options
 from ..reading import formatter
 from ..resuming import uncut_tables
-from ..seam_kinds import UpstreamCall, around
+from ..seam_kinds import UpstreamCall
 from . import row_tables, slices, stream_rows
 from .row_formatter import RowFormatter
 
@@ -23,7 +23,6 @@ from .row_formatter import RowFormatter
 WrapRow = Callable[[RowFormatter, dict[str, Any]], Mapping[str, object]]
 
 
-@around
 def iterates_rows(call: UpstreamCall) -> Any:
     """Return what a formatting step yields to the reader, or to a step that is not in a tensor format."""
     step: FormattedStep = call["self"]
@@ -41,7 +40,6 @@ def withholds_tables(step: FormattedStep) -> bool:
     return steps.is_our_format(step.formatting)
 
 
-@around
 def iterates_in_batches(call: UpstreamCall) -> Any:
     """Return the batches of `iter`: our tensors, or tables that are safe for the `take` of `push_to_hub`."""
     stream: Stream = call["self"]

@@ -14,7 +14,7 @@ from ..copies import StepProxy, shallow_copy
 from ..internals import Keyed, MappedStep
 from ..options.stream_options import keywords_of
 from ..resuming import uncut_tables
-from ..seam_kinds import UpstreamCall, around
+from ..seam_kinds import UpstreamCall
 from ..writing import calls, frame_results
 from . import formatting, left_alone, slices, stream_rows
 from .row_formatter import RowFormatter
@@ -36,12 +36,11 @@ def with_row_wrapper(self: MappedStep) -> MappedStep:
     return step
 
 
-@around
 def maps_tables(call: UpstreamCall) -> Keyed:
     """Run a `map` in a table format. A `filter` is such a step too, and applies its mask to what this yields."""
     step: MappedStep = call["self"]
     tables: Keyed = call.replacing(self=_with_frame_wrapper(step))()
-    return slices.unsliced(tables) if steps.is_filter(step) and call.mode.is_declared else tables
+    return slices.unsliced(tables) if steps.is_filter(step) else tables
 
 
 def _with_frame_wrapper(self: MappedStep) -> MappedStep:

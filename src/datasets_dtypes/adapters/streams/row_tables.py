@@ -84,9 +84,7 @@ class _Columns:
 def with_exact_tables(self: FormattedStep) -> FormattedStep:
     """Return a copy of a formatting step whose Python rows are encoded for its features before they become tables."""
     source = self.ex_iterable
-    if not (self.features and steps.is_rebatched(source) and flag.mode().writes_exactly):
-        return self
-    if source.ex_iterable.iter_arrow:
+    if not (self.features and steps.is_rebatched(source)) or source.ex_iterable.iter_arrow:
         return self
     rows = partial(_encoded_rows, self.features, source.ex_iterable)
     encoded = StepProxy(source.ex_iterable, iter_rows=rows, features=self.features, is_typed=True)

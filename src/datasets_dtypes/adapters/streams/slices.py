@@ -3,7 +3,6 @@
 import pyarrow as pa
 
 from ...arrays import arrow_bugs
-from ...mode import flag
 from ..copies import StepProxy, shallow_copy
 from ..internals import ChainedStep, Keyed
 
@@ -25,7 +24,5 @@ def unsliced(tables: Keyed) -> Keyed:
 
 def with_unsliced_source(self: ChainedStep) -> ChainedStep:
     """Return a copy of the step that gives each rank its share of the rows."""
-    if not flag.mode().is_declared:
-        return self
     source = self.ex_iterable
     return shallow_copy(self, ex_iterable=StepProxy(source, iter_arrow=lambda: unsliced(source.iter_arrow())))

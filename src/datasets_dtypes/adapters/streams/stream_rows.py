@@ -164,9 +164,8 @@ def holds_to_features(apply_feature_types: Callable[..., Row]) -> Callable[..., 
             encoded = encode.FOR_PYTHON_STREAM.example(features, example)
             decoded: Row = features.decode_example(encoded, **kwargs)
             return decoded
-        if flag.mode().warns:
-            with job.dry_run():
-                encode.FOR_PYTHON_STREAM.example(features, example)
+        with job.dry_run():
+            encode.FOR_PYTHON_STREAM.example(features, example)
         return apply_feature_types(example, features, **kwargs)
 
     return wrapper

@@ -44,13 +44,9 @@ def _check_range(name: str, column: layout.ArrowColumn, types: Mapping[str, pa.D
         changes.announce_refusal(error)
 
 
-def _is_checked() -> bool:
-    return flag.mode().writes_exactly or flag.mode().warns
-
-
 def checked_function(function: Any) -> Any:
     """Check the `map` behind `Dataset.cast`. The same cast in a loader is not checked here."""
-    if not (isinstance(function, partial) and function.func is table_cast and _is_checked()):
+    if not (isinstance(function, partial) and function.func is table_cast and flag.checks_writes()):
         return function
     types = {field.name: field.type for field in function.keywords.get("schema", ())}
     return lambda table: function(_checked(table, types))
@@ -58,8 +54,6 @@ def checked_function(function: Any) -> Any:
 
 def checked_table(table: pa.Table, features: internals.Features) -> pa.Table:
     """Refuse a stream's cast if a value overflows, or is not exact in a feature that was only inferred."""
-    if not _is_checked():
-        return table
     for name, column in zip(table.column_names, table.columns):
         if name in features and inferred_marks.is_marked(features[name]):
             _check_inferred(name, column, features[name])
@@ -84,4 +78,4 @@ def checked_collate(collate_fn: Callable[..., Any], columns_to_np_types: Mapping
                 _check_range(name, pa.array(values.ravel()), {"": pa.int64()})
         return batch
 
-    return collate if flag.mode().writes_exactly else collate_fn
+    return collate

@@ -16,7 +16,7 @@ from ...mode import changes, flag, notices
 from ..copies import shallow_copy
 from ..internals import Dataset
 from ..reading import unsigned
-from ..seam_kinds import UpstreamCall, around
+from ..seam_kinds import UpstreamCall
 from . import casting, dataset_call
 from .job import Effect, Job, JobFingerprint, JobInfo, effect_of
 
@@ -59,7 +59,6 @@ def _job(call: UpstreamCall, effect: Effect) -> Job:
     )
 
 
-@around
 def starts_a_job(call: UpstreamCall) -> Any:
     dataset = call["self"]
     effect = _effect(dataset, call.mode)
@@ -79,7 +78,6 @@ def without_job(result: Dataset) -> Dataset:
     return result
 
 
-@around
 def runs_the_job(call: UpstreamCall) -> Any:
     # The work on one shard is done on a copy of it, which is ours to change.
     shard: Dataset = call["shard"]
@@ -119,19 +117,17 @@ def _drop_unread_columns(shard: Dataset, arguments: Mapping[str, Any]) -> None:
     shard._data = shard._data.select([name for name in shard._data.table.column_names if name not in unread])
 
 
-@around
 def ignores_format(call: UpstreamCall) -> Any:
     """Show Python values to a method whose own `map` makes labels of what it sees, a NaN or a tensor's repr too."""
-    dataset = call["self"]
-    is_ours = call.mode.writes_exactly if dataset._format_type == "custom" else call.mode.is_declared
-    return _in_python_format(call) if is_ours and dataset._format_type is not None else call.run()
+    format = call["self"]._format_type
+    if format is None or (format == "custom" and not call.mode.writes_exactly):
+        return call.run()
+    return _in_python_format(call)
 
 
-@around
 def ignores_transform(call: UpstreamCall) -> Any:
     """Show the stored values to `batch`, whose `map` runs under the transform before `datasets` 5.0."""
-    has_transform = call["self"]._format_type == "custom"
-    return _in_python_format(call) if has_transform and call.mode.writes_exactly else call.run()
+    return _in_python_format(call) if call["self"]._format_type == "custom" else call.run()
 
 
 def _in_python_format(call: UpstreamCall) -> Dataset:

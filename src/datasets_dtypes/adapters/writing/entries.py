@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator
-from functools import partial, wraps
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -14,9 +14,9 @@ from datasets.info import DatasetInfo
 
 from ...arrays import arrow_bugs, layout
 from ...features import frames, kinds, to_arrow
-from ...mode import changes, flag
-from ..seam_kinds import UpstreamCall, around
-from .job import Effect, dry_run, effect_of
+from ...mode import changes
+from ..seam_kinds import UpstreamCall
+from .job import dry_run
 
 
 Arguments = dict[str, Any]
@@ -24,32 +24,23 @@ Arguments = dict[str, Any]
 
 def with_exact_arrow(df: object) -> object:
     """Return a stand-in for the frame of `from_polars`, which asks it for nothing but its Arrow table."""
-    return SimpleNamespace(to_arrow=partial(frames.from_polars, df)) if flag.mode().is_declared else df
+    return SimpleNamespace(to_arrow=partial(frames.from_polars, df))
 
 
-def _converting(convert: Callable[[Arguments], None]) -> Callable[..., Any]:
-    """Make the decorator for a seam from a function that converts a call's arguments in place."""
-
-    @around
-    @wraps(convert)
-    def converted(call: UpstreamCall) -> Any:
-        effect = effect_of(call.mode)
-        if effect is None:
-            return call.run()
-        arguments = dict(call.given)
-        if effect is Effect.WRITES:
+def converts(convert: Callable[[Arguments], None], call: UpstreamCall) -> Any:
+    """Run a call on the arguments that `convert` has changed in place. In warning mode, only say what would differ."""
+    arguments = dict(call.given)
+    if call.mode.writes_exactly:
+        convert(arguments)
+        return call.replacing(**arguments)()
+    if isinstance(info := arguments.get("info"), DatasetInfo):  # stock writes its features into this object
+        arguments["info"] = copy.copy(info)
+    result = call.run()
+    if not _has_iterator(arguments):
+        with dry_run():
             convert(arguments)
-            return call.replacing(**arguments)()
-        if isinstance(info := arguments.get("info"), DatasetInfo):  # stock writes its features into this object
-            arguments["info"] = copy.copy(info)
-        result = call.run()
-        if not _has_iterator(arguments):
-            with dry_run():
-                convert(arguments)
-                changes.announce_types(result._info.features, call.replacing(**arguments)()._info.features)
-        return result
-
-    return converted
+            changes.announce_types(result._info.features, call.replacing(**arguments)()._info.features)
+    return result
 
 
 def _has_iterator(arguments: Arguments) -> bool:
@@ -65,8 +56,7 @@ def _declared_features(arguments: Arguments) -> Features | None:
     return None if features is None else Features(features)
 
 
-@_converting
-def converts_dict(arguments: Arguments) -> None:
+def convert_dict(arguments: Arguments) -> None:
     declared = _declared_features(arguments)
     as_json = arguments.get("on_mixed_types") == "use_json"
     convert = partial(to_arrow.encoded_column, narrow_tokens=True, mixed_as_json=as_json)
@@ -80,13 +70,11 @@ def converts_dict(arguments: Arguments) -> None:
             arguments["info"].features = arguments["features"]
 
 
-@_converting
-def converts_frame(arguments: Arguments) -> None:
+def convert_frame(arguments: Arguments) -> None:
     arguments["df"] = frames.prepare(arguments["df"], _declared_features(arguments))
 
 
-@_converting
-def converts_column(arguments: Arguments) -> None:
+def convert_column(arguments: Arguments) -> None:
     name = arguments["name"]
     column = arguments["column"]
     feature = arguments.get("feature")
@@ -98,8 +86,7 @@ def converts_column(arguments: Arguments) -> None:
     arguments["column"], arguments["feature"] = to_arrow.encoded_column(name, column, feature)
 
 
-@_converting
-def converts_item(arguments: Arguments) -> None:
+def convert_item(arguments: Arguments) -> None:
     """Turn the values of the item into Arrow scalars."""
     scalars = {}
     for name, value in arguments["item"].items():

@@ -6,7 +6,6 @@ from ...arrays import from_arrow, layout, options, plan
 from ...arrays.backends import Backend
 from ...arrays.casts import Array
 from ...arrays.plan import TOKEN_COLUMNS
-from ...mode import flag
 
 
 def extract_array(_extractor: object, array: pa.Array | pa.ChunkedArray) -> Array:
@@ -15,8 +14,6 @@ def extract_array(_extractor: object, array: pa.Array | pa.ChunkedArray) -> Arra
 
 def with_wide_tokens(pa_table: pa.Table) -> pa.Table:
     """Give direct users of the extractor int64 in place of the types that the writer chose for tokens."""
-    if not flag.mode().is_declared:
-        return pa_table
     for name in TOKEN_COLUMNS.keys() & pa_table.column_names:
         if dict(layout.leaf_types(pa_table[name].type)).get("") == TOKEN_COLUMNS[name]:
             chunks = [_widened(chunk) for chunk in layout.chunks_of(pa_table[name])]

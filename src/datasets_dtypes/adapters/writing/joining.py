@@ -18,12 +18,11 @@ from ...features import map_notices, mismatches, widening
 from ...features.kinds import ByName, Feature
 from ...features.widening import Column, Rules, Widener
 from ..internals import Dataset
-from ..seam_kinds import UpstreamCall, around
+from ..seam_kinds import UpstreamCall
 from . import arrow_files, dataset_map
 from .job import Effect, Job, JobInfo
 
 
-@around
 def joins_any_types(call: UpstreamCall) -> Any:
     """Widen the datasets of `concatenate_datasets` and `interleave_datasets`, and the shards of a `map`."""
     datasets = call["dsets"]
@@ -78,12 +77,11 @@ def _widened_shards(job: Job, shards: Sequence[Dataset]) -> list[Dataset]:
     return [_widened(shard, features, rules, job.named_files_of(shard)) for shard in shards]
 
 
-@around
 def widens_splits(call: UpstreamCall) -> Any:
     # Splits that started with equal features end with equal ones, where those are exact.
     sources = call["self"]
     results = call.run()
-    if call["features"] is not None or not call.mode.writes_exactly:
+    if call["features"] is not None:
         return results
     file_names = call["cache_file_names"] or {}
     for names in _alike(sources, results):
