@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
@@ -30,7 +31,6 @@ def _is_set(variable: str) -> bool:
 
 _lock = threading.RLock()
 _datasets: ModuleType | None = None  # the one that was last bound
-_bindings: list[originals.Binding] = []
 _flag_before: object = None  # `config.LEGACY_DTYPES` before binding. The fork defines it, and stock does not
 _reason = f"{_DISABLE} is set" if _is_set(_DISABLE) else _NOT_STARTED
 
@@ -55,16 +55,16 @@ def install() -> bool:
     with _lock:
         if _datasets is not None and _datasets is not datasets:
             _forget_datasets()
-        if _bindings:
+        if groups.bound:
             return True
         _datasets = datasets
         _bind_groups(datasets)
-        if groups.off or not _bindings:
-            _warn(f"datasets-dtypes {'is only partly active' if _bindings else 'is not active'}: {_reason}")
-        if _bindings:
+        if groups.off or not groups.bound:
+            _warn(f"datasets-dtypes {'is only partly active' if groups.bound else 'is not active'}: {_reason}")
+        if groups.bound:
             os.environ.pop(_DISABLE, None)  # workers must agree with this process
             flag.pass_to_workers(_start_in_worker)
-        return bool(_bindings)
+        return bool(groups.bound)
 
 
 def install_on_import() -> None:
@@ -90,7 +90,6 @@ def _start_in_worker() -> None:
 
 def _forget_datasets() -> None:
     """Drop our modules that refer to a `datasets` which was deleted from `sys.modules` and imported again."""
-    _bindings.clear()
     groups.bound.clear()
     for name in [name for name in sys.modules if name.startswith(_IMPORTERS_OF_DATASETS)]:
         del sys.modules[name]
@@ -109,16 +108,13 @@ def _bind_groups(datasets: ModuleType) -> None:
     vars(datasets).setdefault("__all__", [name for name in vars(datasets) if not name.startswith("_")])
     _flag_before = vars(datasets.config).get(flag.NAME)
     installed = digests.Installed(Path(datasets.__path__[0]), version)
-    outcome = choosing.bind(installed, _is_set(BIND_UNTESTED))
-    _bindings[:] = outcome.all_bindings()
-    groups.off.clear()
-    groups.off.update(outcome.off)
-    groups.bound.update(outcome.bindings)
-    _reason = _describe(version, is_tested=version in digests.tested() and not outcome.changed)
+    choosing.bind(installed, _is_set(BIND_UNTESTED))
+    is_tested = version in digests.tested() and not installed.changed(digests.tested()[version], version)
+    _reason = _describe(version, is_tested)
 
 
 def _describe(version: str, is_tested: bool) -> str:
-    parts = [f"bound at {len(_bindings)} places"] if _bindings else []
+    parts = [f"bound at {len(choosing.all_bindings())} places"] if groups.bound else []
     if not is_tested:
         which = "this copy of datasets" if version in digests.tested() else "datasets"
         parts.append(f"{which} {version} is not tested, and the newest tested release is {[*digests.tested()][-1]}")
@@ -134,13 +130,11 @@ def uninstall() -> None:
     with _lock:
         os.environ[_DISABLE] = "1"
         flag.pass_to_workers(uninstall)
-        originals.revert(_bindings)
-        originals.update_importers(_bindings)
-        if _bindings and _datasets is not None:
+        originals.revert(choosing.all_bindings())
+        if groups.bound and _datasets is not None:
             vars(_datasets.config).pop(flag.NAME, None)
             if _flag_before is not None:
                 setattr(_datasets.config, flag.NAME, _flag_before)
-        _bindings.clear()
         groups.bound.clear()
         groups.off.clear()
         _reason = "uninstall() was called"
@@ -151,7 +145,7 @@ def status() -> Status:
     versions = _versions()
     try:
         datasets = importlib.import_module("datasets")
-        if not _bindings:
+        if not groups.bound:
             return Status(False, _reason, "stock", versions, dict(groups.off))
         if datasets is not _datasets:
             return Status(False, "datasets was imported again; call datasets_dtypes.install()", "stock", versions)
@@ -168,8 +162,6 @@ def _versions() -> dict[str, str]:
     versions = {"python": platform.python_version()}
     for package in _PACKAGES:
         for name in (package, f"{package}-cpu"):
-            try:
+            with suppress(importlib.metadata.PackageNotFoundError):
                 versions[package] = importlib.metadata.version(name)
-            except importlib.metadata.PackageNotFoundError:
-                pass
     return versions

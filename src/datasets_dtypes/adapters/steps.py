@@ -97,6 +97,5 @@ def decoded_columns(step: Step) -> set[str]:
 
 
 def formatter_for(formatting: internals.Formatting, features: Any = None, token_per_repo_id: object = None) -> Any:
-    return get_formatter(
-        formatting.format_type, features=features, token_per_repo_id=token_per_repo_id, **keywords_of(formatting)
-    )
+    options = keywords_of(formatting)
+    return get_formatter(formatting.format_type, features=features, token_per_repo_id=token_per_repo_id, **options)

@@ -1,5 +1,6 @@
 """Every workaround for a bug or a gap of pyarrow. "All releases" are 16, the oldest supported, to 27."""
 
+from collections.abc import Iterable, Iterator
 from functools import cache
 
 import numpy as np
@@ -65,6 +66,18 @@ def repacked(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Return the same values in new buffers that hold nothing else."""
     chunks = [take(chunk, pa.array(np.arange(len(chunk)))) for chunk in column.chunks]
     return pa.chunked_array(chunks, column.type)
+
+
+def safe_for_take(tables: Iterable[tuple[object, pa.Table]]) -> Iterator[tuple[object, pa.Table]]:
+    """Yield each key and table, with the columns `repacked` that `has_take_bug` describes."""
+    schema = None
+    for key, table in tables:
+        if schema is None or not table.schema.equals(schema):
+            schema = table.schema
+            misread = [position for position, type in enumerate(schema.types) if has_take_bug(type)]
+        for position in misread:
+            table = table.set_column(position, schema.field(position), repacked(table.column(position)))
+        yield key, table
 
 
 def count_bytes(lists: pa.Array) -> int:

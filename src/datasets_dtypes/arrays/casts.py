@@ -1,5 +1,7 @@
 """Decide whether numbers fit a dtype, and cast them without ever changing a value silently."""
 
+import struct
+from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -106,6 +108,18 @@ def _not_whole_in(floats: Array, dtype: DType) -> Array:
 def _raise_if_any(values: Array, wrong: Array) -> None:
     if wrong.any():
         raise ValueDoesNotFit(values[wrong].flat[0].item())
+
+
+def pack_ints(target: Array, values: Sequence[int], start: int = 0) -> bool:
+    """Write Python's ints, such as tokens, into a contiguous array of ints, from the flat index `start` on.
+
+    Return False if a value is not an int or does not fit. `struct` checks both, and is quicker than NumPy.
+    """
+    try:
+        struct.pack_into(f"{len(values)}{target.dtype.char}", target.data, start * target.itemsize, *values)
+    except (struct.error, TypeError):
+        return False
+    return True
 
 
 def objects(items: list[Any]) -> Array:

@@ -1,6 +1,5 @@
 """Convert a NumPy array to Arrow, as one buffer of values with offsets for each dimension."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -15,14 +14,10 @@ _DATETIME_UNITS = {"Y": "D", "M": "D", "W": "D", "D": "D", "h": "s", "m": "s", "
 _TIMEDELTA_UNITS = {"W": "s", "D": "s", "h": "s", "m": "s", "generic": "s"}
 
 
-def to_arrow(array: Array, copy: bool = True) -> pa.Array | pa.ChunkedArray:
+def to_arrow(array: Array, copy: bool = True) -> pa.Array:
     """Return an N-D array as nested lists. Without `copy`, the result may share the memory of `array`."""
-    if array.size > layout.MAX_OFFSET and array.ndim > 1:
-        step = max(1, layout.MAX_OFFSET // math.prod(array.shape[1:]))
-        if step < len(array):
-            return pa.chunked_array(
-                [layout.joined(to_arrow(array[at : at + step], copy)) for at in range(0, len(array), step)]
-            )
+    if array.size > layout.MAX_OFFSET and array.ndim > 1:  # known before anything is copied
+        raise layout.TooManyValues(array.size)
     values = _flat(array, copy)
     return layout.nested(values, array.shape) if array.ndim > 1 else values
 

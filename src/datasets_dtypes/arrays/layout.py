@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import TypeAlias, TypeGuard
 
 import numpy as np
@@ -15,6 +16,7 @@ ListType: TypeAlias = pa.ListType | pa.LargeListType | pa.FixedSizeListType
 ListArray: TypeAlias = pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray
 
 MAX_OFFSET = np.iinfo(np.int32).max
+STRINGS = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())  # of text or bytes, with offsets
 _OFFSETS_PER_PART = 1 << 16
 _NUMBERS: dict[int, DType] = {
     pa.from_numpy_dtype(dtype).id: dtype for dtype in map(np.dtype, "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8".split())
@@ -53,6 +55,11 @@ def item_type(lists: pa.DataType) -> pa.DataType:
     assert is_list(lists)
     item: pa.DataType = lists.value_type
     return item
+
+
+def offset_dtype(type: pa.DataType) -> DType:
+    is_large = isinstance(type, pa.LargeListType) or type in (pa.large_string(), pa.large_binary())
+    return np.dtype("int64" if is_large else "int32")
 
 
 def offsets_in(lists: pa.Array) -> Array:
@@ -177,10 +184,8 @@ def chunks_of(array: pa.Array | pa.ChunkedArray) -> list[pa.Array]:
     if array.num_chunks == 0:
         return [nulls(0, array.type)]
     if array.num_chunks > 1 and len(array) < 16 * array.num_chunks:
-        try:
+        with suppress(pa.ArrowInvalid, pa.ArrowCapacityError):  # too many values for 32-bit offsets
             return [joined(array)]
-        except (pa.ArrowInvalid, pa.ArrowCapacityError):  # too many values for 32-bit offsets
-            pass
     return list(array.chunks)
 
 

@@ -54,11 +54,9 @@ def converted(leaf: Leaf, values: Array) -> Array:
             leaf.limits.check(values)
         return cast(values, leaf.dtype, truncate=leaf.truncate)
     except ValueDoesNotFit as error:
-        remedy = (
-            'JAX has no 64-bit types until jax.config.update("jax_enable_x64", True).'
-            if leaf.narrowed
-            else f"Ask for a dtype that can, with dtype={{{leaf.path!r}: ...}}."
-        )
+        remedy = f"Ask for a dtype that can, with dtype={{{leaf.path!r}: ...}}."
+        if leaf.narrowed:
+            remedy = 'JAX has no 64-bit types until jax.config.update("jax_enable_x64", True).'
         dtype = leaf.asked if leaf.limits else leaf.dtype
         raise ValueError(f"Column {leaf.path!r} holds {error.value!r}, which {dtype} cannot hold. {remedy}") from None
 

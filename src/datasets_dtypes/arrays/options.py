@@ -46,16 +46,13 @@ def parse(keywords: Mapping[str, Any]) -> Options:
         raise ValueError(f"writable={writable!r} is unknown. Use True or False.")
     dtype = keywords.get("dtype", {})
     fill = keywords.get("fill_null")
-    by_kind = {
-        name: dtype_name(keywords[name], name)
-        for name in ("int_dtype", "float_dtype")
-        if keywords.get(name) is not None
-    }
+    int_dtype = keywords.get("int_dtype")
+    float_dtype = keywords.get("float_dtype")
     return Options(
         dtype=None if isinstance(dtype, Mapping) else dtype_name(dtype, "dtype"),
         dtype_by_path={path: dtype_name(each, f"dtype[{path!r}]") for path, each in by_path(dtype).items()},
-        int_dtype=by_kind.get("int_dtype"),
-        float_dtype=by_kind.get("float_dtype"),
+        int_dtype=None if int_dtype is None else dtype_name(int_dtype, "int_dtype"),
+        float_dtype=None if float_dtype is None else dtype_name(float_dtype, "float_dtype"),
         nulls=nulls,
         fill=None if isinstance(fill, Mapping) else fill,
         fill_by_path=dict(by_path(fill)),

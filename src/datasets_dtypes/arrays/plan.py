@@ -3,6 +3,7 @@
 import datetime
 import numbers
 from collections.abc import Container, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -204,10 +205,9 @@ class Planner:
         path = f"{struct.path}.{name}"
         if path in self.features:  # a column's exact name wins over a dotted path
             return replace(struct, path=path, is_field=True)
-        options = self.options
-        return _Position(
-            path, True, options.dtype_by_path.get(path, struct.dtype), options.fill_by_path.get(path, struct.fill)
-        )
+        dtype = self.options.dtype_by_path.get(path, struct.dtype)
+        fill = self.options.fill_by_path.get(path, struct.fill)
+        return _Position(path, is_field=True, dtype=dtype, fill=fill)
 
     def _number(self, leaf: Leaf, place: _Position) -> Leaf:
         options = self.options
@@ -275,17 +275,14 @@ class Planner:
         fill = self._fill_value(leaf, place)
         if fill is None:
             return None
-        try:
+        with suppress(ValueDoesNotFit, pa.ArrowException):
             if leaf.kind == "number" and np.asarray(fill).dtype.kind in "biuf" and np.asarray(fill).ndim == 0:
                 if leaf.limits:
                     leaf.limits.check(np.asarray([fill]))
                 return cast(np.asarray([fill]), leaf.dtype)[0]
             if leaf.kind in ("temporal", "object") or (leaf.kind != "number" and _is_same_kind(fill, leaf)):
-                return arrow_bugs.with_kernels(
-                    pa.array(np.array([fill]) if isinstance(fill, np.generic) else [fill]).cast(leaf.type)
-                )[0]
-        except (ValueDoesNotFit, pa.ArrowException):
-            pass
+                array = pa.array(np.array([fill]) if isinstance(fill, np.generic) else [fill])
+                return arrow_bugs.with_kernels(array.cast(leaf.type))[0]
         return UnusableFill(
             f"fill_null={fill!r} does not fit column {leaf.path!r}, which is read as "
             f"{leaf.dtype if leaf.kind == 'number' else leaf.type}. "

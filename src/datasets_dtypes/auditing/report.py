@@ -51,11 +51,8 @@ class Report:
         for each in self.fields:
             legacy.setdefault(each.path, set()).update(filter(is_number, each.legacy))
         # A column that is float in any batch has nulls, which only a float can hold.
-        wanted = {
-            path: min(dtypes, key=lambda name: ("float" not in name, name))
-            for path, dtypes in legacy.items()
-            if dtypes
-        }
+        floats_first = {path: sorted(legacy[path], key=lambda name: ("float" not in name, name)) for path in legacy}
+        wanted = {path: dtypes[0] for path, dtypes in floats_first.items() if dtypes}
         numbers = [each for each in self.fields if each.path in wanted]
         changing = [each for each in numbers if each.new != {wanted[each.path]} and each.new != each.legacy]
         options: dict[str, Any] = {}

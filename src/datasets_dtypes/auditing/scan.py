@@ -45,9 +45,8 @@ def scan_splits(splits: list[sources.Split], format: str, limit: int | None) -> 
     rows = 0
     for split in splits:
         total = min((count for count in (split.rows, limit) if count is not None), default=None)
-        with tqdm(
-            total=total, unit=" rows", desc=f"Auditing {split.name or 'rows'}", leave=False, disable=None
-        ) as bar:
+        title = f"Auditing {split.name or 'rows'}"
+        with tqdm(total=total, unit=" rows", desc=title, leave=False, disable=None) as bar:
             for table, features in _batches(split, limit):
                 for name, array in zip(table.column_names, table.columns):
                     scanner.add(split.name, name, array, features[name])
@@ -77,10 +76,8 @@ def _padded_text_bytes(table: pa.Table) -> int:
     # NumPy makes each string of an array as wide as its longest, at four bytes a character.
     leaves = (values for column in table.columns for _, values in contents.leaves(column))
     texts = [each for each in leaves if layout.is_text(each.type) or layout.is_bytes(each.type)]
-    longest = max(
-        (pc.max(pc.call_function("binary_length", [arrow_bugs.with_kernels(each)])).as_py() or 0 for each in texts),
-        default=0,
-    )
+    lengths = (pc.call_function("binary_length", [arrow_bugs.with_kernels(each)]) for each in texts)
+    longest = max((pc.max(each).as_py() or 0 for each in lengths), default=0)
     return 4 * longest * sum(map(len, texts))
 
 
@@ -89,9 +86,8 @@ def _without_decoded(array: pa.Array, feature: Feature) -> pa.Array | None:
     if not require_decoding(feature):
         return array
     if isinstance(feature, dict):
-        fields = {
-            name: _without_decoded(layout.as_struct(array).field(name), child) for name, child in feature.items()
-        }
+        struct = layout.as_struct(array)
+        fields = {name: _without_decoded(struct.field(name), child) for name, child in feature.items()}
         kept = {name: values for name, values in fields.items() if values is not None}
         return pa.StructArray.from_arrays(list(kept.values()), list(kept), mask=array.is_null()) if kept else None
     if not layout.is_list(array.type):
@@ -130,11 +126,11 @@ class _Scanner:
             self._add_legacy(name, array, fields, stored)
 
     def _stored(self, name: str, array: ArrowColumn) -> dict[str, list[Any]]:
-        return compare.values_by_path(name, self.exact.batch(self.exact.plan(name, array.type), array))
+        return compare.values_by_path(name, self.exact.column(name, array))
 
     def _add_declared(self, name: str, array: ArrowColumn, fields: dict[str, Field]) -> None:
         try:
-            column = self.declared.batch(self.declared.plan(name, array.type), array)
+            column = self.declared.column(name, array)
         except ValueError as error:
             for field in fields.values():
                 field.new_error = field.new_error or str(error)

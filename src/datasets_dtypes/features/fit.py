@@ -1,6 +1,6 @@
 """Fit an Arrow array to a feature without changing a value."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
@@ -15,10 +15,13 @@ from datasets.features.features import decode_nested_example, generate_from_arro
 from datasets.table import cast_array_to_feature
 
 from ..arrays import arrow_bugs, contents, layout
-from ..arrays.casts import Array, ValueDoesNotFit, cast
+from ..arrays.casts import Array, DType, ValueDoesNotFit, cast
 from ..arrays.layout import ArrowColumn
 from . import json_text, kinds, missing, shapes
 from .kinds import ArrayFeature, Feature
+
+
+_cast_by_stock: Callable[[pa.Array, Feature], pa.Array] = cast_array_to_feature
 
 
 class Rule(Enum):
@@ -170,10 +173,7 @@ class Fitter:
             values, nulls = layout.filled(array)
             may_round = self.rounds_ints and stored.kind != "f" and wanted.itemsize < 8
             exact = self.rule is Rule.WIDENED and not may_round
-            try:
-                return layout.from_values(cast(values, wanted, exact=exact), nulls)
-            except ValueDoesNotFit as error:
-                raise DoesNotFit(error.value, target, path) from None
+            return layout.from_values(cast_numbers(values, wanted, path, exact=exact), nulls)
         if array.null_count == len(array):
             return layout.nulls(len(array), target)
         if self.rule is Rule.WIDENED:
@@ -190,17 +190,16 @@ def check_range(column: ArrowColumn, types: Mapping[str, pa.DataType]) -> None:
         if layout.number_dtype(values.type) is None and dtype.itemsize < 8:
             with suppress(pa.ArrowException):  # text and decimals
                 values = values.cast(pa.float64())
-        if (stored := layout.number_dtype(values.type)) is None or np.can_cast(stored, dtype):
-            continue
-        try:
-            cast(layout.filled(values)[0], dtype, truncate=True)
-        except ValueDoesNotFit as error:
-            raise DoesNotFit(error.value, dtype, path) from None
+        if (stored := layout.number_dtype(values.type)) is not None and not np.can_cast(stored, dtype):
+            cast_numbers(layout.filled(values)[0], dtype, path, truncate=True)
 
 
-def _cast_by_stock(array: pa.Array, feature: Feature) -> pa.Array:
-    result: pa.Array = cast_array_to_feature(array, feature)
-    return result
+def cast_numbers(values: Array, dtype: DType, path: str, truncate: bool = False, exact: bool = False) -> Array:
+    """Return `casts.cast`, or raise an error that names the type and the field."""
+    try:
+        return cast(values, dtype, truncate=truncate, exact=exact)
+    except ValueDoesNotFit as error:
+        raise DoesNotFit(error.value, pa.from_numpy_dtype(dtype), path) from None
 
 
 def _as_json(array: pa.Array, target: pa.DataType, path: str) -> pa.Array:

@@ -186,7 +186,5 @@ def _with_offsets(times: Array, zone: str) -> Array:
     offsets = np.zeros(len(times), "timedelta64[m]")  # ISO 8601 has no seconds in an offset
     offsets[has_offset] = local - utc
     minutes, positions = np.unique(offsets.view(np.int64), return_inverse=True)
-    suffixes = np.array(
-        [f"{'-' if each < 0 else '+'}{abs(each) // 60:02}:{abs(each) % 60:02}" for each in minutes], str
-    )
-    return np.char.add(np.datetime_as_string(times + offsets), suffixes[positions])
+    suffixes = [f"{'-' if each < 0 else '+'}{abs(each) // 60:02}:{abs(each) % 60:02}" for each in minutes]
+    return np.char.add(np.datetime_as_string(times + offsets), np.array(suffixes, str)[positions])

@@ -53,6 +53,16 @@ class Reader:
         self.promoted.update(known.promoted)
         return known.node
 
+    def leaf(self, name: str, type: pa.DataType) -> Leaf:
+        """Return the plan for the innermost values of a column that has no struct."""
+        leaf = plan.innermost(self.plan(name, type))
+        assert isinstance(leaf, Leaf)
+        return leaf
+
+    def column(self, name: str, array: pa.Array | pa.ChunkedArray, as_row: bool = False) -> Any:
+        node = self.plan(name, array.type)
+        return self.row(node, array) if as_row else self.batch(node, array)
+
     def batch(self, node: Node, array: pa.Array | pa.ChunkedArray) -> Any:
         values = from_arrow.read(node, array, pack_text=self._is_numpy)
         if self._gives_notices and array.null_count:
@@ -75,9 +85,8 @@ class Reader:
         if isinstance(item, Struct):
             return {name: self.export(field, value[name]) for name, field in item.fields.items()}
         if item.kind == "decoded":
-            return self.format_value(
-                item.path, item.feature.decode_example(value, token_per_repo_id=self.token_per_repo_id), item
-            )
+            decoded = item.feature.decode_example(value, token_per_repo_id=self.token_per_repo_id)
+            return self.format_value(item.path, decoded, item)
         if self._is_numpy:
             return self.backend.tensor(value)
         if item.kind == "number" and not holds_objects:
@@ -204,9 +213,8 @@ class Reader:
         pixels = pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
         if leaf.asked is not None:
             dtype = self.backend.available(self.backend.carrier(leaf.asked, pixels.dtype))
-            pixels = leaf_values.converted(
-                replace(leaf, dtype=dtype, truncate=True, limits=self.backend.limits(leaf.asked)), pixels
-            )
+            leaf = replace(leaf, dtype=dtype, truncate=True, limits=self.backend.limits(leaf.asked))
+            pixels = leaf_values.converted(leaf, pixels)
         return self.backend.tensor(pixels, leaf.asked)
 
     def _warn_of_losses(self, leaf: Leaf) -> None:

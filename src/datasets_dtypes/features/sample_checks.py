@@ -10,9 +10,9 @@ import numpy as np
 
 from datasets.features.features import Value
 
-from ..arrays import casts, interop, layout
+from ..arrays import interop, layout
 from ..arrays.casts import DType
-from . import kinds
+from . import fit, kinds
 from .fit import DoesNotFit
 from .kinds import ByName, Feature
 
@@ -73,18 +73,13 @@ class SampleChecks:
                 if dtype is not None and interop.is_array(values):
                     values = interop.unpack(values)
                     if values.dtype.kind in "biuf":
-                        return self._check_array(values, dtype, path)
+                        fit.cast_numbers(values, dtype, path, exact=not self.is_declared)
+                        return
             for value in values:
                 if value is not None:
                     check_item(value)
 
         return check
-
-    def _check_array(self, values: casts.Array, dtype: DType, path: str) -> None:
-        try:
-            casts.cast(values, dtype, exact=not self.is_declared)
-        except casts.ValueDoesNotFit as unfit:
-            raise DoesNotFit(unfit.value, dtype, path) from None
 
     def _number_check(self, dtype: DType, path: str) -> Check:
         lowest, highest = _exact_ints(dtype)

@@ -39,7 +39,7 @@ class Rules:
 
 
 class NoCommonType(Exception):
-    """Raised under strict rules. Its argument is the column's name, once that is known."""
+    """Raised under strict rules."""
 
 
 class NoExactType(pa.ArrowInvalid):
@@ -199,10 +199,7 @@ class Widener:
         if current is not None and (known is column.feature or known == column.feature):
             return
         found = inference.inferred_type(layout.chunks_of(column.array), column.feature, known)
-        try:
-            self._inferred[name] = self.common(name, known, found)
-        except NoCommonType:
-            raise NoCommonType(name) from None
+        self._inferred[name] = self.common(name, known, found)
         if self._inferred[name] != known:
             self._examples[name].append(column.array)
         feature = inference.completed(inference.completed(self._inferred[name], current), column.feature)

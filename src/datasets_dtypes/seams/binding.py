@@ -8,7 +8,7 @@ from functools import partial, wraps
 from itertools import chain, starmap
 from typing import Any
 
-from ..adapters.seam_kinds import Addition, Around, Decorate, Guard, Prepare, Seam, Setting, around
+from ..adapters.seam_kinds import Addition, Around, Decorate, Guard, Prepare, Seam, Setting, UpstreamCall, around
 from .originals import ABSENT, Binding, revert
 
 
@@ -108,24 +108,15 @@ def _guarded(seam: Guard, original: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _prepared(seam: Prepare, original: Callable[..., Any]) -> Callable[..., Any]:
-    signature = inspect.signature(original)
-    wanted = inspect.signature(seam.call).parameters
-    defaults = {name: signature.parameters[name].default for name in wanted}
-    positions = list(signature.parameters)
+    wanted = list(inspect.signature(seam.call).parameters)
 
-    def wrapper(*args: object, **kwargs: object) -> Any:
-        arguments = {**defaults, **dict(zip(positions, args)), **kwargs}
-        if any(arguments[name] is inspect.Parameter.empty for name in defaults):
-            return original(*args, **kwargs)  # raises the TypeError that names the missing argument
-        result = seam.call(**{name: arguments[name] for name in defaults})
-        positional = list(args)
+    def run_prepared(call: UpstreamCall) -> Any:
+        result = seam.call(*(call[name] for name in wanted))
+        assigned = zip(seam.assigns, result if len(seam.assigns) > 1 else [result])
         # Only what changed is passed anew, since fingerprints hash the arguments as they were given.
-        for name, value in zip(seam.assigns, result if len(seam.assigns) > 1 else [result]):
-            if positions.index(name) < len(args):
-                positional[positions.index(name)] = value
-            elif value is not arguments[name]:
-                kwargs[name] = value
-        return original(*positional, **kwargs)
+        return call.replacing(**{name: value for name, value in assigned if value is not call[name]})()
+
+    wrapper = around(run_prepared, original)
 
     def generator(*args: object, **kwargs: object) -> Any:
         # Like a generator, this runs only when its first item is wanted, but it adds no frame to a traceback.

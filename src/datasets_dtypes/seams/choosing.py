@@ -1,67 +1,58 @@
 """Bind the groups of seams that suit the installed `datasets`, and say why the others are off."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from typing import Any
 
-from ..mode import flag
+from ..mode import flag, groups
 from . import digests, originals
 from .table import GROUPS, Group, without_writing
 
 
-@dataclass
-class Outcome:
-    bindings: dict[str, list[originals.Binding]] = field(default_factory=dict)  # by group
-    off: dict[str, str] = field(default_factory=dict)  # each other group, and why
-    changed: set[str] = field(default_factory=set)  # the modules that are not those of a tested release
+def all_bindings() -> list[originals.Binding]:
+    return [each for group in groups.bound.values() for each in group]
 
-    def all_bindings(self) -> list[originals.Binding]:
-        return [each for group in self.bindings.values() for each in group]
 
-    def turn_off(self, name: str, reason: str) -> None:
-        """Turn off a group, and those that build on it."""
-        for group in reversed(GROUPS):
-            if group.name == name or name in group.builds_on:
-                reverted = self.bindings.pop(group.name, [])
-                originals.revert(reverted)
-                originals.update_importers(reverted)
-                self.off.setdefault(group.name, reason)
+def _turn_off(name: str, reason: str) -> None:
+    """Turn off a group, and those that build on it."""
+    for group in GROUPS:
+        if group.name == name or name in group.builds_on:
+            originals.revert(groups.bound.pop(group.name, []))
+            groups.off.setdefault(group.name, reason)
 
 
 def modules_of(group: Group) -> list[str]:
     """Return the modules of a group, and of the groups that it builds on."""
-    groups = [each for each in GROUPS if each is group or each.name in group.builds_on]
-    return list(dict.fromkeys(module for each in groups for module in each.modules))
+    needed = [each for each in GROUPS if each is group or each.name in group.builds_on]
+    return list(dict.fromkeys(module for each in needed for module in each.modules))
 
 
-def bind(installed: digests.Installed, binds_untested: bool) -> Outcome:
-    outcome = Outcome()
+def bind(installed: digests.Installed, binds_untested: bool) -> None:
+    groups.off.clear()
     for group in GROUPS:
-        if group.name not in outcome.off:
-            _bind_group(group, installed, binds_untested, outcome)
-    if "writing" in outcome.off and "reading" not in outcome.off:
-        _bind_without_writing(outcome)
-    originals.update_importers(outcome.all_bindings())
-    outcome.off = {group.name: outcome.off[group.name] for group in GROUPS if group.name in outcome.off}
-    return outcome
+        if group.name not in groups.off:
+            _bind_group(group, installed, binds_untested)
+    if "writing" in groups.off and "reading" in groups.bound:
+        _bind_without_writing()
+    originals.update_importers(all_bindings())
+    for name in [group.name for group in GROUPS if group.name in groups.off]:
+        groups.off[name] = groups.off.pop(name)  # into the table's order
 
 
-def _bind_group(group: Group, installed: digests.Installed, binds_untested: bool, outcome: Outcome) -> None:
+def _bind_group(group: Group, installed: digests.Installed, binds_untested: bool) -> None:
     modules = modules_of(group)
     version = installed.closest(modules)
     changed = installed.changed(modules, version)
-    outcome.changed.update(changed)
     if changed and not (binds_untested or group.has_self_check):
         more = f" and {len(changed) - 1} more" if len(changed) > 1 else ""
-        outcome.turn_off(group.name, f"the module datasets.{changed[0]}{more} changed")
+        _turn_off(group.name, f"the module datasets.{changed[0]}{more} changed")
         return
     release = digests.release_of(installed.version if changed else version)
     try:
-        outcome.bindings[group.name] = _bound(seam for seam in group.seams() if seam.since <= release)
+        groups.bound[group.name] = _bound(seam for seam in group.seams() if seam.since <= release)
     except flag.BadValue:
         raise
     except Exception as error:
-        outcome.turn_off(group.name, f"binding failed with {error!r}")
+        _turn_off(group.name, f"binding failed with {error!r}")
 
 
 def _bound(seams: Iterable[Any]) -> list[originals.Binding]:
@@ -70,17 +61,17 @@ def _bound(seams: Iterable[Any]) -> list[originals.Binding]:
     return binding.bind(seams)
 
 
-def _bind_without_writing(outcome: Outcome) -> None:
+def _bind_without_writing() -> None:
     """Bind the seams that stand in for `writing`, and turn off each group whose trial reads then fail."""
     try:
-        outcome.bindings["reading"] += _bound(without_writing())
+        groups.bound["reading"] += _bound(without_writing())
     except Exception as error:
-        outcome.turn_off("reading", f"binding failed with {error!r}")
-    originals.update_importers(outcome.all_bindings())
+        _turn_off("reading", f"binding failed with {error!r}")
+    originals.update_importers(all_bindings())
     for group in reversed(GROUPS):  # so that a group which fails is off before the one that it builds on is checked
-        if not group.has_self_check or group.name in outcome.off:
+        if not group.has_self_check or group.name in groups.off:
             continue
         try:
             group.check_itself()
         except Exception as error:  # whatever new code raises, `import datasets` must go on
-            outcome.turn_off(group.name, f"its self-check failed with {error!r}")
+            _turn_off(group.name, f"its self-check failed with {error!r}")

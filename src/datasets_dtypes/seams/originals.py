@@ -25,6 +25,7 @@ def revert(bindings: Sequence[Binding]) -> None:
             delattr(binding.owner, binding.name)
         else:
             setattr(binding.owner, binding.name, binding.original)
+    update_importers(bindings)
 
 
 def update_importers(bindings: Sequence[Binding]) -> None:

@@ -63,16 +63,13 @@ def write(folder: Path, rank: int, mark: str, run: Run, position: Position) -> N
 def read(folder: Path, rank: int, mark: str, run: Run) -> Position | None:
     """Return one rank's position. Warn and return None if no rank's file has the checkpoint's mark."""
     path = folder / _NAME.format(rank=rank)
-    saved = _contents(path, mark)
-    if saved is not None:
-        _check_readers(folder, Readers(**saved["readers"]), run.readers)
-        _check_stream(folder, saved["stream"], run.stream)
-        return Position(**saved["position"])
-    for of_another_rank in folder.glob(_NAME.format(rank="*")):
-        saved = _contents(of_another_rank, mark)
-        if saved is not None:
+    for candidate in [path, *folder.glob(_NAME.format(rank="*"))]:
+        if (saved := _contents(candidate, mark)) is not None:
             _check_readers(folder, Readers(**saved["readers"]), run.readers)  # which raises if the ranks were fewer
-            raise ValueError(f"{path} is missing. Resume from a complete checkpoint, or {_WAY_OUT}.")
+            if candidate != path:
+                raise ValueError(f"{path} is missing. Resume from a complete checkpoint, or {_WAY_OUT}.")
+            _check_stream(folder, saved["stream"], run.stream)
+            return Position(**saved["position"])
     warnings.warn(
         f"{path} is missing, damaged or from another checkpoint, so this run resumes as under a plain Trainer. "
         "That reads the stream again from its start, and after the first pass it goes on at the wrong rows.",

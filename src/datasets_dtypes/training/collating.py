@@ -9,7 +9,6 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from ..adapters.gather import access
 from ..adapters.reading.formatter import Conversion
@@ -100,7 +99,7 @@ class Collator(access.Columns):
             type = index.types[name]
             runs = index.runs(name, rows) if self.padding.can_pad_lists(name, type) else None
             if runs is not None:
-                leaf = _leaf(reader, name, type)
+                leaf = reader.leaf(name, type)
                 if (padded := self.padding.pad_runs(leaf, runs)) is not None:
                     padded.values = reader.export(leaf, padded.values)
                     finished[name] = padded
@@ -109,7 +108,7 @@ class Collator(access.Columns):
     def from_arrow(self, conversion: Conversion, name: str, array: layout.ArrowColumn, as_row: bool) -> object:
         """Pad lists of numbers straight from Arrow, without making a tensor for each row."""
         if self.is_for_loader and self.padding.can_pad_lists(name, array.type) and not array.null_count:
-            leaf = _leaf(conversion.reader, name, array.type)
+            leaf = conversion.reader.leaf(name, array.type)
             if (padded := self.padding.pad_lists(leaf, layout.joined(array))) is not None:
                 padded.values = conversion.reader.export(leaf, padded.values)
                 return padded
@@ -312,9 +311,3 @@ def _in_model_dtypes(path: str, values: Any) -> Any:
             f"Column {path!r} holds {error.value!r}, which {wanted} cannot hold. "
             "To keep each column's dtype, pass a dict to pad= in place of the tokenizer."
         ) from None
-
-
-def _leaf(reader: Reader, name: str, type: pa.DataType) -> plan.Leaf:
-    leaf = plan.innermost(reader.plan(name, type))
-    assert isinstance(leaf, plan.Leaf)
-    return leaf

@@ -136,9 +136,8 @@ class Padding:
         lengths = layout.lengths(lists)
         if self._may_be_multi_hot_batch(leaf.path, lengths):
             return None
-        return self._pad_concatenated(
-            leaf.path, leaf_values.read(leaf, arrow_bugs.flatten(lists)), lengths, leaf.limits
-        )
+        values = leaf_values.read(leaf, arrow_bugs.flatten(lists))
+        return self._pad_concatenated(leaf.path, values, lengths, leaf.limits)
 
     def _may_be_multi_hot_batch(self, name: str, lengths: casts.Array) -> bool:
         return self.may_be_multi_hot(name) and lengths.min() == lengths.max()
@@ -161,9 +160,8 @@ class Padding:
         is_right = self.side == "right"
         pattern = np.zeros(2 * width, bool)
         pattern[slice(width, None) if is_right == of_padding else slice(width)] = True
-        rows: casts.Array = np.ndarray(width + 1, f"V{width}", pattern, strides=1)[
-            width - lengths if is_right else lengths
-        ]
+        windows: casts.Array = np.ndarray(width + 1, f"V{width}", pattern, strides=1)
+        rows: casts.Array = windows[width - lengths if is_right else lengths]
         return rows.view(bool).reshape(len(lengths), width)
 
     def axis_mask(self, padded: Padded) -> casts.Array:
@@ -205,10 +203,8 @@ class Padding:
         for axis in axes:
             shape[axis] = self._width(name, shape[axis])
         fill = self._fill(name, ragged.numpy_dtype(prototype))
-        full_shape = (len(rows), *shape)
-        padded = (
-            prototype.new_full(full_shape, fill.item()) if ragged.is_torch(prototype) else np.full(full_shape, fill)
-        )
+        shape.insert(0, len(rows))
+        padded = prototype.new_full(shape, fill.item()) if ragged.is_torch(prototype) else np.full(shape, fill)
         for number, row in enumerate(rows):
             ragged.place(row, padded[number], self.side)
         return Padded(padded, sizes, axes[0], rows)

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from ..arrays import casts, interop, python_ints
+from ..arrays import casts, interop
 from ..mode.changes import dtype_of
 
 
@@ -25,9 +25,7 @@ def as_array(value: Any) -> Any:
     if type(value) is np.ndarray:
         return value
     if is_torch(value):
-        numpy_lacks_dtype = (
-            value.is_floating_point() and value.element_size() < 4 and "torch.float16" != str(value.dtype)
-        )
+        numpy_lacks_dtype = value.is_floating_point() and dtype_of(value) not in ("float16", "float32", "float64")
         return value if numpy_lacks_dtype or value.requires_grad or not value.is_cpu else value.numpy()
     if isinstance(value, (list, tuple)) and set(map(type, value)) == {int, float}:
         return pa.array(value).to_numpy()  # unlike NumPy, Arrow refuses an int that a float would round
@@ -59,7 +57,7 @@ def padded_ints(rows: Sequence[list[int]], width: int, fill: Any, side: str) -> 
     padded = np.full((len(rows), width), fill, np.int64)
     for number, row in enumerate(rows):
         start = number * width + (0 if side == "right" else width - len(row))
-        if not python_ints.pack_into(padded, row, start):
+        if not casts.pack_ints(padded, row, start):
             return None
     return padded
 

@@ -78,12 +78,10 @@ class _LazyRow(Mapping[str, object]):
         return dict, (dict(self),)
 
 
+@dataclass(eq=False, repr=False, slots=True)
 class StreamRow(_LazyRow):
-    __slots__ = ("number", "table")
-
-    def __init__(self, table: StreamTable, number: int) -> None:
-        self.table = table
-        self.number = number
+    table: StreamTable
+    number: int
 
     def __getitem__(self, name: str) -> object:
         return self.table.conversion.column(name, self.table.rows[name].slice(self.number, 1), as_row=True)
@@ -95,14 +93,12 @@ class StreamRow(_LazyRow):
         return self.table.rows.num_columns
 
 
+@dataclass(eq=False, repr=False, slots=True)
 class UnformattedRow(_LazyRow):
     """A row of a stream that has no Arrow tables, such as one with a `map`."""
 
-    __slots__ = ("cells", "formatter")
-
-    def __init__(self, formatter: "RowFormatter", cells: Row) -> None:
-        self.formatter = formatter
-        self.cells = cells
+    formatter: "RowFormatter"
+    cells: Row
 
     def __getitem__(self, name: str) -> object:
         return self.formatter.format(name, self.cells[name], batched=False)

@@ -82,12 +82,12 @@ class StreamSource(datasets.IterableDataset, torch.utils.data.IterableDataset): 
         if not whole_batches.is_plain(formatted):
             return copies.tracked(formatted, self.stream)
         if not whole_batches.are_available(formatted):
-            return whole_batches.unformatted_rows(formatted, self.stream, UnformattedRow)
+            # With no tables, each row comes before its last formatting, with the formatter for that.
+            return copies.tracked(copies.marked(formatted, wrap_row=UnformattedRow), self.stream)
         conversion = whole_batches.conversion_of(formatted)
         tables = whole_batches.tables(self.stream, self.batch_size)
-        return chain.from_iterable(
-            map(StreamRow, repeat(StreamTable(table, conversion)), numbers) for table, numbers in tables
-        )
+        rows_by_table = (map(StreamRow, repeat(StreamTable(table, conversion)), numbers) for table, numbers in tables)
+        return chain.from_iterable(rows_by_table)
 
     def iter(self, batch_size: int, drop_last_batch: bool = False) -> Iterator[Row]:
         yield from self.stream.iter(batch_size, drop_last_batch)

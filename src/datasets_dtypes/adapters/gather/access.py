@@ -11,7 +11,6 @@ import pyarrow as pa
 import datasets
 from datasets import formatting
 
-from ...arrays import plan
 from ...arrays.backends import BACKENDS
 from ...arrays.casts import Array
 from ...arrays.gather import compacting
@@ -145,9 +144,7 @@ def _read_rows(
 
     for name in names:
         if isinstance(values := taken.get(name), np.ndarray):
-            leaf = plan.innermost(reader.plan(name, index.types[name]))
-            assert isinstance(leaf, plan.Leaf)
-            result[name] = reader.numbers(leaf, values)
+            result[name] = reader.numbers(reader.leaf(name, index.types[name]), values)
         else:
             result[name] = how.from_arrow(conversion, name, table[name] if values is None else values, is_row)
     return result

@@ -18,7 +18,7 @@ from ...mode import flag
 from .. import internals
 from ..copies import shallow_copy
 from ..reading import formatter
-from . import access, python_format
+from . import access, python_format, query
 
 
 _FIRST_BLOCK_ROWS = 16  # a loop may stop early
@@ -40,7 +40,7 @@ def can_read(column: internals.Column, key: Any = None) -> bool:
     if type(dataset).__getitem__ is not datasets.Dataset.__getitem__:
         return False
     if dataset._format_type is None:  # stock reads a field from its column's rows
-        return len(names) == 1 and python_format.can_read(dataset, key) and python_format.is_untouched(None)
+        return len(names) == 1 and query.can_read(dataset, key) and python_format.is_untouched(None)
     return access.can_read(dataset, key)
 
 
@@ -99,10 +99,9 @@ def iterate(column: internals.Column) -> Iterator[Any]:
     dataset = column.source
     name = column.column_name
     rows_of = _python_rows if dataset._format_type is None else _tensor_rows
-    blocks = _blocks(dataset, name)
-    return chain.from_iterable(
-        rows_of(dataset, name, block) or map(partial(_item, column), rows) for rows, block in blocks
-    )
+    read_alone = partial(_item, column)
+    blocks = (rows_of(dataset, name, block) or map(read_alone, rows) for rows, block in _blocks(dataset, name))
+    return chain.from_iterable(blocks)
 
 
 def _with_source(column: internals.Column, dataset: internals.Dataset) -> internals.Column:
@@ -137,11 +136,8 @@ def _python_rows(dataset: internals.Dataset, name: str, block: pa.ChunkedArray) 
 def _tensor_rows(dataset: internals.Dataset, name: str, block: pa.ChunkedArray) -> Iterator[Any] | None:
     """Return the rows as tensors, or None if they could differ from rows read alone, as ints beside a null do."""
     format = str(dataset._format_type)
-    if (
-        format not in ("numpy", "torch")
-        or format in flag.mode().casting_formats
-        or "requires_grad" in dataset._format_kwargs
-    ):
+    has_declared_dtypes = format in ("numpy", "torch") and format not in flag.mode().casting_formats
+    if not has_declared_dtypes or "requires_grad" in dataset._format_kwargs:
         return None
     reader = _reader(dataset)
     node = reader.plan(name, block.type)

@@ -8,9 +8,7 @@ from . import access, python_format, query
 
 
 def can_read(dataset: internals.Dataset, key: object) -> bool:
-    if dataset._format_type in BACKENDS:
-        return access.can_read(dataset, key)
-    return python_format.can_read(dataset, key) or query.can_read(dataset, key)
+    return query.can_read(dataset, key) or access.can_read(dataset, key)
 
 
 def getitem(dataset: internals.Dataset, key: object) -> object:

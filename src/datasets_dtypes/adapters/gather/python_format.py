@@ -32,12 +32,6 @@ _FORMATTER_METHODS = attrgetter("format_row", "format_batch", "python_arrow_extr
 _EXTRACTOR_METHODS = attrgetter("extract_row", "extract_batch")
 
 
-def can_read(dataset: internals.Dataset, key: Any = None) -> bool:
-    format = dataset._format_type
-    is_python = format == "custom" or (format is None and not dataset._format_kwargs)
-    return is_python and not isinstance(key, (str, bool))
-
-
 def is_untouched(format: str | None) -> bool:
     """Return whether the format's formatter is stock's own, with no method patched."""
     cls = formatting._FORMAT_TYPES[format]

@@ -56,10 +56,10 @@ def gathers_only_sort_keys(call: UpstreamCall) -> Any:
 
 
 def can_read(dataset: internals.Dataset, key: object) -> bool:
-    """Return whether this is a read of rows in the arrow, pandas or polars format."""
-    is_table = dataset._format_type in ("arrow", "pandas", "polars")
-    is_rows = type(key) is int or isinstance(key, (list, np.ndarray, slice, range))
-    return is_table and is_rows
+    """Return whether this is a read of rows in one of stock's formats that makes no tensors."""
+    format = dataset._format_type
+    is_known = format in ("custom", "arrow", "pandas", "polars") or (format is None and not dataset._format_kwargs)
+    return is_known and not isinstance(key, (str, bool))
 
 
 def read(dataset: internals.Dataset, key: object, columns: list[str] | None, output_all_columns: bool) -> object:

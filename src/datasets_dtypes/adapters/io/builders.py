@@ -55,9 +55,8 @@ def runs_a_job(call: UpstreamCall) -> Iterator[Progress]:
         worker = loaders.with_features(builder, JobFeatures(job.target or job.first_features, job))
     if loaders.infers_features(builder):
         worker = shallow_copy(worker)
-        yield from _load(
-            builder, worker, job, call.replacing(self=worker), f"{call['fpath']}{call['job_id']}{_REPORT}"
-        )
+        report = f"{call['fpath']}{call['job_id']}{_REPORT}"
+        yield from _load(builder, worker, job, call.replacing(self=worker), report)
         return
     try:
         yield from call.replacing(self=worker)()

@@ -129,7 +129,10 @@ class Reading:
 
         Close the result, since an error's traceback would keep the file at hand open.
         """
-        name, files = _tracked_files(arguments)
+        name = _file_list_in(arguments)
+        files = arguments[name]
+        if type(files) is list:
+            files = tracked_list(files)  # which knows its current file
         without_cast = loaders.with_features(self.builder, None)._cast_table
         reader = shallow_copy(self.builder, _cast_table=without_cast, **{json_files.KNOWN_FEATURES: known})
         tables: Any = reader._generate_tables(**{**arguments, name: files})
@@ -140,12 +143,9 @@ class Reading:
                     table = foreign_types.with_raw_uuids(table, known())
                 yield key, table
 
-    def _is_new(self, schema: pa.Schema) -> bool:
-        return not schema.equals(self._schema, check_metadata=True)  # which holds the names of class labels
-
     def _with_features(self, table: pa.Table) -> tuple[pa.Table, Features]:
         # Dictionaries, maps and the like become the types that their features have.
-        if self._is_new(table.schema):
+        if not table.schema.equals(self._schema, check_metadata=True):  # which holds the names of class labels
             self._schema = table.schema
             self._features = _features_of(table.schema)
             self._arrow_schema = self._features.arrow_schema
@@ -209,13 +209,6 @@ class _UntypedReading(Reading):
 
 def _file_list_in(arguments: Mapping[str, object]) -> str:
     return next(name for name in _FILE_LISTS if name in arguments)
-
-
-def _tracked_files(arguments: Mapping[str, Any]) -> tuple[str, object]:
-    """Return the name of the list of files among these arguments, and that list as one that knows its current file."""
-    name = _file_list_in(arguments)
-    files = arguments[name]
-    return name, tracked_list(files) if type(files) is list else files
 
 
 def _current_file(files: object) -> object:

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import closing
 from contextvars import ContextVar
 from itertools import chain
-from types import ModuleType
 from typing import Any
 
 import pandas as pd
@@ -14,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
-from ...arrays import contents, layout
+from ...arrays import layout
 from ...features import json_text, kinds
 from ...mode import changes, flag
 from .. import internals
@@ -71,7 +70,7 @@ def _as_declared(type: pa.DataType, feature: Any) -> pa.DataType:
     return type
 
 
-class _ArrowJson:
+class ArrowJson:
     """Replaces `pyarrow.json` in the loader, and parses again where Arrow has inferred a type that changes values."""
 
     def __getattr__(self, name: str) -> Any:
@@ -83,7 +82,7 @@ class _ArrowJson:
             return table
         features = _features.get() or {}
         types = {field.name: _as_declared(field.type, features.get(field.name)) for field in table.schema}
-        suspects = [name for name, column in zip(table.column_names, table.columns) if _has_long_floats(column)]
+        suspects = [name for name in table.column_names if load_errors.has_long_floats(table[name])]
         if suspects and _spells_a_long_int(source.getvalue()):
             rows = list(json_text.documents(source.getvalue()))
             for name in suspects:
@@ -94,12 +93,6 @@ class _ArrowJson:
         source.seek(0)
         parse_options = pyarrow.json.ParseOptions(explicit_schema=pa.schema(types))
         return pyarrow.json.read_json(source, **{**options, "parse_options": parse_options})
-
-
-def _has_long_floats(column: pa.ChunkedArray) -> bool:
-    if not any(type == pa.float64() for _, type in layout.leaf_types(column.type)):
-        return False
-    return any(load_errors.has_long_floats(values) for _, values in contents.leaves(column))
 
 
 def _spells_a_long_int(text: bytes) -> bool:
@@ -134,10 +127,6 @@ def _with_long_ints(type: pa.DataType, values: list[Any], declared: Any, name: s
 
 def _declared_feature(name: str) -> Any:
     return None if json_text.keeps_text() else (_features.get() or {}).get(name)
-
-
-def arrow_json(_loader: ModuleType) -> _ArrowJson:
-    return _ArrowJson()
 
 
 def reads_exactly(call: UpstreamCall) -> pd.DataFrame:

@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from datasets.exceptions import DatasetGenerationError
 
-from ...arrays import layout
+from ...arrays import contents, layout
 from ...features import fit
 
 
@@ -25,11 +25,12 @@ def for_long_int(name: str, value: int, file: object = None) -> DatasetGeneratio
     return for_column(name, f"{value} is not exact in float64, the type of the values beside it", file)
 
 
-def has_long_floats(values: pa.Array | pa.ChunkedArray, bound: int = LONG) -> bool:
-    """Return whether any of these values may be an int that was rounded when it was parsed."""
-    if values.type != pa.float64():
+def has_long_floats(column: pa.ChunkedArray, bound: int = LONG) -> bool:
+    """Return whether any value, at any depth, may be an int that was rounded when it was parsed."""
+    if not layout.has_part(column.type, pa.types.is_float64):
         return False
-    return any((np.abs(layout.filled(chunk)[0]) >= bound).any() for chunk in layout.chunks_of(values))
+    floats = (values for _, values in contents.leaves(column) if values.type == pa.float64())
+    return any((np.abs(layout.filled(values)[0]) >= bound).any() for values in floats)
 
 
 def is_rounded_in_floats(value: object) -> bool:

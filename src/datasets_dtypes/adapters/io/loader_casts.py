@@ -43,9 +43,8 @@ def _check_unless_refused(builder: Builder, table: pa.Table) -> None:
         table_cast(table, features.arrow_schema)
     except (pa.ArrowException, TypeError, ValueError):
         return
+    table = foreign_types.with_raw_uuids(table, features)
     try:
-        data_files.Reading(builder).check_fit(
-            Widener(features=features), foreign_types.with_raw_uuids(table, features)
-        )
+        data_files.Reading(builder).check_fit(Widener(features=features), table)
     except NoExactType as loss:
         raise load_errors.for_column(loss.column, loss.reason) from None

@@ -37,14 +37,11 @@ def _rounded(table: pa.Table) -> list[int]:
     return [at for at in _long_int_columns(table.schema) if contents.pandas_would_round(table.column(at))]
 
 
-def _series(column: pa.ChunkedArray) -> pd.Series:
-    return column.to_pandas(types_mapper=_NULLABLE.get, integer_object_nulls=True)
-
-
 def _with_exact_ints(frame: pd.DataFrame, table: pa.Table) -> pd.DataFrame:
     for position in _rounded(table):
         if (name := table.column_names[position]) in frame.columns:  # else it has become the index
-            frame[name] = _series(table.column(position)).set_axis(frame.index)
+            series = table.column(position).to_pandas(types_mapper=_NULLABLE.get, integer_object_nulls=True)
+            frame[name] = series.set_axis(frame.index)
     return frame
 
 

@@ -9,8 +9,6 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from datasets.exceptions import DatasetGenerationError
-
 from ...features import fit, kinds
 from ...features.sample_checks import SampleChecks
 from ..internals import Builder, Keyed
@@ -53,14 +51,10 @@ def _checked(builder: Builder, samples: Any) -> Keyed:
                     if (value := sample.get(name)) is not None:
                         check(value)
                 except fit.DoesNotFit as misfit:
-                    raise _refusal(name, misfit, is_declared, sample.get("__url__")) from None
+                    reason = misfit.reason if is_declared else f"{misfit.reason}, the type of the first samples"
+                    way_out = load_errors.DECLARE_ANOTHER if is_declared else load_errors.DECLARE
+                    raise load_errors.for_column(name, reason, sample.get("__url__"), way_out) from None
             yield key, sample
-
-
-def _refusal(name: str, misfit: fit.DoesNotFit, is_declared: bool, file: object) -> DatasetGenerationError:
-    if is_declared:
-        return load_errors.for_column(name, misfit.reason, file, load_errors.DECLARE_ANOTHER)
-    return load_errors.for_column(name, f"{misfit.reason}, the type of the first samples", file)
 
 
 def reads_metadata(call: UpstreamCall) -> Iterator[pa.Table]:

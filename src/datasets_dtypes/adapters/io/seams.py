@@ -50,11 +50,11 @@ _LOADS: list[Seam] = only_if(
     ),
     Around(_LOADERS["csv"], "Csv._generate_tables", csv_loader.reads_exactly),
     Around(_LOADERS["json"], "Json._generate_tables", json_files.shares_features),
-    Setting(_LOADERS["json"], "paj", json_files.arrow_json),
+    Setting(_LOADERS["json"], "paj", lambda _loader: json_files.ArrowJson()),
     Around(_WEBDATASET, "WebDataset._generate_examples", sample_loaders.checks_samples),
     Around(_FOLDERS, "FolderBasedBuilder._generate_examples", sample_loaders.checks_samples),
     Around(_FOLDERS, "FolderBasedBuilder._read_metadata", sample_loaders.reads_metadata),
-    Setting(_FOLDERS, "paj", json_files.arrow_json),
+    Setting(_FOLDERS, "paj", lambda _loader: json_files.ArrowJson()),
 )
 _EXPORTS: list[Seam] = only_if(
     flag.writes_exactly,

@@ -42,17 +42,16 @@ def holds_a_fresh_load(builder: Builder, arguments: Mapping[str, Any]) -> bool:
     if config.HF_HUB_OFFLINE and not are_local(builder):
         raise FilesOutOfReach
     settings = _download_config(builder, arguments)
-    if builder.name in ("parquet", "arrow") and schemas_agree(builder, settings):
-        return True
-    if _may_only_have_overflowed(builder) and not _holds_infinity(builder):
-        return True
     features = None if json_files.is_undeclared(builder) else builder.info.features
+    if builder.name in ("parquet", "arrow"):
+        # Under declared features, the only damage to these files' values is an overflow.
+        if schemas_agree(builder, settings) or (features is not None and not _holds_infinity(builder)):
+            return True
     fresh = loaders.with_features(builder, features)
     base_path = arguments.get("base_path") or builder.base_path
     downloads = arguments.get("dl_manager")
-    downloads = downloads or datasets.DownloadManager(
-        builder.dataset_name, builder.config.data_dir, settings, base_path
-    )
+    if downloads is None:
+        downloads = datasets.DownloadManager(builder.dataset_name, builder.config.data_dir, settings, base_path)
     try:
         downloads.download(builder.config.data_files)
     except Exception as error:  # each file system has errors of its own
@@ -72,10 +71,6 @@ def _is_loaded_as_by_stock(builder: Builder) -> bool:
     return not kinds.has_dtype(dict(builder.info.features), "float16", "float32")  # which may have overflowed
 
 
-def _may_only_have_overflowed(builder: Builder) -> bool:
-    return builder.name in ("parquet", "arrow") and not json_files.is_undeclared(builder)
-
-
 def _holds_infinity(builder: Builder) -> bool:
     """Return whether the prepared folder has an infinite float16 or float32, as an overflow leaves it."""
     try:
@@ -83,11 +78,9 @@ def _holds_infinity(builder: Builder) -> bool:
     except (pa.ArrowException, OSError):  # a broken folder, which the comparison finds too
         return True
     columns = [column for split in splits for column in split.data.columns]
-    for column in columns:
-        for _, values in contents.leaves(column):
-            if values.type in (pa.float16(), pa.float32()) and np.isinf(layout.filled(values)[0]).any():
-                return True
-    return False
+    leaves = (values for column in columns for _, values in contents.leaves(column))
+    floats = (values for values in leaves if values.type in (pa.float16(), pa.float32()))
+    return any(np.isinf(layout.filled(values)[0]).any() for values in floats)
 
 
 def _download_config(builder: Builder, arguments: Mapping[str, Any]) -> "datasets.DownloadConfig":

@@ -9,7 +9,7 @@ from datasets.formatting import get_format_type_from_alias
 from ...arrays import options, paths, plan
 from ...arrays.backends import BACKENDS
 from ...mode import flag
-from ..internals import TRANSFORM_FORMAT, TRANSFORM_OPTIONS
+from ..internals import TRANSFORM_FORMAT, TRANSFORM_OPTIONS, Dataset
 from ..reading.formatter import check_backend
 from ..seam_kinds import UpstreamCall
 
@@ -39,9 +39,8 @@ def check(format: str, keywords: Mapping[str, Any], features: Any, columns: Iter
         return
     nodes = _nodes(format, keywords, features)
     _check_paths(keywords, nodes)
-    formatted = [
-        leaf for name in features if columns is None or name in columns for leaf in plan.leaves_of(nodes[name])
-    ]
+    names = [name for name in features if columns is None or name in columns]
+    formatted = [leaf for name in names for leaf in plan.leaves_of(nodes[name])]
     for leaf in formatted:
         if isinstance(leaf.fill, plan.UnusableFill):
             raise ValueError(leaf.fill.message)
@@ -143,17 +142,15 @@ def options_follow_columns(call: UpstreamCall) -> Any:
     result = call.run()
     keywords = result._format_kwargs
     if isinstance(keywords, Checked):
-        result._format_kwargs = _updated_options(call, result._format_type, keywords, result._info.features)
+        result._format_kwargs = _updated_options(call, result, result._format_type, keywords)
     elif keywords and keywords.get(TRANSFORM_FORMAT) in BACKENDS:
-        followed = _updated_options(
-            call, keywords[TRANSFORM_FORMAT], keywords[TRANSFORM_OPTIONS], result._info.features
-        )
+        followed = _updated_options(call, result, keywords[TRANSFORM_FORMAT], keywords[TRANSFORM_OPTIONS])
         result._format_kwargs = {**keywords, TRANSFORM_OPTIONS: dict(followed)}
     return result
 
 
-def _updated_options(call: UpstreamCall, format: str, keywords: Mapping[str, Any], features: Any) -> Checked:
+def _updated_options(call: UpstreamCall, result: Dataset, format: str, keywords: Mapping[str, Any]) -> Checked:
     names = call.get("column_mapping", {})
     if call.get("new_column_name") is not None:
         names = {call["original_column_name"]: call["new_column_name"]}
-    return pruned(format, renamed(keywords, names, call["self"].column_names), features)
+    return pruned(format, renamed(keywords, names, call["self"].column_names), result._info.features)

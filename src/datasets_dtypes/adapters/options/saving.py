@@ -88,9 +88,8 @@ def _restore(dataset: internals.Dataset, saved: Any, path: str) -> None:
         if saved["version"] <= VERSION:
             keywords = {name: _decode(format, name, value) for name, value in saved["options"].items()}
             keywords = Checked({**dataset._format_kwargs, **keywords})
-            return dataset.set_format(
-                format, dataset._format_columns, dataset._output_all_columns, format_kwargs=keywords
-            )
+            dataset.set_format(format, dataset._format_columns, dataset._output_all_columns, format_kwargs=keywords)
+            return
     except (LookupError, TypeError, AttributeError, ValueError, ArithmeticError) as error:
         raise ValueError(f"{path} holds malformed format options, {saved!r}. Mend them, or {remedy}") from error
     raise ValueError(

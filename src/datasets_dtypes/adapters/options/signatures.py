@@ -36,9 +36,8 @@ def _showing(method: Callable[..., Any], options: dict[str, tuple[object, str]])
     own = [each for each in signature.parameters.values() if each.kind is not kind.VAR_KEYWORD]
     named = [kind(name, kind.KEYWORD_ONLY, default=default) for name, (default, _) in options.items()]
     named = [each for each in named if each.name not in signature.parameters]
-    vars(wrapper)["__signature__"] = signature.replace(
-        parameters=[*own, *named, kind("format_kwargs", kind.VAR_KEYWORD)]
-    )
+    others = kind("format_kwargs", kind.VAR_KEYWORD)
+    vars(wrapper)["__signature__"] = signature.replace(parameters=[*own, *named, others])
     lines = "".join(f"\n- `{name}`: {text}." for name, (_, text) in options.items())
     heading = "The numpy, torch, jax and tensorflow formats give the declared dtypes, and take these options:"
     wrapper.__doc__ = f"{inspect.getdoc(method)}\n\n{heading}\n{lines}"

@@ -71,9 +71,8 @@ def reads_in_the_format(init: Callable[..., None]) -> Callable[..., None]:
             return init(self, *args, **kwargs)
         function = kwargs[TRANSFORM_FUNCTION]
         init(self, function, *args, **kwargs)
-        reader = formatting.get_formatter(
-            kwargs[TRANSFORM_FORMAT], features=self.features, **kwargs[TRANSFORM_OPTIONS]
-        )
+        options = kwargs[TRANSFORM_OPTIONS]
+        reader = formatting.get_formatter(kwargs[TRANSFORM_FORMAT], features=self.features, **options)
         self.format_batch = partial(_transformed, reader, function)
 
     return wrapper

@@ -28,6 +28,7 @@ class _Stock(NamedTuple):
     cls: Any
     format: str
     steps: Callable[[type], tuple[Any, ...]]
+    keywords_attribute: str  # in which it keeps the keywords of `with_format`
 
 
 @cache
@@ -36,16 +37,10 @@ def _stock_of(cls: type) -> _Stock | None:
     for base in cls.__mro__:
         if base.__name__ in _FORMATS and base.__module__.startswith("datasets."):
             steps = attrgetter(*(name for name in _STEPS if hasattr(base, name)))
-            return _Stock(base, _FORMATS[base.__name__], steps)
+            probe = {"dtype": None}
+            attribute = next(name for name, value in vars(base(**probe)).items() if value == probe)
+            return _Stock(base, _FORMATS[base.__name__], steps, attribute)
     return None
-
-
-@cache
-def _keywords_attribute(stock_class: type) -> str:
-    """Return the attribute in which a formatter keeps the keywords of `with_format`."""
-    probe = {"dtype": None}
-    attributes: dict[str, object] = vars(stock_class(**probe))
-    return next(name for name, value in attributes.items() if value == probe)
 
 
 def _stock(formatter: internals.Formatter) -> _Stock:
@@ -76,7 +71,7 @@ def is_untouched(cls: type) -> bool:
 
 def _format_of(formatter: internals.Formatter) -> tuple[str, Mapping[str, Any]]:
     stock = _stock(formatter)
-    return stock.format, vars(formatter).get(_keywords_attribute(stock.cls)) or {}
+    return stock.format, vars(formatter).get(stock.keywords_attribute) or {}
 
 
 def is_needed(format: str | None, keywords: Mapping[str, Any]) -> bool:
@@ -168,7 +163,7 @@ class Conversion:
         if parsed.dtype is not None:
             is_foreign = options.is_new(format, "dtype", keywords["dtype"])
             passed_on["dtype"] = backend.own_dtype(parsed.dtype) if is_foreign else keywords["dtype"]
-        setattr(self.stock, _keywords_attribute(self.stock_class), passed_on)
+        setattr(self.stock, _stock(formatter).keywords_attribute, passed_on)
 
     def is_current(self) -> bool:
         return self.mode is flag.mode() and self.settings == self.reader.backend.settings()
@@ -179,7 +174,7 @@ class Conversion:
     def column(self, name: str, array: pa.Array | pa.ChunkedArray, as_row: bool) -> object:
         if not self.is_declared and not self.is_touched(name, array.type):
             return self._legacy_column(name, array, as_row)
-        return _read(self.row_reader if as_row else self.reader, name, array, as_row)
+        return (self.row_reader if as_row else self.reader).column(name, array, as_row)
 
     def is_touched(self, name: str, type: pa.DataType) -> bool:
         node = self.reader.planner.plan(name, type, self.reader.features.get(name))
@@ -187,9 +182,9 @@ class Conversion:
 
     def _legacy_column(self, name: str, array: pa.Array | pa.ChunkedArray, as_row: bool) -> object:
         if self.reader.options.nulls == "raise":
-            _read(self.reader, name, array, as_row)
+            self.reader.column(name, array, as_row)
         result = self._stock_column(name, array, as_row)
-        self.announce(name, result, partial(_read, self.declared_reader, name, array, as_row))
+        self.announce(name, result, partial(self.declared_reader.column, name, array, as_row))
         if self.mode.warns and as_row and name not in self._probed:
             # Stock keeps the dtype of some rows and changes that of their batches.
             self._probed.add(name)
@@ -210,11 +205,6 @@ class Conversion:
         if self.mode.warns and name not in self._announced:
             if changes.announce(self.reader.backend.name, name, legacy, read_declared):
                 self._announced.add(name)
-
-
-def _read(reader: Reader, name: str, array: pa.Array | pa.ChunkedArray, as_row: bool) -> object:
-    node = reader.plan(name, array.type)
-    return reader.row(node, array) if as_row else reader.batch(node, array)
 
 
 def check_backend(parsed: options.Options, backend: Backend) -> None:

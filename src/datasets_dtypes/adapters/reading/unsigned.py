@@ -46,8 +46,7 @@ def _parts(dataset: Dataset, name: str) -> Iterator[pa.Array | pa.ChunkedArray]:
     if dataset._indices is None:
         yield from dataset._data.table[name].chunks
         return
-    column = shallow_copy(
-        dataset, _data=dataset._data.select([name]), _format_type="arrow", _format_kwargs={}, _format_columns=None
-    )
+    data = dataset._data.select([name])
+    column = shallow_copy(dataset, _data=data, _format_type="arrow", _format_kwargs={}, _format_columns=None)
     for start in range(0, len(dataset), _ROWS_AT_ONCE):
         yield column[start : start + _ROWS_AT_ONCE][name]

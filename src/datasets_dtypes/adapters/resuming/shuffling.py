@@ -7,7 +7,7 @@ dropped. That is a replay. If it does not end where the source stood, the buffer
 import copy
 import inspect
 import logging
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator
 from contextlib import closing
 from itertools import chain
 from typing import Any
@@ -96,13 +96,13 @@ class ResumableShuffle:
             new_items: list[Item] = []
             watched = self._until_past(unread, saved, position["yielded"], new_items) if is_comparable else unread
             rounds = Rounds(self.step, self._source_state, start)
-            items = self._loop_over(_StartedSource(source, watched, start.kept), rounds)
+            items = self._loop_over(_started(source, watched, start.kept), rounds)
             has_skipped = self._skip(items, position["yielded"])
             if new_items:
                 # A deduplicating filter drops rows that it has seen, so the replay has yielded only new rows.
                 # A second replay would drop those too, so the shuffle goes on from them.
                 self._drop_position()
-                yield from self._shuffled(_StartedSource(source, chain(new_items, unread), placeholders=0))
+                yield from self._shuffled(_started(source, chain(new_items, unread), placeholders=0))
                 return True
             if not has_skipped or rounds.has_placeholders():
                 return False
@@ -205,21 +205,14 @@ def _has_async_function(step: Step) -> bool:
     return is_async or any(map(_has_async_function, steps.sources(step)))
 
 
-class _StartedSource(StepProxy):
-    """A source that yields empty placeholder rows, and then these items. A replay drops the placeholders."""
+def _started(source: Step, items: Keyed, placeholders: int) -> StepProxy:
+    """Return a source that yields empty placeholder rows, and then these items. A replay drops the placeholders."""
 
-    def __init__(self, step: Step, items: Keyed, placeholders: int) -> None:
-        super().__init__(step)
-        self.items = items
-        self.placeholders = placeholders
-
-    def __iter__(self) -> Keyed:
-        yield from [(None, None)] * self.placeholders
-        yield from self.items
-
-    def iter_arrow(self) -> Iterator[tuple[Any, pa.Table]]:
-        for number, (key, table) in enumerate(self.items):
-            if number == 0 and self.placeholders:
-                columns = [layout.nulls(self.placeholders, field.type) for field in table.schema]
+    def tables() -> Keyed:
+        for number, (key, table) in enumerate(items):
+            if number == 0 and placeholders:
+                columns = [layout.nulls(placeholders, field.type) for field in table.schema]
                 yield key, pa.Table.from_arrays(columns, schema=table.schema)
             yield key, table
+
+    return StepProxy(source, iter_rows=lambda: chain([(None, None)] * placeholders, items), iter_arrow=tables)

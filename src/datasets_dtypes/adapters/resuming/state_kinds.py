@@ -61,8 +61,10 @@ def counts_rows(state: State, unread: State) -> bool:
 def _with_fitted_sources(step: Any, state: State | None) -> Any:
     if not state or not steps.sources(step):
         return step
-    if hasattr(step, "_interleave_shards"):
-        return _with_fitted_shards(step, state)
+    if hasattr(step, "_interleave_shards"):  # its state is that of another step, with a source for each of its groups
+        interleaved = step._interleave_shards()
+        result = _with_fitted_sources(interleaved, state)
+        return step if result is interleaved else result
     if hasattr(step, "ex_iterables"):
         states = state.get("ex_iterables") or state.get("previous_states") or ()
         if len(states) != len(step.ex_iterables):
@@ -78,13 +80,6 @@ def _with_fitted_sources(step: Any, state: State | None) -> Any:
         source = _with_fitted_sources(source, state[SOURCE])
         source = _with_fitted_sources(source, state.get(EARLIER_SOURCE))
     return step if source is step.ex_iterable else shallow_copy(step, ex_iterable=source)
-
-
-def _with_fitted_shards(step: Any, state: State) -> Any:
-    """Fit a step that interleaves shards. Its state is that of another step, with a source for each group of them."""
-    interleaved = step._interleave_shards()
-    result = _with_fitted_sources(interleaved, state)
-    return step if result is interleaved else result
 
 
 def _source_for_function(step: Any, state: State) -> Any:

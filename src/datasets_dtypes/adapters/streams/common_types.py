@@ -1,4 +1,4 @@
-"""Bring a stream's batches to a common type where they are joined, since a stream cannot look ahead."""
+"""Where a stream joins its tables or picks rows from them: give them a common type, and avoid a bug of `take`."""
 
 from collections.abc import Callable
 from itertools import count
@@ -61,9 +61,8 @@ class _NumberedRows(StepProxy):
         order = np.argsort(numbers, kind="stable")
         batches, rows = np.divmod(numbers[order], 1 << 32)
         bounds = [0, *(np.flatnonzero(np.diff(batches)) + 1).tolist(), len(rows)]
-        table = widening.concatenated(
-            [self._take_out(int(batches[start]), rows[start:stop]) for start, stop in zip(bounds, bounds[1:])]
-        )
+        parts = [self._take_out(int(batches[start]), rows[start:stop]) for start, stop in zip(bounds, bounds[1:])]
+        table = widening.concatenated(parts)
         return table if (np.diff(order) > 0).all() else _take(table, np.argsort(order))
 
     def _take_out(self, number: int, rows: Any) -> pa.Table:
@@ -91,6 +90,13 @@ def joins_any_types(call: UpstreamCall) -> Any:
 
 def shuffles_any_types(call: UpstreamCall) -> Any:
     return ResumableShuffle(call["self"], lambda step: _regrouped(call.run.func, step), is_arrow=True).items()
+
+
+def with_safe_source(self: ChainedStep) -> ChainedStep:
+    """Return a copy of the step that picks each rank's share of the rows, which it does with `take`."""
+    source = self.ex_iterable
+    safe = StepProxy(source, iter_arrow=lambda: arrow_bugs.safe_for_take(source.iter_arrow()))
+    return shallow_copy(self, ex_iterable=safe)
 
 
 def _regrouped(loop: Callable[[Regrouping], Keyed], step: Regrouping) -> Keyed:

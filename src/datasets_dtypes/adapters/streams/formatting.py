@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from datasets import iterable_dataset as upstream
 
+from ...arrays import arrow_bugs
 from .. import steps
 from ..copies import format_of, shallow_copy
 from ..internals import FormattedStep, Keyed, Stream
@@ -16,7 +17,7 @@ from ..options import stream_options
 from ..reading import formatter
 from ..resuming import uncut_tables
 from ..seam_kinds import UpstreamCall
-from . import row_tables, slices, stream_rows
+from . import row_tables, stream_rows
 from .row_formatter import RowFormatter
 
 
@@ -48,7 +49,7 @@ def iterates_in_batches(call: UpstreamCall) -> Any:
     batches = call.run()
     if format_of(stream) != "arrow" or not call.mode.is_declared:
         return batches
-    return (table for _, table in slices.unsliced(enumerate(batches)))
+    return (table for _, table in arrow_bugs.safe_for_take(enumerate(batches)))
 
 
 def _tensor_batches(stream: Stream, batch_size: int, drop_last_batch: bool) -> Iterator[Any]:
@@ -104,9 +105,8 @@ def _python_rows(step: FormattedStep) -> Keyed:
     for key, example in step.ex_iterable:
         row = stream_rows.as_python(example)
         if step.features and not step.ex_iterable.is_typed:
-            row = upstream._apply_feature_types_on_example(
-                row, step.features, token_per_repo_id=step.token_per_repo_id
-            )
+            tokens = step.token_per_repo_id
+            row = upstream._apply_feature_types_on_example(row, step.features, token_per_repo_id=tokens)
         yield key, row
 
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from datasets.formatting import get_formatter
 
+from ...arrays import arrow_bugs
 from ...mode import flag
 from .. import steps
 from ..copies import StepProxy, shallow_copy
@@ -16,7 +17,7 @@ from ..options.stream_options import keywords_of
 from ..resuming import uncut_tables
 from ..seam_kinds import UpstreamCall
 from ..writing import calls, frame_results
-from . import formatting, left_alone, slices, stream_rows
+from . import formatting, left_alone, stream_rows
 from .row_formatter import RowFormatter
 
 
@@ -40,7 +41,7 @@ def maps_tables(call: UpstreamCall) -> Keyed:
     """Run a `map` in a table format. A `filter` is such a step too, and applies its mask to what this yields."""
     step: MappedStep = call["self"]
     tables: Keyed = call.replacing(self=_with_frame_wrapper(step))()
-    return slices.unsliced(tables) if steps.is_filter(step) else tables
+    return arrow_bugs.safe_for_take(tables) if steps.is_filter(step) else tables
 
 
 def _with_frame_wrapper(self: MappedStep) -> MappedStep:

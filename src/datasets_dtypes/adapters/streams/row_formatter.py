@@ -104,8 +104,7 @@ class RowFormatter:
             if isinstance(cause, fit.DoesNotFit) and cause.target in _WIDER_OPTIONS:
                 raise _needs_an_option(name, cause) from None
             return reader.format_value(name, value)  # a stream may carry what Arrow cannot
-        node = reader.plan(name, array.type)
-        return reader.batch(node, array) if batched else reader.row(node, array)
+        return reader.column(name, array, as_row=not batched)
 
     def _column(self, name: str, values: list[Any]) -> ArrowColumn:
         feature = None if name in self.decoded else self.features.get(name)
@@ -117,7 +116,7 @@ class RowFormatter:
         """Return a value with images or the like within it. What lies beside them follows its feature."""
         if not require_decoding(feature):
             array = to_arrow.column(path, [value], feature, fit.Rule.PREVIOUS).array
-            return reader.row(reader.plan(path, array.type), array)
+            return reader.column(path, array, as_row=True)
         if isinstance(feature, dict) and isinstance(value, Mapping):
             return {key: self._decoded(reader, f"{path}.{key}", feature.get(key), each) for key, each in value.items()}
         if (item := kinds.item_of(feature)) is not None and isinstance(value, list):

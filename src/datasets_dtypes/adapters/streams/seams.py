@@ -3,7 +3,7 @@
 from ...mode import flag
 from ..resuming.seams import SHUFFLE
 from ..seam_kinds import STREAM, Around, Decorate, Guard, Prepare, Seam, for_options, only_if
-from . import combining, common_types, formatting, functions, row_tables, slices, stream_rows
+from . import combining, common_types, formatting, functions, row_tables, stream_rows
 
 
 SEAMS: list[Seam] = [
@@ -22,7 +22,7 @@ SEAMS: list[Seam] = [
     *only_if(
         flag.is_declared,
         Around(STREAM, "MappedExamplesIterable._iter_arrow", functions.maps_tables),
-        Prepare(STREAM, "StepExamplesIterable._iter_arrow", ("self",), slices.with_unsliced_source, since=(4, 8)),
+        Prepare(STREAM, "StepExamplesIterable._iter_arrow", ("self",), common_types.with_safe_source, since=(4, 8)),
         Around(STREAM, f"{SHUFFLE}._iter_arrow", common_types.shuffles_any_types, since=(5, 1)),
     ),
     *only_if(

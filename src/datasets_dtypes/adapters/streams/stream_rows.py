@@ -25,7 +25,7 @@ from datasets.features.features import (
     require_decoding,
 )
 
-from ...arrays import casts, from_arrow, interop, layout, plan, python_ints
+from ...arrays import casts, from_arrow, interop, layout, plan
 from ...arrays.backends import Backend
 from ...arrays.layout import ArrowColumn
 from ...arrays.options import AS_STORED, Options
@@ -143,11 +143,8 @@ class Source:
             known = self._plans[name] = array.type, _EXACT.plan(name, array.type)
         node = known[1]
         if isinstance(node, plan.Lists) and isinstance(node.item, plan.Leaf) and node.item.kind == "number":
-            try:
+            with suppress(ValueError):  # a null
                 rows = list(from_arrow.read(node, array))
-            except ValueError:  # a null
-                pass
-            else:
                 if not any(row.dtype == object for row in rows):
                     return [row.view(StoredArray) for row in rows]
         if isinstance(node, plan.Leaf) and node.kind != "temporal":
@@ -216,7 +213,7 @@ def as_numbers(feature: Feature | None, value: object) -> casts.Array | None:
         return None
     if dtype is not None and dtype.kind in "iu" and type(value[0]) is int:
         ints = np.empty(len(value), dtype)
-        return ints if python_ints.pack_into(ints, value) else None
+        return ints if casts.pack_ints(ints, value) else None
     if dtype is not None and dtype.kind == "f" and set(map(type, value)) == {float}:
         with suppress(casts.ValueDoesNotFit):
             return casts.cast(np.array(value), dtype)
@@ -246,9 +243,5 @@ def _is_stored(feature: Feature | None, value: casts.Array) -> bool:
             shape.append(None if getattr(feature, "length", -1) < 0 else feature.length)
             feature = feature.feature
     fits = len(shape) == value.ndim and all(size in (None, actual) for size, actual in zip(shape, value.shape))
-    return (
-        fits
-        and value.dtype.kind in "biuf"
-        and value.dtype.isnative
-        and getattr(feature, "dtype", 0) == value.dtype.name
-    )
+    is_native_number = value.dtype.kind in "biuf" and value.dtype.isnative
+    return fits and is_native_number and getattr(feature, "dtype", None) == value.dtype.name

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Any, cast
+from typing import cast
 
 import pyarrow as pa
 
@@ -16,7 +16,6 @@ from ..internals import Keyed, RebatchedStep, State, Step, Stream
 from ..reading import formatter
 from ..resuming import positions
 from ..resuming.state_kinds import CHUNKS
-from . import formatting
 
 
 def is_plain(stream: Stream) -> bool:
@@ -33,11 +32,6 @@ def are_available(stream: Stream) -> bool:
     if positions.resumes_by_rows(stream, unread=probe._state_dict):
         return False
     return steps.yields_arrow(stream._ex_iterable) and positions.counting_step(last_step) is not None
-
-
-def unformatted_rows(formatted: Stream, stream: Stream, wrap: formatting.WrapRow) -> Iterator[Any]:
-    """Yield each row before its last formatting, with what would do that, where there are no tables."""
-    return copies.tracked(copies.marked(formatted, wrap_row=wrap), stream)
 
 
 def conversion_of(stream: Stream) -> formatter.Conversion:

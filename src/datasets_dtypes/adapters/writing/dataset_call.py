@@ -65,9 +65,8 @@ def _loses_in_python(column: pa.ChunkedArray) -> bool:
         return True
     if not isinstance(column.type, pa.BaseExtensionType):
         return layout.holds_extension(column.type)
-    return bool(column.null_count) or any(
-        values.null_count or not len(values) for _, values in contents.leaves(column)
-    )
+    leaves = (values for _, values in contents.leaves(column))
+    return bool(column.null_count) or any(values.null_count or not len(values) for values in leaves)
 
 
 def _filters_by_row(function: Callable[..., object]) -> bool:
@@ -102,7 +101,7 @@ class _DatasetCall(calls.Call[LazyDict]):
         self.decoded = {name for name, feature in features.items() if require_decoding(feature)}
         reads_cells = self.mode.writes_exactly and not self.batched
         self.json_cells = {name for name in self.decoded if reads_cells and kinds.is_json(features[name])}
-        self.images = {name for name in self.media if kinds.has_part(features[name], _is_image)}
+        self.images = {name for name in self.media if isinstance(kinds.innermost(features[name]), Image)}
         table = shard._data.table
         self.breaks_writing = cache(lambda name: any(map(arrow_bugs.breaks_writing, table[name].chunks)))
 
@@ -207,7 +206,7 @@ class _DatasetCall(calls.Call[LazyDict]):
         for name in names:
             if name in self.images and self._is_from_its_files(name, table, notes, values[name]):
                 kept.add(name)
-            elif name not in self.retyped or _is_all_null(table[name]):  # NaN stands for a null under any feature
+            elif name not in self.retyped or table[name].null_count == len(table):  # NaN is a null under any feature
                 doubtful.append(name)
         kept |= self.left_alone(source, notes, values, doubtful)
         if self.batched and self.job.reads_tensors and not self.job.is_dry_run:
@@ -228,10 +227,6 @@ class _DatasetCall(calls.Call[LazyDict]):
         return _are_opened_from(value, table[name] if self.batched else table[name][0])
 
 
-def _is_all_null(column: pa.ChunkedArray) -> bool:
-    return column.null_count == len(column)
-
-
 def _with_its_nulls(value: object, stored: pa.ChunkedArray) -> object:
     # Ints with nulls are read as floats with NaN. A NaN in each of the same places is a null again.
     if not (stored.null_count and pa.types.is_integer(stored.type) and interop.is_array(value)):
@@ -250,10 +245,6 @@ def _files(value: Any) -> object:
     if isinstance(value, list) or comparing.holds_objects(value):
         return list(map(_files, value))
     return value if interop.is_array(value) or interop.is_image(value) else cast_to_python_objects(value)
-
-
-def _is_image(feature: object) -> bool:
-    return isinstance(feature, Image)
 
 
 def _are_opened_from(images: object, stored: pa.Scalar | pa.ChunkedArray) -> bool:

@@ -136,6 +136,5 @@ def _in_python_format(call: UpstreamCall) -> Dataset:
 
 
 def with_format_of(model: Dataset, dataset: Dataset) -> Dataset:
-    return dataset.with_format(
-        model._format_type, model._format_columns, model._output_all_columns, format_kwargs=model._format_kwargs
-    )
+    format = (model._format_type, model._format_columns, model._output_all_columns)
+    return dataset.with_format(*format, format_kwargs=model._format_kwargs)

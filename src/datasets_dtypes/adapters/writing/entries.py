@@ -93,9 +93,8 @@ def convert_item(arguments: Arguments) -> None:
         feature = arguments["self"]._info.features.get(name)
         if feature is not None and layout.has_part(get_nested_type(feature), pa.types.is_null):
             feature = None  # the item decides the type
-        is_file = (
-            feature is not None and not isinstance(feature, dict) and pa.types.is_struct(get_nested_type(feature))
-        )
+        is_struct = feature is not None and pa.types.is_struct(get_nested_type(feature))
+        is_file = is_struct and not isinstance(feature, dict)
         if value is None or is_file:  # `add_item` takes an image or a sound only as a path or as bytes
             scalars[name] = value
             continue

@@ -16,11 +16,8 @@ def with_wide_tokens(pa_table: pa.Table) -> pa.Table:
     """Give direct users of the extractor int64 in place of the types that the writer chose for tokens."""
     for name in TOKEN_COLUMNS.keys() & pa_table.column_names:
         if dict(layout.leaf_types(pa_table[name].type)).get("") == TOKEN_COLUMNS[name]:
-            chunks = [_widened(chunk) for chunk in layout.chunks_of(pa_table[name])]
+            # A slice of lists would bring along all the values of its chunk.
+            compact = (pa.concat_arrays([chunk]) for chunk in layout.chunks_of(pa_table[name]))
+            chunks = [layout.rebuilt(chunk, lambda values: values.cast(pa.int64())) for chunk in compact]
             pa_table = pa_table.set_column(pa_table.column_names.index(name), name, pa.chunked_array(chunks))
     return pa_table
-
-
-def _widened(tokens: pa.Array) -> pa.Array:
-    compact = pa.concat_arrays([tokens])  # a slice of lists would bring along all the values of its chunk
-    return layout.rebuilt(compact, lambda values: values.cast(pa.int64()))

@@ -36,7 +36,7 @@ def _with_stored_columns(
     names = frame.columns.tolist() if isinstance(frame, pd.DataFrame) else frame.columns
     shared = [name for name in names if name in types and name not in retyped]
     # Arrow cannot take these back from a frame, so they are compared first.
-    objects = _left_alone(frame, table, read, [name for name in shared if _is_read_as_objects(types[name])])
+    objects = _left_alone(frame, table, read, [name for name in shared if layout.has_part(types[name], _is_object)])
     result = _converted(frame, without=objects, with_feature={*stored_names, *retyped})
     before = table if shared == stored_names else table.select(shared)
     if not objects and result.select(shared).equals(before):
@@ -78,12 +78,8 @@ def _features(table: pa.Table, names: list[str]) -> Features:
     return Features.from_arrow_schema(table.select(names).schema)
 
 
-def _is_read_as_objects(type: pa.DataType) -> bool:
-    """Return whether pandas holds the type as objects, as it does Array2D to Array5D, Json, images and sounds."""
-    return layout.has_part(type, _is_object) if type.num_fields else _is_object(type)
-
-
 def _is_object(type: pa.DataType) -> bool:
+    """Return whether pandas holds the type as objects, as it does Array2D to Array5D, Json, images and sounds."""
     is_stored_file = isinstance(type, pa.StructType) and type.get_field_index("bytes") >= 0
     return is_stored_file or isinstance(type, pa.BaseExtensionType)
 

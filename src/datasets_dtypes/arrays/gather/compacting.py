@@ -32,10 +32,8 @@ def table_of(index: TableIndex, names: Names, rows: Array, selection_size: int) 
     if not sizes:
         return sliced(index, names, rows)
     step = max(1, int(_SLAB_BYTES * len(rows) / max(sum(sizes.values()), 8 * len(rows))))
-    slabs = [
-        _slab(index, tuple(sizes), rows[start : start + step], selection_size) for start in range(0, len(rows), step)
-    ]
-    table = pa.concat_tables(slabs)
+    parts = (rows[start : start + step] for start in range(0, len(rows), step))
+    table = pa.concat_tables([_slab(index, tuple(sizes), part, selection_size) for part in parts])
     columns = {name: column for name, column in zip(sizes, table.columns) if not _depends_on_chunks(column)}
     if len(columns) == len(names):
         return table
@@ -88,9 +86,8 @@ def _batch(index: TableIndex, names: Names, chunk: int) -> pa.RecordBatch:
 def sliced(index: TableIndex, names: Names, rows: Array) -> pa.Table:
     chunks, places = (each.tolist() for each in index.places(rows))
     batches = {chunk: _batch(index, names, chunk) for chunk in set(chunks)}
-    return pa.Table.from_batches(
-        [batches[chunk].slice(place, 1) for chunk, place in zip(chunks, places)], _schema(index, names)
-    )
+    slices = [batches[chunk].slice(place, 1) for chunk, place in zip(chunks, places)]
+    return pa.Table.from_batches(slices, _schema(index, names))
 
 
 def _slab(index: TableIndex, names: Names, rows: Array, selection_size: int) -> pa.Table:
@@ -169,6 +166,5 @@ def _as_arrow(values: Array, type: pa.DataType) -> pa.Array:
     items = _as_arrow(values.reshape(count * size, *values.shape[2:]), layout.item_type(type))
     buffers: list[pa.Buffer | None] = [None]
     if layout.list_size(type) is None:
-        dtype = np.int64 if isinstance(type, pa.LargeListType) else np.int32
-        buffers.append(layout.as_buffer(np.arange(0, len(items) + 1, size, dtype=dtype)))
+        buffers.append(layout.as_buffer(np.arange(0, len(items) + 1, size, dtype=layout.offset_dtype(type))))
     return pa.Array.from_buffers(type, count, buffers, children=[items])

@@ -34,7 +34,7 @@ class _Positions:
         self.origin = np.zeros((blocks, columns), dtype=np.int64)
         self.windows: dict[int, Array] = {}  # by address. Item `i` of a window is the row that starts at value `i`
 
-    def index_block(self, block: int, column: int, data: pa.Buffer | None, origin: int, width: int = 1) -> bool:
+    def index_block(self, block: int, data: pa.Buffer | None, origin: int, width: int = 1, column: int = 0) -> bool:
         if data is None:
             return False
         whole = layout.whole_of(data)
@@ -83,12 +83,12 @@ class _Bits:
         # With no bitmap, each bit is set.
         self.origin[block] = origin
         self.has_bitmap[block] = bitmap is not None
-        return self.bytes.index_block(block, 0, _ALL_VALID if bitmap is None else bitmap, 0)
+        return self.bytes.index_block(block, _ALL_VALID if bitmap is None else bitmap, 0)
 
-    def take(self, blocks: Array, rows: Array) -> pa.Buffer:
+    def take(self, blocks: Array, rows: Array) -> Array:
         positions = (self.origin.take(blocks) + rows) * self.has_bitmap.take(blocks)
         bits = self.bytes.take(blocks, positions >> 3)[:, 0] & _BIT.take(positions & 7)
-        return layout.as_buffer(np.packbits(bits, bitorder="little"))
+        return np.packbits(bits, bitorder="little")
 
 
 class Copier:
@@ -129,7 +129,7 @@ class FixedRows(Copier):
             self.shapes.append(shape)
         width = math.prod(shape)
         origin = values.offset - start * width
-        return shape == self.shapes[0] and self.values.index_block(block, column, values.buffers()[1], origin, width)
+        return shape == self.shapes[0] and self.values.index_block(block, values.buffers()[1], origin, width, column)
 
     def take(self, blocks: Array, rows: Array) -> list[Array]:
         if shape := self.shapes[0]:
@@ -170,7 +170,7 @@ class ArrowRows(Copier):
             return [layout.nulls(0, self.type)]
         if (values := self._take_values(blocks, rows)) is None:
             return []
-        buffers = [self.validity.take(blocks, rows) if self.has_nulls else None, *values[0]]
+        buffers = [layout.as_buffer(self.validity.take(blocks, rows)) if self.has_nulls else None, *values[0]]
         return [pa.Array.from_buffers(self.type, len(rows), buffers, children=values[1] or None)]
 
     def _index_values(self, block: int, start: int, array: pa.Array) -> bool:
@@ -180,27 +180,15 @@ class ArrowRows(Copier):
         raise NotImplementedError
 
 
-class _Bools(ArrowRows):
+class _FixedWidth(ArrowRows):
+    """Copies bools, numbers, dates and times."""
+
     def __init__(self, names: list[str], blocks: int, type: pa.DataType) -> None:
         super().__init__(names, blocks, type)
-        self.values = _Bits(blocks)
+        self.values = _Bits(blocks) if type == pa.bool_() else _Positions(np.dtype(f"u{type.byte_width}"), blocks)
 
     def _index_values(self, block: int, start: int, array: pa.Array) -> bool:
         return self.values.index_block(block, array.buffers()[1], array.offset - start)
-
-    def _take_values(self, blocks: Array, rows: Array) -> _Values:
-        return [self.values.take(blocks, rows)], []
-
-
-class _FixedWidth(ArrowRows):
-    """Copies numbers, dates and times."""
-
-    def __init__(self, names: list[str], blocks: int, type: pa.DataType) -> None:
-        super().__init__(names, blocks, type)
-        self.values = _Positions(np.dtype(f"u{type.byte_width}"), blocks)
-
-    def _index_values(self, block: int, start: int, array: pa.Array) -> bool:
-        return self.values.index_block(block, 0, array.buffers()[1], array.offset - start)
 
     def _take_values(self, blocks: Array, rows: Array) -> _Values:
         return [layout.as_buffer(self.values.take(blocks, rows))], []
@@ -215,8 +203,7 @@ class VariableWidth(ArrowRows):
         super().__init__(names, blocks, type)
         self.is_list = layout.is_list(type)
         self.item_bytes = layout.item_type(type).byte_width if self.is_list else 1
-        is_large = isinstance(type, pa.LargeListType) or type in (pa.large_string(), pa.large_binary())
-        self.offsets = _Positions(np.dtype("int64" if is_large else "int32"), blocks)
+        self.offsets = _Positions(layout.offset_dtype(type), blocks)
         self.bytes = _Positions(np.dtype("uint8"), blocks)
 
     def _index_values(self, block: int, start: int, array: pa.Array) -> bool:
@@ -224,8 +211,8 @@ class VariableWidth(ArrowRows):
         if buffers[-1] is None or (self.is_list and layout.as_lists(array).values.null_count):
             return False
         first_byte = layout.as_lists(array).values.offset * self.item_bytes if self.is_list else 0
-        has_offsets = self.offsets.index_block(block, 0, buffers[1], array.offset - start, width=2)
-        return has_offsets and self.bytes.index_block(block, 0, buffers[-1], first_byte)
+        has_offsets = self.offsets.index_block(block, buffers[1], array.offset - start, width=2)
+        return has_offsets and self.bytes.index_block(block, buffers[-1], first_byte)
 
     def runs(self, blocks: Array, rows: Array) -> Runs:
         spans = self.offsets.take(blocks, rows).astype(np.int64)
@@ -251,10 +238,8 @@ class _Structs(ArrowRows):
         self.min_rows = sum(field.min_rows for field in self.fields)
 
     def _index_values(self, block: int, start: int, array: pa.Array) -> bool:
-        return all(
-            field.index_block(block, start, 0, layout.as_struct(array).field(at))
-            for at, field in enumerate(self.fields)
-        )
+        struct = layout.as_struct(array)
+        return all(field.index_block(block, start, 0, struct.field(at)) for at, field in enumerate(self.fields))
 
     def _take_values(self, blocks: Array, rows: Array) -> _Values | None:
         children = [array for field in self.fields for array in field.take(blocks, rows)]
@@ -271,13 +256,13 @@ class _Lists(ArrowRows):
         self.levels = self.items.levels + 1
         self.holds_lists = layout.is_list(layout.item_type(type))
         self.min_rows = self.items.min_rows + VariableWidth.min_rows
-        self.offsets = _Positions(np.dtype("int64" if isinstance(type, pa.LargeListType) else "int32"), blocks)
+        self.offsets = _Positions(layout.offset_dtype(type), blocks)
         self.first_row = np.zeros(blocks, dtype=np.int64)
 
     def _index_values(self, block: int, start: int, array: pa.Array) -> bool:
         origin = array.offset - start
         self.first_row[block] = origin
-        if self.size is None and not self.offsets.index_block(block, 0, array.buffers()[1], origin, width=2):
+        if self.size is None and not self.offsets.index_block(block, array.buffers()[1], origin, width=2):
             return False
         return self.items.index_block(block, 0, 0, layout.as_lists(array).values)
 
@@ -343,11 +328,9 @@ def arrow_copiers(type: pa.DataType) -> list[Callable[..., ArrowRows]]:
 
 
 def _flat_copiers(type: pa.DataType) -> list[Callable[..., ArrowRows]]:
-    if type in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
+    if type in layout.STRINGS:
         return [VariableWidth]
     if pa.types.is_null(type):
         return [_Nulls]
-    if pa.types.is_boolean(type):
-        return [_Bools]
     is_fixed = layout.number_dtype(type) is not None or (pa.types.is_temporal(type) and type.byte_width <= 8)
     return [_FixedWidth] if is_fixed else []

@@ -34,14 +34,6 @@ def _bit_width(type: pa.DataType) -> int | None:
     return type.bit_width if is_fixed and not pa.types.is_null(type) else None
 
 
-def _offset_dtype(type: pa.DataType) -> DType | None:
-    if isinstance(type, pa.LargeListType) or type in (pa.large_string(), pa.large_binary()):
-        return np.dtype("int64")
-    if isinstance(type, pa.ListType) or type in (pa.string(), pa.binary()):
-        return np.dtype("int32")
-    return None
-
-
 def _read(addresses: Array, dtype: DType) -> Array:
     """Return the numbers at these addresses, through one view that spans them all.
 
@@ -60,7 +52,7 @@ class _Level:
     def __init__(self, type: pa.DataType, chunks: int) -> None:
         self.type = getattr(type, "storage_type", type)
         self.bits = _bit_width(self.type)
-        self.offset_dtype = _offset_dtype(self.type)
+        self.has_offsets = isinstance(self.type, (pa.ListType, pa.LargeListType)) or self.type in layout.STRINGS
         self.is_struct = isinstance(self.type, pa.StructType)
         self.list_size = layout.list_size(self.type)
         self.offset = np.zeros(chunks, np.int64)
@@ -68,7 +60,7 @@ class _Level:
         has_children = self.is_struct or layout.is_list(self.type)
         fields = range(self.type.num_fields if has_children else 0)
         self.children = [_Level(self.type.field(number).type, chunks) for number in fields]
-        is_leaf = self.bits is not None or self.offset_dtype is not None or pa.types.is_null(self.type)
+        is_leaf = self.bits is not None or self.has_offsets or pa.types.is_null(self.type)
         self.is_supported: bool = all(child.is_supported for child in self.children) if has_children else is_leaf
 
     def index_chunk(self, chunk: int, array: pa.Array) -> None:
@@ -78,9 +70,8 @@ class _Level:
             if buffer is not None:
                 self.addresses[number, chunk] = buffer.address
         for number, child in enumerate(self.children):
-            child.index_chunk(
-                chunk, layout.as_struct(array).field(number) if self.is_struct else layout.as_lists(array).values
-            )
+            values = layout.as_struct(array).field(number) if self.is_struct else layout.as_lists(array).values
+            child.index_chunk(chunk, values)
 
     def ranges(self, chunks: Array, starts: Array, stops: Array) -> Iterator[Ranges]:
         # Offsets are yielded before they are read, so that the caller can have them fetched.
@@ -98,8 +89,8 @@ class _Level:
             yield _fixed_width_ranges(self.addresses[1].take(chunks), first, last, self.bits)
         elif self.list_size is not None:
             yield from self.children[0].ranges(chunks, first * self.list_size, last * self.list_size)
-        elif self.offset_dtype is not None:
-            yield from self._variable_width_ranges(chunks, first, last, self.offset_dtype)
+        elif self.has_offsets:
+            yield from self._variable_width_ranges(chunks, first, last, layout.offset_dtype(self.type))
         else:
             for child in self.children:
                 yield from child.ranges(chunks, starts, stops)

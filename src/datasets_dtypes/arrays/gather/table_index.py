@@ -183,11 +183,8 @@ class TableIndex:
         return taken
 
     def _take_in_slabs(self, names: tuple[str, ...], rows: Array) -> dict[str, Array]:
-        shapes = {
-            name: first
-            for name, first in self.take(names, rows[:1], len(rows)).items()
-            if isinstance(first, np.ndarray)
-        }
+        first_row = self.take(names, rows[:1], len(rows))
+        shapes = {name: first for name, first in first_row.items() if isinstance(first, np.ndarray)}
         taken = {name: np.empty((len(rows), *first.shape[1:]), first.dtype) for name, first in shapes.items()}
         row_bytes = sum(first.nbytes for first in shapes.values())
         step = max(1, min(SLAB_ROWS, (1 << 20) // max(1, row_bytes)))
@@ -232,14 +229,12 @@ class TableIndex:
         for block in blocks:
             start = int(self.starts[block])
             stop = int(self.ends[block])
-            number = int(self.batch_starts.searchsorted(start, "right")) - 1
-            batch = self.batches[number]
+            batch, place = self.locate(start)
             if stop - start != len(batch):
-                batch = batch.slice(start - int(self.batch_starts[number]), stop - start)
+                batch = batch.slice(place, stop - start)
             columns = enumerate(copier.names)
-            if failed := [
-                name for at, name in columns if not copier.index_block(block, start, at, batch.column(name))
-            ]:
+            failed = [name for at, name in columns if not copier.index_block(block, start, at, batch.column(name))]
+            if failed:
                 self._failed.update((name, spec) for name in failed)
                 self._copiers.clear()  # the next request groups the columns again
                 return False
