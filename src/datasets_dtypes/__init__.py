@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from datasets import Dataset, IterableDataset
 
     from .auditing.report import Report
-    from .training.arguments import Pad
+    from .training.padding import Pad
 
 __all__ = ["ResumesStreams", "Status", "audit", "collator", "dataloader", "install", "status", "uninstall"]
 
@@ -52,9 +52,10 @@ def dataloader(
     columns. The other keywords are those of `DataLoader`.
     With no format and no `collate_fn`, `ds` is read as torch.
     """
-    from .training import arguments, loader
+    from .training import loader
+    from .training.padding import Padding
 
-    padding = arguments.padding_for(pad, pad_side, pad_to_multiple_of, pad_to, pad_axis, masks)
+    padding = Padding(pad, pad_side, pad_to_multiple_of, pad_to, pad_axis, masks)
     return loader.build(ds, batch_size, shuffle, padding, causal, kwargs)
 
 
@@ -76,9 +77,10 @@ def collator(
     column to the name of a new one, which is true where that is not padding. `causal` adds `labels`: the
     `input_ids`, with -100 for padding. `format` is "torch", "numpy" or "jax".
     """
-    from .training import arguments, collating
+    from .training import collating
+    from .training.padding import Padding
 
     if format not in collating.FORMATS:
         raise ValueError(f"format={format!r} is unknown. Use one of {', '.join(map(repr, collating.FORMATS))}.")
-    padding = arguments.padding_for(pad, pad_side, pad_to_multiple_of, pad_to, pad_axis, masks)
+    padding = Padding(pad, pad_side, pad_to_multiple_of, pad_to, pad_axis, masks)
     return collating.Collator(padding, format, is_causal=causal)

@@ -109,8 +109,10 @@ def test_an_image_stays_uint8_whether_or_not_a_function_flips_it(fmt):
         lambda s: s.map(lambda row: {"x": np.array(row["x"])}),
         lambda s: s.with_format("numpy").map(lambda row: {"x": row["x"][:, :1]}),
         lambda s: s.with_format("numpy").map(lambda row: {"y": 1}),
+        lambda s: s.with_format("numpy").filter(lambda row: True),
+        lambda s: s.with_format("numpy").map(lambda row: {}, features=s.features),
     ],
-    ids=["python", "crop", "untouched"],
+    ids=["python", "crop", "untouched", "filter", "features"],
 )
 def test_a_later_numpy_function_gets_an_image_wide_as_on_stock(first):
     need("PIL")
@@ -119,6 +121,37 @@ def test_a_later_numpy_function_gets_an_image_wide_as_on_stock(first):
     assert read(first(images).with_format("numpy", dtype=None).map(lambda row: {"x": row["x"] + 1})) == [
         ("uint8", [[201]])
     ]
+
+
+@pytest.mark.parametrize("is_filtered", [False, True])
+def test_an_image_is_decoded_afresh_for_a_function_after_rename_column_as_on_stock(is_filtered):
+    need("PIL")
+    images = stream_of([np.uint8([[200]])], Image()).with_format("numpy").rename_column("x", "y")
+    if is_filtered:
+        images = images.filter(lambda row: True)
+    assert read(images.rename_column("y", "x").map(lambda row: {"x": row["x"] + 1})) == [("uint8", [[201]])]
+
+
+@pytest.mark.parametrize("skipped", [lambda row: {}, lambda row: row], ids=["left out", "returned"])
+@pytest.mark.parametrize("first", [lambda s: s.map(lambda row: {}), lambda s: s.filter(lambda row: True)])
+def test_the_images_that_a_later_function_skips_do_not_wrap_the_others_in_workers(first, skipped):
+    need("PIL")
+    torch = need("torch")
+    images = stream_of([np.uint8([[0]]), np.uint8([[200]])], Image()).with_format("numpy")
+    stream = first(images).map(lambda row: {"x": row["x"] + 100} if row["x"].any() else skipped(row))
+    assert read(stream) == [("int64", [[0]]), ("int64", [[300]])]
+    (batch,) = torch.utils.data.DataLoader(stream, batch_size=2, num_workers=1)
+    assert batch["x"].tolist() == [[[0]], [[300]]]
+
+
+@pytest.mark.parametrize(
+    "drop",
+    [lambda s: s.remove_columns("x"), lambda s: s.select_columns("y"), lambda s: s.rename_column("x", "z")],
+    ids=["remove", "select", "rename"],
+)
+def test_a_new_column_is_not_rounded_to_the_float32_that_once_had_its_name(drop):
+    stream = drop(stream_of(np.float32([0.5])).map(lambda row: {"y": 1}))
+    assert read(stream.map(lambda row: {"x": 0.1}).with_format("numpy")) == [("float64", 0.1)]
 
 
 def test_a_negative_int_beside_uint64_arrays_is_an_error_in_any_batch():

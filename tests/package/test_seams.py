@@ -12,8 +12,9 @@ import pytest
 import datasets
 import datasets_dtypes
 from datasets.arrow_writer import ArrowWriter
-from datasets_dtypes.adapters.seam_kinds import Decorate, Guard, Prepare
+from datasets_dtypes.adapters.seam_kinds import Around, Decorate, Guard, Prepare, only_if
 from datasets_dtypes.adapters.writing.job import LeftAlone
+from datasets_dtypes.mode import flag
 from datasets_dtypes.seams import binding, digests, originals
 from datasets_dtypes.seams.table import GROUPS, without_writing
 from fork.builder import edits
@@ -250,6 +251,7 @@ def fails(*args, **kwargs):
         Guard("naming", "camelcase_to_snakecase", lambda name: fails(), lambda name: fails()),
         Prepare("naming", "camelcase_to_snakecase", ("name",), lambda name: fails()),
         Decorate("naming", "camelcase_to_snakecase", lambda original: fails),
+        Around("naming", "camelcase_to_snakecase", fails),
     ],
 )
 def test_legacy_mode_calls_the_original_and_nothing_else(seam):
@@ -259,6 +261,25 @@ def test_legacy_mode_calls_the_original_and_nothing_else(seam):
             assert datasets.naming.camelcase_to_snakecase(name="AbCd") == "ab_cd"
         with pytest.raises(AssertionError, match="our code ran"):
             datasets.naming.camelcase_to_snakecase(name="AbCd")
+    finally:
+        originals.revert(bindings)
+
+
+@pytest.mark.parametrize(
+    "acts, modes",
+    [
+        (None, [False, "writing", "warn", True]),
+        (flag.is_declared, [False, "writing"]),
+        (flag.checks_writes, [False, "warn"]),
+        (flag.writes_exactly, [False]),
+    ],
+)
+def test_a_seam_acts_only_in_its_modes(acts, modes):
+    bindings = binding.bind(only_if(acts, Around("naming", "camelcase_to_snakecase", lambda call: "ours")))
+    try:
+        for value in (False, "writing", "warn", True):
+            with mode(value):
+                assert datasets.naming.camelcase_to_snakecase("AbCd") == ("ours" if value in modes else "ab_cd")
     finally:
         originals.revert(bindings)
 

@@ -118,6 +118,7 @@ class ArrowStep(Step, Protocol):
 
 class ChainedStep(Step, Protocol):
     ex_iterable: Any
+    _state_dict: State
 
     def _iter_arrow(self) -> Keyed: ...
 
@@ -125,20 +126,17 @@ class ChainedStep(Step, Protocol):
 class ShuffledStep(ChainedStep, Protocol):
     buffer_size: int
     generator: np.random.Generator
-    _state_dict: State
 
     def state_dict(self) -> State: ...
 
 
 class RebatchedStep(ChainedStep, Protocol):
     batch_size: int | None
-    _state_dict: State
 
 
 class FormattedStep(ChainedStep, Protocol):
     formatting: Any
     token_per_repo_id: Mapping[str, Any]
-    _state_dict: State
 
 
 class MappedStep(ChainedStep, Protocol):

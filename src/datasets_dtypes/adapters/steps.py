@@ -31,6 +31,11 @@ def is_filter(step: object) -> bool:
     return hasattr(step, "mask_function")
 
 
+def takes_tables(step: Any) -> bool:
+    formatting = getattr(step, "formatting", None)
+    return bool(formatting and formatting.is_table)
+
+
 def is_tensor_format(formatting: internals.Formatting | None) -> bool:
     return formatting is not None and formatting.format_type in BACKENDS
 
@@ -43,6 +48,13 @@ def is_our_format(formatting: internals.Formatting | None) -> bool:
 def follows_our_format(step: Step) -> bool:
     """Return whether an earlier step is in our format, so that the rows may still be unformatted."""
     return any(is_our_format(getattr(each, "formatting", None)) or follows_our_format(each) for each in sources(step))
+
+
+def yields_tensors(step: Any) -> bool:
+    """Return whether stock's rows are tensors here: a function has had them, and no features were applied since."""
+    if is_formatting(step) and step.features and not step.ex_iterable.is_typed:
+        return False
+    return (hasattr(step, "function") and is_our_format(step.formatting)) or any(map(yields_tensors, sources(step)))
 
 
 def yields_arrow(step: Any) -> bool:
@@ -61,13 +73,6 @@ def own_function(step: Any) -> Any:
     return function if getattr(function, "__module__", None) == upstream.__name__ else None
 
 
-def new_names(step: Any) -> dict[str, str]:
-    """Return the new name of each column that this step renames."""
-    if own_function(step) is not upstream._rename_columns_fn:
-        return {}
-    return dict(step.function.keywords["column_mapping"])
-
-
 def known_features(step: Any) -> dict[str, Any]:
     """Return the last features known before `step`.
 
@@ -76,10 +81,14 @@ def known_features(step: Any) -> dict[str, Any]:
     if features := getattr(step, "features", None):
         return dict(features)
     known = {name: feature for source in sources(step) for name, feature in known_features(source).items()}
-    if getattr(own_function(step), "__name__", None) in ("_batch_fn", "batch_fn"):  # a local function, at first
+    function = own_function(step)
+    if function is None:  # a user's function may return what its `map` removes, so only `select_columns` counts
+        return {name: feature for name, feature in known.items() if name in getattr(step, "column_names", known)}
+    if function.__name__ in ("_batch_fn", "batch_fn"):  # a local function, at first
         return {name: List(feature) for name, feature in known.items()}
-    renamed = {new: known[old] for old, new in new_names(step).items() if old in known}
-    return {**known, **renamed}
+    new_names = step.function.keywords["column_mapping"] if function is upstream._rename_columns_fn else {}
+    kept = {name: feature for name, feature in known.items() if name not in (step.remove_columns or ())}
+    return kept | {new: known[old] for old, new in new_names.items() if old in known}
 
 
 def last_tensor_map(step: Any) -> Any:

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from datasets.features.features import LargeList, List, Value
 
-from ..arrays import casts, interop, layout
+from ..arrays import interop, layout
 from . import kinds
 from .kinds import Feature
 
@@ -67,14 +67,10 @@ def _is_exact(feature: Value, value: Any, encoded: Any) -> bool:
         return not kinds.is_text(feature) or isinstance(value, str)
     if hasattr(value, "item"):  # NumPy would compare an int with a float in floats
         value = value.item()
-    if value != value:
-        return True
-    if dtype.kind == "f" and dtype.itemsize < 8:
-        try:
-            casts.cast(np.array([float(encoded)]), dtype, exact=True)
-        except casts.ValueDoesNotFit:
-            return False
-    return bool(value == (float(encoded) if dtype.kind == "f" else encoded))
+    if dtype.kind != "f":
+        return bool(value == encoded)
+    with np.errstate(over="ignore"):
+        return bool(value != value or value == float(dtype.type(encoded)))
 
 
 def refusal(value: object, type: object) -> pa.ArrowInvalid:

@@ -5,8 +5,8 @@ from typing import TypeAlias, TypeGuard
 
 import pyarrow as pa
 
-from datasets import Array2D, Array3D, Array4D, Array5D, ClassLabel, LargeList, List, Value
-from datasets.features.features import FeatureType, generate_from_arrow_type, get_nested_type
+from datasets import Array2D, Array3D, Array4D, Array5D, ClassLabel, Image, LargeList, List, Value
+from datasets.features.features import FeatureType, generate_from_arrow_type, get_nested_type, require_decoding
 
 from ..arrays import layout
 
@@ -30,6 +30,10 @@ def differ_in_shape(first: Feature, second: Feature) -> bool:
 
 def is_label(feature: Feature | None) -> bool:
     return isinstance(feature, ClassLabel)
+
+
+def is_image(feature: Feature | None) -> bool:
+    return isinstance(feature, Image)
 
 
 def is_json(feature: Feature | None) -> bool:
@@ -90,6 +94,11 @@ def as_lists(array_feature: ArrayFeature) -> Feature:
     for _ in array_feature.shape:
         feature = List(feature)
     return feature
+
+
+def storage_feature(feature: Feature) -> Feature:
+    """Return the part of a feature that still holds after a `map`: the type, but not the names of classes."""
+    return feature if require_decoding(feature) else generate_from_arrow_type(get_nested_type(feature))
 
 
 def of_type(type: pa.DataType, previous: Feature | None) -> Feature:

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Protocol
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -29,20 +29,45 @@ class Tokenizer(Protocol):
     def pad_token_id(self) -> int | None: ...
 
 
-@dataclass
+Pad: TypeAlias = Mapping[str, float] | Tokenizer | Sequence[Mapping[str, float] | Tokenizer] | None
+
+
 class Padding:
-    named: Mapping[str, float]  # by column, or by the dotted name of a field
-    tokenizer: Tokenizer | None
-    named_side: str | None
-    multiple: int
-    length: int | None
-    axis: int | None
-    masks: Mapping[str, str]
-    # `follow_tokenizer` sets these three.
-    of_tokenizer: Mapping[str, float] = field(default_factory=dict)  # pad values; a batch may lack these columns
-    side: str = "right"
-    makes_attention_mask: bool = False
-    _ragged_axes: dict[str, set[int]] = field(default_factory=lambda: defaultdict(set))
+    """The padding arguments that `dataloader` and `collator` share."""
+
+    def __init__(
+        self,
+        pad: Pad,
+        side: str | None,
+        multiple: int | None,
+        length: int | None,
+        axis: int | None,
+        masks: Mapping[str, str] | None,
+    ) -> None:
+        self.named, self.tokenizer = _split(pad)  # `named` is by column, or by the dotted name of a field
+        if side not in (None, "left", "right"):
+            raise ValueError(f"pad_side={side!r} is unknown. Use 'left' or 'right'.")
+        for option, value in {"pad_to_multiple_of": multiple, "pad_to": length}.items():
+            if value is not None and not (isinstance(value, int) and value > 0):
+                raise ValueError(f"{option}={value!r} must be a positive int.")
+        if length and multiple and length % multiple:
+            raise ValueError(f"pad_to={length} is no multiple of pad_to_multiple_of={multiple}. Pass one of the two.")
+        if axis is not None and not isinstance(axis, int):
+            raise ValueError(f"pad_axis={axis!r} must be an int.")
+        if masks is not None and not isinstance(masks, Mapping):
+            raise TypeError(f"masks={masks!r} must map columns to new names, as in masks={{'points': 'is_real'}}.")
+        if (length or masks) and not self.named and self.tokenizer is None:
+            raise ValueError("pad_to= and masks= apply to the columns that pad= names, as in pad={'input_ids': 0}.")
+        self.named_side = side
+        self.multiple = multiple or 1
+        self.length = length
+        self.axis = axis
+        self.masks = dict(masks or {})
+        # `follow_tokenizer` sets these three.
+        self.of_tokenizer: Mapping[str, float] = {}  # pad values; a batch may lack these columns
+        self.side = "right"
+        self.makes_attention_mask = False
+        self._ragged_axes: dict[str, set[int]] = defaultdict(set)
 
     def follow_tokenizer(self) -> None:
         """Read the tokenizer's settings again for each batch, since scripts change them after the collator is made."""
@@ -221,3 +246,19 @@ class Padding:
         # Axes that were ragged in earlier batches count too, since this batch's rows may have one length by chance.
         self._ragged_axes[name].update(axis for axis, each in enumerate(lengths) if len(each) > 1)
         return sorted(axis for axis in self._ragged_axes[name] if axis < len(lengths)) or [0]
+
+
+def _split(pad: Pad) -> tuple[dict[str, float], Tokenizer | None]:
+    named: dict[str, float] = {}
+    tokenizer: Tokenizer | None = None
+    for part in pad if isinstance(pad, (list, tuple)) else [pad]:
+        if isinstance(part, Mapping):
+            named.update(part)
+        elif hasattr(part, "pad_token_id") and tokenizer is None:
+            tokenizer = part
+        elif part is not None:
+            raise TypeError(
+                f"pad={pad!r} must be a tokenizer, map columns to values, as in pad={{'input_ids': 0}}, "
+                "or be a list of one tokenizer and such a dict."
+            )
+    return named, tokenizer

@@ -57,8 +57,7 @@ def _outline(step: Any) -> list[str]:
         return earlier
     name = type(step).__name__.removesuffix("ExamplesIterable")
     batches = f" in batches of {step.batch_size}" if getattr(step, "batched", False) else ""
-    formatting = getattr(step, "formatting", None)
-    tables = " on tables" if formatting and formatting.is_table else ""
+    tables = " on tables" if steps.takes_tables(step) else ""
     return [*earlier, f"the step {name}{tables}{batches}"]
 
 

@@ -32,7 +32,7 @@ def fitted(last_step: Any, state: State) -> Any:
     rebatched: Any = step.ex_iterable
     if not (rebatched.ex_iterable.iter_arrow and counts_rows(state, rebatched._init_state_dict())):
         return step
-    if _takes_tables(step):
+    if steps.takes_tables(step):
         raise ValueError(
             f"This state was saved by a stream in the python format, and cannot be placed in the "
             f"{step.formatting.format_type} format. Resume the stream in the format that it was saved in."
@@ -75,7 +75,7 @@ def _with_fitted_sources(step: Any, state: State | None) -> Any:
     if _shares_its_sources_state(step):
         source = _with_fitted_sources(source, state)
     elif SOURCE in state:
-        if isinstance(step, upstream.MappedExamplesIterable) and not _takes_tables(step):
+        if isinstance(step, upstream.MappedExamplesIterable) and not steps.takes_tables(step):
             source = _source_for_function(step, state[SOURCE])
         source = _with_fitted_sources(source, state[SOURCE])
         source = _with_fitted_sources(source, state.get(EARLIER_SOURCE))
@@ -104,10 +104,6 @@ def _count_rebatched(state: State) -> int:
 def _shares_its_sources_state(step: Step) -> bool:
     kinds = (upstream.SelectColumnsIterable, upstream.BufferShuffledExamplesIterable, _RowsOnly)
     return steps.is_formatting(step) or isinstance(step, kinds)
-
-
-def _takes_tables(step: Any) -> bool:
-    return bool(step.formatting and step.formatting.is_table)
 
 
 def _as_rows(rebatched: Step) -> Any:

@@ -24,8 +24,8 @@ def are_read_by(step: object) -> bool:
     """Return whether this is a formatting step that makes rows of tables which no step has cut."""
     if not (_RESUMES_WITHIN_A_TABLE and flag.mode().is_declared and steps.is_formatting(step)):
         return False
-    is_table_format = bool(step.formatting) and step.formatting.is_table
-    return steps.yields_arrow(step.ex_iterable) and not steps.is_rebatched(step.ex_iterable) and not is_table_format
+    source = step.ex_iterable
+    return steps.yields_arrow(source) and not steps.is_rebatched(source) and not steps.takes_tables(step)
 
 
 def rows(step: FormattedStep, loop: Callable[[FormattedStep], Keyed]) -> Keyed:

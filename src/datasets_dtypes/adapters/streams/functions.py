@@ -85,6 +85,9 @@ class _RowCall(calls.Call[Row]):
         self.removed = set(step.remove_columns or ())
         self.has_features = bool(step.features)
         self.column = cache(partial(left_alone.Column, rows=self.rows, is_filter=steps.is_filter(step)))
+        # Promoted images go on as the function got them, or the rows that it skips would be narrower than the others.
+        passes_wide = self.rows.promotes_images and not (self.has_features or steps.is_filter(step))
+        self.wide_images = {name for name in self.images if passes_wide and self.column(name).promotes}
 
     def read(self, source: Row, names: Sequence[str] | None) -> Row:
         return {name: self.format(name, source[name]) for name in names or source}
@@ -101,7 +104,7 @@ class _RowCall(calls.Call[Row]):
         candidates.update(output)
         # Under a new feature an image is encoded afresh, so it does not count as left alone.
         compared = (given.notes.keys() & candidates.keys()) - (self.retyped & self.media & output.keys())
-        kept = self.left_alone(source, given.notes, candidates, compared)
+        kept = self.left_alone(source, given.notes, candidates, compared - self.wide_images)
         values = {}
         for name in {**output, **candidates}:
             if name not in kept:

@@ -36,7 +36,7 @@ class RowFormatter:
 
     def __init__(self, formatting: internals.Formatting, step: Step, is_for_function: bool = False) -> None:
         features = steps.known_features(step)
-        self.features = {name: stream_rows.storage_feature(feature) for name, feature in features.items()}
+        self.features = {name: kinds.storage_feature(feature) for name, feature in features.items()}
         self.decoded = steps.decoded_columns(step)
         # The formatter's features serve only its notice, which names the narrow columns.
         undecoded = {name: feature for name, feature in features.items() if name not in self.decoded}
@@ -44,9 +44,8 @@ class RowFormatter:
         self.options = formatter.conversion_for(self.formatter).reader.options
         # The reader gets an array that a function made of an image in that image's dtype.
         self.image_formatter = self.formatter if is_for_function else steps.formatter_for(formatting)
-        # After a step in a tensor format stock has an array in place of each image, which it promotes for NumPy.
-        follows_tensors = not step.is_typed and any(map(steps.follows_our_format, steps.sources(step)))
-        self.promotes_images = is_for_function and follows_tensors and formatting.format_type == "numpy"
+        # In stock, the numpy format promotes an image that is an array already.
+        self.promotes_images = is_for_function and formatting.format_type == "numpy" and steps.yields_tensors(step)
         if not step.is_typed:
             formatter.promote(self.formatter)
             for name, feature in self.features.items():

@@ -12,7 +12,7 @@ from datasets.features.features import Features, require_decoding, require_stora
 from ...arrays import contents, layout, options
 from ...arrays.casts import PROMOTED, DType
 from ...arrays.layout import ArrowColumn
-from ...features import encode, number_types, plain, to_arrow
+from ...features import encode, kinds, number_types, plain, to_arrow
 from ...features.fit import Rule
 from ...features.widening import Column
 from ...mode import flag
@@ -20,7 +20,6 @@ from .. import steps
 from ..copies import StepProxy, shallow_copy
 from ..internals import FormattedStep, Keyed, Step, Stream
 from ..options.stream_options import keywords_of
-from . import stream_rows
 
 
 def batched(rows: Iterable[tuple[Any, Any]], size: int | None, drop_last: bool) -> Keyed:
@@ -52,7 +51,7 @@ class _Columns:
 
     def __init__(self, step: Step) -> None:
         known = steps.known_features(step).items()
-        self.known = {name: stream_rows.storage_feature(each) for name, each in known if not require_decoding(each)}
+        self.known = {name: kinds.storage_feature(each) for name, each in known if not require_decoding(each)}
         self.features = self.known
         if not getattr(step, "is_typed", False):  # a user's own iterable may lack it
             self.features = {name: number_types.as_in_python(each) for name, each in self.known.items()}

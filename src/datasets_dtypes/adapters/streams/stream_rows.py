@@ -13,17 +13,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from datasets.features.features import (
-    Features,
-    Image,
-    LargeList,
-    List,
-    Value,
-    decode_nested_example,
-    generate_from_arrow_type,
-    get_nested_type,
-    require_decoding,
-)
+from datasets.features.features import Features, Image, LargeList, List, Value, decode_nested_example, require_decoding
 
 from ...arrays import casts, from_arrow, interop, layout, plan
 from ...arrays.backends import Backend
@@ -81,11 +71,6 @@ def _holds_stored(value: object) -> bool:
     if StoredArray in classes:
         return True
     return list in classes and any(map(_holds_stored, value))
-
-
-def storage_feature(feature: Feature) -> Feature:
-    """Return the part of a feature that still holds after a `map`: the type, but not the names of classes."""
-    return feature if require_decoding(feature) else generate_from_arrow_type(get_nested_type(feature))
 
 
 class Source:

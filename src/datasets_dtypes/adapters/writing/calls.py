@@ -43,6 +43,7 @@ class Call(Generic[Source]):
         self.promotes = formatter.is_tensor_formatter(function_formatter) and self.mode.is_declared
         self.input_columns = input_columns
         self.media = {name for name, feature in features.items() if kinds.has_media(feature)}
+        self.images = {name for name in self.media if kinds.has_part(features[name], kinds.is_image)}
         # Under a new feature, a value is encoded afresh.
         self.retyped = {name for name, feature in (target or {}).items() if features.get(name, feature) != feature}
 

@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 import datasets
-from datasets.features.features import Image, cast_to_python_objects, require_decoding
+from datasets.features.features import cast_to_python_objects, require_decoding
 from datasets.formatting import get_formatter
 from datasets.formatting.formatting import LazyDict
 
@@ -101,7 +101,6 @@ class _DatasetCall(calls.Call[LazyDict]):
         self.decoded = {name for name, feature in features.items() if require_decoding(feature)}
         reads_cells = self.mode.writes_exactly and not self.batched
         self.json_cells = {name for name in self.decoded if reads_cells and kinds.is_json(features[name])}
-        self.images = {name for name in self.media if isinstance(kinds.innermost(features[name]), Image)}
         table = shard._data.table
         self.breaks_writing = cache(lambda name: any(map(arrow_bugs.breaks_writing, table[name].chunks)))
 

@@ -5,8 +5,6 @@ from dataclasses import replace
 from itertools import starmap
 from typing import Any
 
-import pyarrow as pa
-
 from datasets.features.features import Features, _fix_for_backward_compatible_features
 
 from ...arrays import options
@@ -94,19 +92,15 @@ def runs_the_job(call: UpstreamCall) -> Any:
         arguments["new_fingerprint"] = JobFingerprint(call["new_fingerprint"])
         arguments["new_fingerprint"].job = job
 
-    def with_shard(rank: int | None, is_done: bool, content: object) -> Progress:
+    def with_shard(rank: int | None, is_done: bool, content: Any) -> Progress:
         if is_done and job.widened_buffer is not None:
-            content = _opened(job.widened_buffer, job, like=content)
+            info = content.info.copy()
+            info.features = Features(job.widener.features)
+            content = type(content).from_buffer(job.widened_buffer, info=info, split=content.split)
         return rank, is_done, shard if content is own_shard else content
 
     progress = call.replacing(shard=own_shard, **arguments)()
     return starmap(with_shard, progress)  # unlike a loop, this adds no frame to a traceback
-
-
-def _opened(buffer: pa.Buffer, job: Job, like: Any) -> object:
-    info = like.info.copy()
-    info.features = Features(job.widener.features)
-    return type(like).from_buffer(buffer, info=info, split=like.split)
 
 
 def _drop_unread_columns(shard: Dataset, arguments: Mapping[str, Any]) -> None:
