@@ -246,3 +246,9 @@ def test_large_rows_of_many_shapes(tmp_path, shapes, options, count):
         for actual, number in zip(dataset[key]["x"], np.arange(60)[key], strict=True):
             check(actual, rows[number], options.get("dtype", "int16"))
             assert actual.flags.writeable == options.get("writable", True)
+
+
+@pytest.mark.parametrize("key", [slice(3, 1), slice(2, 2), range(3, 1), slice(9, 12)], ids=str)
+def test_an_empty_slice_of_an_array2d_is_an_empty_frame(key):
+    dataset = column(np.zeros((4, 2, 2), "int8"), Array2D((2, 2), "int8")).with_format("pandas")
+    assert dataset[key].shape == dataset.shuffle(0)[key].shape == (0, 1)

@@ -144,6 +144,35 @@ def test_the_images_that_a_later_function_skips_do_not_wrap_the_others_in_worker
     assert batch["x"].tolist() == [[[0]], [[300]]]
 
 
+def test_a_batched_numpy_function_gets_images_wide_as_on_stock():
+    need("PIL")
+    images = stream_of([np.uint8([[0]]), np.uint8([[200]])], Image()).with_format("numpy")
+    brighter = images.map(lambda b: {"x": b["x"] + 100} if b["x"].any() else {}, batched=True, batch_size=1)
+    assert read(brighter) == [("int64", [[0]]), ("int64", [[300]])]
+    assert read(images.filter(lambda batch: (batch["x"] + 100 > 255).ravel(), batched=True)) == [("uint8", [[200]])]
+
+
+@pytest.mark.parametrize("batched", [False, True])
+def test_the_fields_beside_a_wide_image_go_on_as_they_came(batched):
+    need("PIL")
+    feature = {"image": Image(), "n": Value("int64"), "time": Value("float64")}
+    rows = [{"image": np.uint8([[200]]), "n": n, "time": TIME} for n in (2**60 + 1, None)]
+    stream = stream_of(rows, feature).with_format("numpy", float_dtype="float32").filter(lambda row: True)
+    cells = [row["x"] for row in stream.map(lambda row: {}, batched=batched).with_format(None)]
+    assert [(cell["n"], cell["time"]) for cell in cells] == [(2**60 + 1, TIME), (None, TIME)]
+    assert [dtype_name(cell["image"]) for cell in cells] == ["int64", "int64"]
+
+
+@pytest.mark.parametrize(
+    "pixels, options",
+    [(np.uint8([[200]]), {"int_dtype": "int8"}), (np.float32([[0.1]]), {"float_dtype": "float16"})],
+)
+def test_int_dtype_and_float_dtype_do_not_apply_to_the_images_of_a_later_function(pixels, options):
+    need("PIL")
+    images = stream_of([pixels], Image()).with_format("numpy", **options)
+    assert read(images.filter(lambda row: True).map(lambda row: {})) == [(pixels.dtype.name, pixels.tolist())]
+
+
 @pytest.mark.parametrize(
     "drop",
     [lambda s: s.remove_columns("x"), lambda s: s.select_columns("y"), lambda s: s.rename_column("x", "z")],

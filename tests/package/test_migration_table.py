@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 import datasets
-from datasets import Dataset, Features, Value
+from datasets import Dataset, Features, Image, Value
 from datasets_dtypes.mode import flag
 
 from ..behaviour.helpers import FORMATS, column, dtype_name, generated, mode, need, stored
@@ -67,6 +67,12 @@ def filtered_and_doubled():
     return list(next(iter(stream.with_format(None)))["x"] * 2)
 
 
+def mapped_image(format):
+    need("PIL")
+    stream = column([np.full((1, 2, 3), 200, "uint8")], Image()).to_iterable_dataset().with_format(format)
+    return next(iter(stream.map(lambda row: {}).with_format("numpy")))["x"]
+
+
 def resized():
     return len(column([1.0, 2.0], "float32").with_format("torch")[:]["x"].resize_(3))
 
@@ -91,6 +97,12 @@ ENTRIES = {
         [[float(np.float32(0.1))]],
         "1",
         "'x' changes in the numpy format",
+    ),
+    "A stream's images stay uint8 in the numpy format after a function that got them as uint8": Entry(
+        lambda: (mapped_image("numpy") + 100).max(), 300, 44, "1", None
+    ),
+    "A stream's image that no function changed is read afresh in each format": Entry(
+        lambda: mapped_image("torch").shape, (3, 1, 2), (1, 2, 3), "1", None
     ),
     "`with_format(None)` gives Python values after a step in a tensor format, if the stream has features": Entry(
         filtered_and_doubled, [2], [1, 1], "1", None

@@ -27,14 +27,14 @@ class Seam:
 
 @dataclass(frozen=True)
 class Guard(Seam):
-    """Runs `call` in place of the original if `when` returns true. If `call` is None, the function returns None.
+    """Runs `call` in place of the original if `when` returns true.
 
     `call` takes the function's arguments. `when` takes none of them, the first, or all. A call with an
     argument that `call` lacks goes to the original.
     """
 
     when: Callable[..., bool]
-    call: Callable[..., Any] | None
+    call: Callable[..., Any]
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import TypeAlias, TypeGuard
 
 import pyarrow as pa
 
-from datasets import Array2D, Array3D, Array4D, Array5D, ClassLabel, Image, LargeList, List, Value
+from datasets import Array2D, Array3D, Array4D, Array5D, ClassLabel, LargeList, List, Value
 from datasets.features.features import FeatureType, generate_from_arrow_type, get_nested_type, require_decoding
 
 from ..arrays import layout
@@ -30,10 +30,6 @@ def differ_in_shape(first: Feature, second: Feature) -> bool:
 
 def is_label(feature: Feature | None) -> bool:
     return isinstance(feature, ClassLabel)
-
-
-def is_image(feature: Feature | None) -> bool:
-    return isinstance(feature, Image)
 
 
 def is_json(feature: Feature | None) -> bool:

@@ -91,7 +91,7 @@ def _for_mode(acts: Callable[[], bool] | None, ours: Callable[..., Any], origina
 
 def _guarded(seam: Guard, original: Callable[..., Any]) -> Callable[..., Any]:
     when = seam.when
-    call = seam.call or (lambda _self: None)
+    call = seam.call
     arity = len(inspect.signature(when).parameters)
     most = len(inspect.signature(call).parameters)
     parameters = inspect.signature(original).parameters

@@ -1,6 +1,5 @@
 """Read `ds[key]` in the tensor formats: turn the key into row numbers, then read each column the cheapest way."""
 
-import copy
 import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -58,10 +57,7 @@ class _Formatter:
         self.features = dataset._info.features
         self.source = dataset._format_kwargs
         # A copy, since `ds.format` hands out the dict itself.
-        self.keywords = {
-            name: copy.copy(value) if isinstance(value, dict) else value
-            for name, value in dataset._format_kwargs.items()
-        }
+        self.keywords = {name: dict(each) if isinstance(each, dict) else each for name, each in self.source.items()}
         self.stock = formatting.get_formatter(dataset._format_type, features=self.features, **self.keywords)
 
 
@@ -203,6 +199,8 @@ def subtable(table: internals.Table, rows: Rows, names: tuple[str, ...]) -> pa.T
     if isinstance(rows, int):
         batch, place = index_of(table).locate(rows)
         return pa.Table.from_batches([batch.slice(place, 1)])
+    if isinstance(rows, range) and not rows:
+        return table.table.slice(0, 0)  # with one chunk, since pandas cannot convert an Array2D that has none
     if isinstance(rows, range):
         return table.table if len(rows) == table.table.num_rows else table.fast_slice(rows.start, len(rows))
     return compacting.remaining_columns(index_of(table), names, rows)

@@ -64,9 +64,7 @@ def _rows_for_a_function(step: MappedStep) -> Keyed:
 
 
 def _with_wide_arrays(row: Row, decoded: set[str]) -> Row:
-    return {
-        name: value if name in decoded else stream_rows.detached(value, promotes=True) for name, value in row.items()
-    }
+    return {name: stream_rows.detached(value, promotes=name not in decoded) for name, value in row.items()}
 
 
 def _with_positions_in_tables(step: MappedStep) -> MappedStep:
@@ -85,9 +83,9 @@ class _RowCall(calls.Call[Row]):
         self.removed = set(step.remove_columns or ())
         self.has_features = bool(step.features)
         self.column = cache(partial(left_alone.Column, rows=self.rows, is_filter=steps.is_filter(step)))
-        # Promoted images go on as the function got them, or the rows that it skips would be narrower than the others.
-        passes_wide = self.rows.promotes_images and not (self.has_features or steps.is_filter(step))
-        self.wide_images = {name for name in self.images if passes_wide and self.column(name).promotes}
+        self.passes_wide_images = not (self.has_features or steps.is_filter(step))
+        if step.formatting.format_type == "numpy":  # as in stock, which promotes an image that it formats twice
+            self.rows.promotes_images = step.batched or steps.yields_tensors(step.ex_iterable)
 
     def read(self, source: Row, names: Sequence[str] | None) -> Row:
         return {name: self.format(name, source[name]) for name in names or source}
@@ -104,7 +102,7 @@ class _RowCall(calls.Call[Row]):
         candidates.update(output)
         # Under a new feature an image is encoded afresh, so it does not count as left alone.
         compared = (given.notes.keys() & candidates.keys()) - (self.retyped & self.media & output.keys())
-        kept = self.left_alone(source, given.notes, candidates, compared - self.wide_images)
+        kept = self.left_alone(source, given.notes, candidates, compared)
         values = {}
         for name in {**output, **candidates}:
             if name not in kept:
@@ -112,6 +110,8 @@ class _RowCall(calls.Call[Row]):
             elif self._passes_formatted(name):
                 is_computed = candidates[name] is not given.values[name]
                 values[name] = self.column(name).choose(source[name], candidates[name], is_computed)
+            elif name in self.images and self.passes_wide_images:
+                values[name] = left_alone.with_wide_images(source[name], candidates[name])
             elif name in output:
                 values[name] = source[name]
         if self.input_columns is not None:

@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from ...arrays import interop
 from ...arrays.options import AS_STORED
 from ...features import kinds
+from ...mode import changes
 from ..reading import formatter
 from . import stream_rows
 from .row_formatter import RowFormatter
@@ -57,6 +59,16 @@ class Column:
         if type(source) is list:
             return [self.choose(*pair, is_computed) for pair in zip(source, formatted)]
         return source
+
+
+def with_wide_images(source: Any, formatted: Any) -> Any:
+    """Return `source`, with each image that the function got as int64 taken from `formatted`."""
+    if type(source) is dict:
+        return {name: with_wide_images(each, formatted[name]) for name, each in source.items()}
+    if type(source) is list:
+        return list(map(with_wide_images, source, formatted))
+    is_image = interop.is_image(source) or getattr(source, "ndim", 0) > 1
+    return formatted if is_image and changes.dtype_of(formatted) == "int64" else source
 
 
 def has_numbers(value: Any) -> bool:

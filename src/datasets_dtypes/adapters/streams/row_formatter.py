@@ -44,8 +44,7 @@ class RowFormatter:
         self.options = formatter.conversion_for(self.formatter).reader.options
         # The reader gets an array that a function made of an image in that image's dtype.
         self.image_formatter = self.formatter if is_for_function else steps.formatter_for(formatting)
-        # In stock, the numpy format promotes an image that is an array already.
-        self.promotes_images = is_for_function and formatting.format_type == "numpy" and steps.yields_tensors(step)
+        self.promotes_images = False
         if not step.is_typed:
             formatter.promote(self.formatter)
             for name, feature in self.features.items():
@@ -121,7 +120,8 @@ class RowFormatter:
         if (item := kinds.item_of(feature)) is not None and isinstance(value, list):
             return reader.backend.stack([self._decoded(reader, path, item, each) for each in value])
         if self.promotes_images and interop.is_image(value):
-            value = reader.format_value(path, value)
+            is_promoted = self.options.named_dtypes(path, self.options.int_dtype) <= {"int64"}
+            return stream_rows.detached(reader.format_value(path, value), promotes=is_promoted)
         if isinstance(feature, Image):
             reader = formatter.conversion_for(self.image_formatter).reader
         return reader.format_value(path, value)

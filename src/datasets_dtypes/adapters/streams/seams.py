@@ -14,7 +14,7 @@ SEAMS: list[Seam] = [
     *for_options(
         Around(STREAM, "_concatenate_iterable_datasets", combining.combines_any_types),
         Around(STREAM, "_interleave_iterable_datasets", combining.combines_any_types),
-        Guard(STREAM, "FormattedExamplesIterable.iter_arrow", formatting.withholds_tables, None),
+        Guard(STREAM, "FormattedExamplesIterable.iter_arrow", formatting.withholds_tables, lambda _step: None),
         Around(STREAM, "FormattedExamplesIterable.__iter__", formatting.iterates_rows),
         Prepare(STREAM, "MappedExamplesIterable._iter", ("self",), functions.with_row_wrapper),
         Around(STREAM, "IterableDataset.iter", formatting.iterates_in_batches),

@@ -7,6 +7,8 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from datasets import Image
+
 from ...arrays.plan import Leaf, Promotion
 from ...features import comparing, kinds
 from ...features.kinds import ByName
@@ -43,7 +45,7 @@ class Call(Generic[Source]):
         self.promotes = formatter.is_tensor_formatter(function_formatter) and self.mode.is_declared
         self.input_columns = input_columns
         self.media = {name for name, feature in features.items() if kinds.has_media(feature)}
-        self.images = {name for name in self.media if kinds.has_part(features[name], kinds.is_image)}
+        self.images = {name for name in self.media if kinds.has_dtype(features[name], Image.dtype)}
         # Under a new feature, a value is encoded afresh.
         self.retyped = {name for name, feature in (target or {}).items() if features.get(name, feature) != feature}
 
