@@ -43,7 +43,7 @@ def cast(values: Array, dtype: DType, *, truncate: bool = False, exact: bool = F
     elif values.dtype.kind == "f":
         _raise_if_any(values, _not_whole_in(np.trunc(values) if truncate else values, dtype))
     elif not np.can_cast(values.dtype, dtype):
-        _, lowest, highest = _ranges(dtype)
+        _, lowest, highest = ranges(dtype)
         for extreme in (int(values.min()), int(values.max())):
             if not lowest <= extreme <= highest:
                 raise ValueDoesNotFit(extreme)
@@ -75,12 +75,12 @@ def has_nan(dtype: DType) -> bool:
 
 def holds(dtype: DType, value: bool | int | float) -> bool:
     """Check quickly that a Python number fits `dtype`. After False, only `cast` can tell for sure."""
-    kind, lowest, highest = _ranges(dtype)
+    kind, lowest, highest = ranges(dtype)
     return type(value) is kind and lowest <= value <= highest
 
 
 @cache
-def _ranges(dtype: DType) -> tuple[type, float, float]:
+def ranges(dtype: DType) -> tuple[type, float, float]:
     if dtype.kind == "f":
         return float, float(np.finfo(dtype).min), float(np.finfo(dtype).max)
     return (bool, 0, 1) if dtype.kind == "b" else (int, np.iinfo(dtype).min, np.iinfo(dtype).max)

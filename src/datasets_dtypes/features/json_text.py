@@ -6,10 +6,10 @@ import json
 import marshal
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from functools import lru_cache
+from functools import lru_cache, wraps
 from json.encoder import encode_basestring_ascii as _quote_in_ascii
 from typing import Any
 
@@ -149,14 +149,16 @@ def keeping_text(is_on: bool = True) -> Iterator[None]:
         _keeps_text.reset(token)
 
 
-def is_no_json_yet(example: object, json_field_path: list[str]) -> bool:
-    # Stock tries to parse each value, which only text can pass.
-    is_value = not json_field_path and example is not None
-    return is_value and (_keeps_text.get() or not isinstance(example, (str, bytes)))
+def encodes_text_as_text(json_encode_field: Callable[..., object]) -> Callable[..., object]:
+    @wraps(json_encode_field)
+    def wrapper(example: object, json_field_path: list[str]) -> object:
+        if not json_field_path and example is not None:
+            # Stock tries to parse each value, which only text can pass.
+            if _keeps_text.get() or not isinstance(example, (str, bytes)):
+                return dumps(example)
+        return json_encode_field(example, json_field_path)
 
-
-def encode_field(example: object, _json_field_path: list[str]) -> str:
-    return dumps(example)
+    return wrapper
 
 
 def _in_json_types(value: Any) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 
 from datasets.features.features import Value
 
-from ..arrays import interop, layout
+from ..arrays import casts, interop, layout
 from ..arrays.casts import DType
 from . import fit, kinds
 from .fit import DoesNotFit
@@ -124,11 +124,9 @@ def _dtype_of(feature: Feature) -> DType | None:
     return layout.number_dtype(leaf.pa_type) if isinstance(leaf, Value) else None
 
 
-def _exact_ints(dtype: DType) -> tuple[int, int]:
+def _exact_ints(dtype: DType) -> tuple[float, float]:
     """Return the bounds between which the dtype holds each int."""
-    if dtype.kind == "b":
-        return 0, 1
     if dtype.kind == "f":
         highest = 2 ** (np.finfo(dtype).nmant + 1)
         return -highest, highest
-    return np.iinfo(dtype).min, np.iinfo(dtype).max
+    return casts.ranges(dtype)[1:]

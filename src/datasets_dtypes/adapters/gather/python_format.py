@@ -42,7 +42,8 @@ def read(dataset: internals.Dataset, key: Any, columns: list[str] | None, output
     format = dataset._format_type
     keywords = dataset._format_kwargs
     has_format = format == "custom" and TRANSFORM_FORMAT in keywords
-    can_gather = has_format or not isinstance(key, int)
+    is_one_run = isinstance(key, int) or (type(key) is slice and key.step is None and dataset._indices is None)
+    can_gather = has_format or not is_one_run
     can_gather = can_gather and is_untouched(format) and not (output_all_columns and columns is not None)
     if can_gather and has_format:
         options = keywords[TRANSFORM_OPTIONS]

@@ -3,7 +3,19 @@
 from ...features import json_text
 from ...mode import flag
 from ..reading import fingerprints
-from ..seam_kinds import DATASET, FEATURES, FORMATTING, STREAM, Around, Guard, Prepare, Seam, Setting, only_if
+from ..seam_kinds import (
+    DATASET,
+    FEATURES,
+    FORMATTING,
+    STREAM,
+    Around,
+    Decorate,
+    Guard,
+    Prepare,
+    Seam,
+    Setting,
+    only_if,
+)
 from . import (
     array_columns,
     builders,
@@ -64,7 +76,7 @@ _EXPORTS: list[Seam] = only_if(
     ),
     Around(DATASET, "Dataset.to_pandas", nullable_ints.exports_exactly),
     Around("io.csv", "CsvDatasetWriter._batch_csv", exports.writes_all_values),
-    Guard("utils.json", "json_encode_field", json_text.is_no_json_yet, json_text.encode_field, since=(4, 7)),
+    Decorate("utils.json", "json_encode_field", json_text.encodes_text_as_text, since=(4, 7)),
 )
 SEAMS = [
     *_WRITERS,

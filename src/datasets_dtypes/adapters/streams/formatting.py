@@ -1,6 +1,6 @@
 """Run a formatting step. A stream is formatted at its end and around each user function, and nowhere between."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain, islice
 from typing import Any
@@ -19,9 +19,6 @@ from ..resuming import uncut_tables
 from ..seam_kinds import UpstreamCall
 from . import row_tables, stream_rows
 from .row_formatter import RowFormatter
-
-
-WrapRow = Callable[[RowFormatter, dict[str, Any]], Mapping[str, object]]
 
 
 def iterates_rows(call: UpstreamCall) -> Any:
@@ -87,7 +84,7 @@ def _tensors_of_tables(step: FormattedStep) -> Keyed:
 
 def _tensors_of_rows(step: FormattedStep) -> Keyed:
     rows = RowFormatter(step.formatting, step)
-    wrap: WrapRow = getattr(step.formatting, "wrap_row", RowFormatter.format_row)
+    wrap = getattr(step.formatting, "wrap_row", RowFormatter.format_row)
     for key, row in unformatted_rows(step, is_held=wrap is not RowFormatter.format_row):
         yield key, wrap(rows, row)
 

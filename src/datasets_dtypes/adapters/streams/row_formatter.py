@@ -22,10 +22,7 @@ from . import stream_rows
 
 
 _NOT_FOR_ARROW = (TypeError, ValueError, OverflowError, pa.ArrowException)
-_WIDER_OPTIONS: dict[object, tuple[str, str]] = {
-    pa.uint64(): ("uint64", "int_dtype='int64'"),
-    pa.float32(): ("float32", "float_dtype='float64'"),
-}
+_WIDER_OPTIONS = {"uint64": "int_dtype='int64'", "float32": "float_dtype='float64'"}
 
 
 class RowFormatter:
@@ -99,8 +96,12 @@ class RowFormatter:
             array = self._column(name, value if batched else [value])
         except _NOT_FOR_ARROW as error:
             cause = error.__cause__
-            if isinstance(cause, fit.DoesNotFit) and cause.target in _WIDER_OPTIONS:
-                raise _needs_an_option(name, cause) from None
+            if isinstance(cause, fit.DoesNotFit) and cause.target in (pa.uint64(), pa.float32()):
+                dtype = "uint64" if cause.target == pa.uint64() else "float32"
+                raise ValueError(
+                    f"Column {name + cause.path!r} holds {cause.value!r}, which does not fit {dtype}, the dtype of "
+                    f"its other rows. Pass {_WIDER_OPTIONS[dtype]} to with_format."
+                ) from None
             return reader.format_value(name, value)  # a stream may carry what Arrow cannot
         return reader.column(name, array, as_row=not batched)
 
@@ -135,14 +136,6 @@ class RowFormatter:
             return np.str_(value) if is_packed else reader.backend.strings(value)
         numbers = value if _is_typed_numbers(value) else stream_rows.as_numbers(feature, value)
         return None if numbers is None else reader.format_value(name, numbers)
-
-
-def _needs_an_option(name: str, error: fit.DoesNotFit) -> ValueError:
-    dtype, option = _WIDER_OPTIONS[error.target]
-    return ValueError(
-        f"Column {name + error.path!r} holds {error.value!r}, which does not fit {dtype}, the dtype of its other "
-        f"rows. Pass {option} to with_format."
-    )
 
 
 def _as_number(feature: Feature | None, value: Any) -> casts.Array | None:

@@ -82,8 +82,7 @@ class Source:
         self.decoded = {name for name, feature in self.features.items() if require_decoding(feature)}
         self._plans: dict[str, tuple[pa.DataType, plan.Node]] = {}
         self._encode: Callable[[Feature, Any], object] = encode.FOR_TENSOR_STREAM.column_value
-        mode = flag.mode()
-        if mode.is_declared and not mode.writes_exactly:
+        if flag.is_declared() and not flag.writes_exactly():
             self._encode = encode.by_stock
 
     def from_table(self, table: pa.Table) -> Iterator[dict[str, Any]]:

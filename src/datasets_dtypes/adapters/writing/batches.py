@@ -44,7 +44,7 @@ class Batches:
 
     def from_columns(self, batch: Mapping[str, object]) -> pa.Table:
         names = self._in_order(batch.keys())
-        return self._table({name: self._column(name, _stored(batch[name])) for name in names})
+        return self._table({name: self._column(name, stored_value(batch[name])) for name in names})
 
     def from_single_rows(self, tables: Sequence[pa.Table]) -> pa.Table:
         if all(table.schema.equals(tables[0].schema) for table in tables):
@@ -115,7 +115,7 @@ class Batches:
         chunks: list[pa.Array] = []
         values = []
         is_new = []
-        for cell in map(_stored, cells):
+        for cell in map(stored_value, cells):
             if type(cell) is pa.ChunkedArray and len(cell) == 1:
                 cell = cell.chunk(0) if cell.num_chunks == 1 else layout.joined(cell)
             if isinstance(cell, pa.Array) and len(cell) == 1:
@@ -177,5 +177,5 @@ class Batches:
         return None
 
 
-def _stored(value: object) -> object:
+def stored_value(value: object) -> object:
     return value.stored if isinstance(value, LeftAlone) else value

@@ -1,6 +1,9 @@
 """Tables with over 2**31 values or bytes in a column, whose chunks stock fails to join."""
 
+from collections.abc import Callable
+from functools import wraps
 from types import SimpleNamespace
+from typing import Any
 
 import pyarrow as pa
 
@@ -11,23 +14,23 @@ from ..internals import Dataset
 from ..seam_kinds import UpstreamCall
 
 
-def writes_in_parts(call: UpstreamCall) -> None:
+def writes_in_parts(write_table: Callable[..., None]) -> Callable[..., None]:
     """Write a table in halves if stock, whose first step is to join its chunks, finds it too large for that."""
-    _write(call, call["pa_table"])
 
+    @wraps(write_table)
+    def wrapper(self: Any, pa_table: pa.Table, *args: object, **kwargs: object) -> None:
+        rows_before = self._num_examples
+        try:
+            return write_table(self, pa_table, *args, **kwargs)
+        except pa.ArrowException as error:
+            can_split = self._num_examples == rows_before and len(pa_table) > 1
+            if not (can_split and layout.is_overflow(error)):
+                raise
+        half = len(pa_table) // 2
+        wrapper(self, pa_table.slice(0, half), *args, **kwargs)
+        wrapper(self, pa_table.slice(half), *args, **kwargs)
 
-def _write(call: UpstreamCall, table: pa.Table) -> None:
-    rows_before = call["self"]._num_examples
-    try:
-        call.replacing(pa_table=table)()
-        return
-    except pa.ArrowException as error:
-        can_split = call["self"]._num_examples == rows_before and len(table) > 1
-        if not (can_split and layout.is_overflow(error)):
-            raise
-    half = len(table) // 2
-    _write(call, table.slice(0, half))
-    _write(call, table.slice(half))
+    return wrapper
 
 
 def hashes_in_parts(call: UpstreamCall) -> object:

@@ -43,7 +43,7 @@ SEAMS: list[Seam] = [
     *only_if(
         flag.writes_exactly,
         Prepare("utils.tf_utils", "np_get_batch", ("collate_fn",), casting.checked_collate),
-        Around("arrow_writer", "ArrowWriter._write_table|ArrowWriter.write_table", large.writes_in_parts),
+        Decorate("arrow_writer", "ArrowWriter._write_table|ArrowWriter.write_table", large.writes_in_parts),
         Around(DATASET, "Dataset.batch", dataset_map.ignores_transform),
         Around("dataset_dict", "DatasetDict.map", joining.widens_splits),
     ),

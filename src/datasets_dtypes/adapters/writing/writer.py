@@ -16,7 +16,7 @@ from ...features import map_notices
 from ...features.kinds import Feature
 from ...mode import changes
 from . import arrow_files
-from .batches import Batches
+from .batches import Batches, stored_value
 from .job import Job, JobFeatures, JobFingerprint, LeftAlone, dry_run
 
 
@@ -45,8 +45,7 @@ def _has_rows(batch: Mapping[str, Any]) -> bool:
 
 
 def _length(column: Any) -> int:
-    if isinstance(column, LeftAlone):
-        column = column.stored
+    column = stored_value(column)
     return int(column.nrows()) if hasattr(column, "nrows") else len(column)  # a RaggedTensor has no length
 
 

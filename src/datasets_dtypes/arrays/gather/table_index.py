@@ -62,12 +62,12 @@ class TableIndex:
         self.schema = schema
         self.batches = batches
         self.batch_starts = offsets
+        self.start_list: list[int] = offsets.tolist()  # quicker to search for a single row
         self.names = tuple(schema.names)
         self.types = dict(zip(schema.names, schema.types))
         self.starts = offsets
         if len(self.batches) and np.diff(self.starts).max() > BLOCK_ROWS:
             self.starts = np.union1d(self.starts, np.arange(0, self.starts[-1], BLOCK_ROWS))
-        self.ends = self.starts[1:]
         self.chunks = _Partition(self.batch_starts)
         self._blocks = _Partition(self.starts)
         self._extents: dict[str, extents.Extents] = {}
@@ -140,10 +140,6 @@ class TableIndex:
         """Return how many of these columns hold numbers in rows of one shape, as far as they are indexed."""
         return sum(len(copier.names) for copier in self._copiers_for(names).values() if type(copier) is FixedRows)
 
-    @cached_property
-    def start_list(self) -> list[int]:
-        return self.batch_starts.tolist()  # type: ignore[no-any-return]
-
     def locate(self, row: int) -> tuple[pa.RecordBatch, int]:
         number = bisect_right(self.start_list, row) - 1
         return self.batches[number], row - self.start_list[number]
@@ -173,7 +169,7 @@ class TableIndex:
 
     def take_row(self, names: tuple[str, ...], row: int) -> dict[str, Array]:
         copiers = self._copiers_for(names)
-        block = int(self.ends.searchsorted(row, "right")) if copiers else 0
+        block = int(self._blocks.ends.searchsorted(row, "right")) if copiers else 0
         taken: dict[str, Array] = {}
         for spec, copier in copiers.items():
             if isinstance(copier, FixedRows) and (
@@ -219,7 +215,7 @@ class TableIndex:
             for name in names:
                 if spec := next((spec for spec in self._specs(name) if (name, spec) not in self._failed), None):
                     groups[spec].append(name)
-            copiers = {spec: spec.make(group, len(self.ends), *spec.arguments) for spec, group in groups.items()}
+            copiers = {spec: spec.make(group, len(self.starts) - 1, *spec.arguments) for spec, group in groups.items()}
             if len(self._copiers) >= _MAX_SELECTIONS:
                 self._copiers.clear()
             self._copiers[names] = copiers
@@ -228,7 +224,7 @@ class TableIndex:
     def _index_blocks(self, spec: _CopierSpec, copier: Copier, blocks: Sequence[int]) -> bool:
         for block in blocks:
             start = int(self.starts[block])
-            stop = int(self.ends[block])
+            stop = int(self.starts[block + 1])
             batch, place = self.locate(start)
             if stop - start != len(batch):
                 batch = batch.slice(place, stop - start)
